@@ -1,0 +1,1 @@
+"""Continual learning for regression on drifting streams, in JAX."""

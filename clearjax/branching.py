@@ -1,0 +1,41 @@
+"""Control flow that stays cheap under `vmap`, where `lax.cond` would run both branches."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+State = TypeVar("State")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def uneven(work: Function, *, lockstep: bool) -> Function:
+    """Marks work whose length differs from seed to seed.
+
+    In lockstep `vmap` batches it, and every seed waits for the slowest: right for a GPU. Otherwise
+    the seeds take turns: right for a CPU, where batching these small matmuls gains nothing.
+    `work` must take every traced value as an argument.
+    """
+    return work if lockstep else jax.custom_batching.sequential_vmap(work)
+
+
+def when(
+    needed: Array,
+    work: Callable[[Any, State], State],
+    context: Any,
+    state: State,
+    *,
+    lockstep: bool,
+) -> State:
+    """`work(context, state)` if needed, else `state`; at no cost while no seed needs it."""
+
+    def at_most_once(needed: Array, context: Any, state: State) -> State:
+        return jax.lax.while_loop(
+            lambda carry: carry[0],
+            lambda carry: (jnp.array(False), work(context, carry[1])),
+            (needed, state),
+        )[1]
+
+    return uneven(at_most_once, lockstep=lockstep)(needed, context, state)

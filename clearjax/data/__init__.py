@@ -1,0 +1,1 @@
+"""Streams: where they come from, how they are cut into phases, and how they are scaled."""

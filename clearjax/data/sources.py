@@ -1,0 +1,105 @@
+"""From `--dataset` and `--data` to streams."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from clearjax.data.artificial import artificial_stream
+from clearjax.data.stream import Notify, Phases, Source, Stream, TooShort
+from clearjax.data.wind import BUNDLED_FARM, bundled_farm, europe_wind_farm
+from clearjax.errors import InputError
+from clearjax.options import Options, option
+
+SUFFIXES = (".csv",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions(Options):
+    """Data"""
+
+    dataset: str = option("wind", "The kind of stream: wind or artificial.")
+    data: tuple[str, ...] = option(
+        (), "Files or folders, one stream a file. Without it, wind is the bundled farm."
+    )
+    warmup: float = option(1000.0, "Rows of the warm-up phase, or a fraction.", above=0)
+    update: float = option(10000.0, "Rows of the update phase, or a fraction.", above=0)
+    evaluation: float = option(1000.0, "Rows of the evaluation phase, or a fraction.", above=0)
+
+    @property
+    def sizes(self) -> tuple[float, float, float]:
+        return self.warmup, self.update, self.evaluation
+
+
+def load_sources(options: DataOptions, notify: Notify) -> list[Source]:
+    if options.dataset not in DATASETS:
+        raise InputError(f"unknown dataset {options.dataset!r}; choose from {', '.join(DATASETS)}")
+    return DATASETS[options.dataset](options, notify)
+
+
+def _artificial(options: DataOptions, notify: Notify) -> list[Source]:
+    if options.data:
+        raise InputError("the artificial stream comes from the seed and takes no --data")
+    rows = 12_000 if min(options.sizes) < 1 else round(sum(options.sizes))
+    stream = partial(artificial_stream, Phases.fit(options.sizes, rows, "artificial"))
+    # Rounded, because the last bit of a sine differs between machines.
+    digest = hashlib.sha256(stream(0).x[:24].round(4).tobytes()).hexdigest()
+    return [Source("artificial", digest, stream)]
+
+
+def _wind(options: DataOptions, notify: Notify) -> list[Source]:
+    if not options.data:
+        return [_recorded(BUNDLED_FARM, bundled_farm(options.sizes))]
+    return _from_files(options, notify, lambda path: europe_wind_farm(path, options.sizes, notify))
+
+
+def _from_files(
+    options: DataOptions, notify: Notify, read: Callable[[Path], Stream]
+) -> list[Source]:
+    files = [file for entry in options.data for file in _files(Path(entry).expanduser())]
+    named: dict[str, Path] = {}
+    for file in files:
+        name = _name(file)
+        if name.casefold() in named:  # some file systems ignore case
+            raise InputError(f"two streams are named {name}: {named[name.casefold()]} and {file}")
+        named[name.casefold()] = file
+    sources = []
+    for file in files:
+        try:
+            sources.append(_recorded(file, read(file)))
+        except TooShort as error:
+            if file in (Path(entry).expanduser() for entry in options.data):
+                raise
+            notify(f"Skipped: {error}")
+    if not sources:
+        raise InputError("every stream is too short for these phases")
+    return sources
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    if not path.is_dir():
+        return [path]
+    visible = (file for file in sorted(path.iterdir()) if not file.name.startswith((".", "~$")))
+    files = [file for file in visible if file.suffix.lower() in SUFFIXES and file.is_file()]
+    if not files:
+        raise InputError(f"{path} holds no data file ({', '.join(SUFFIXES)})")
+    return files
+
+
+def _name(file: Path) -> str:
+    return Path(file.stem).stem if file.suffix.lower() == ".gz" else file.stem
+
+
+def _recorded(file: Path, stream: Stream) -> Source:
+    with file.open("rb") as content:
+        digest = hashlib.file_digest(content, "sha256").hexdigest()
+    return Source.recorded(_name(file), digest, stream)
+
+
+DATASETS: dict[str, Callable[[DataOptions, Notify], list[Source]]] = {
+    "wind": _wind,
+    "artificial": _artificial,
+}

@@ -1,0 +1,93 @@
+"""A stream of rows in time order, cut into the three phases."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, Self
+
+import chex
+import numpy as np
+
+from clearjax.errors import InputError
+
+Notify = Callable[[str], None]
+
+
+class TooShort(InputError):
+    """A stream has fewer rows than its phases need."""
+
+
+class Phases(NamedTuple):
+    """Rows in each phase."""
+
+    warmup: int
+    update: int
+    evaluation: int
+
+    @property
+    def seen(self) -> int:
+        return self.warmup + self.update
+
+    @property
+    def total(self) -> int:
+        return self.seen + self.evaluation
+
+    @classmethod
+    def fit(cls, wanted: tuple[float, float, float], rows: int, name: str) -> Self:
+        """Phases for a stream of this many rows. A size below 1 is a fraction of the stream."""
+        for field, size in zip(cls._fields, wanted, strict=True):
+            if size <= 0 or (size > 1 and size % 1):
+                raise InputError(f"{field} must be a number of rows or a fraction, not {size:g}")
+        sizes = [size * rows if size < 1 else size for size in wanted]
+        if max(wanted) < 1 and sum(wanted) > 1 + 1e-9:
+            raise InputError(f"the phases' fractions add up to {sum(wanted):g}, more than 1")
+        phases = cls(*map(int, np.diff(np.rint(np.cumsum([0, *sizes])))))
+        if min(phases) < 1 or phases.total > rows:
+            raise TooShort(f"{name} has {rows:,} usable rows; {phases._advice(rows)}")
+        return phases
+
+    def _advice(self, rows: int) -> str:
+        if rows < 3:
+            return "each of the three phases needs one at least"
+        warmup, evaluation = self.warmup, self.evaluation
+        if not 0 < 2 * min(warmup, evaluation) <= warmup + evaluation <= rows / 2:
+            warmup = evaluation = max(1, rows // 10)
+        need = f"the phases need {self.total:,}" if self.total > rows else "a phase would be empty"
+        flags = f"--warmup={warmup} --update={rows - warmup - evaluation} --evaluation={evaluation}"
+        return f"{need}. These would fit: {flags}"
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """Finite float64 rows in their own units, exactly as many as the phases need."""
+
+    x: np.ndarray
+    y: np.ndarray  # (rows, 0) when there is no target
+    phases: Phases
+    features: tuple[str, ...]  # a name for each column of x; an encoded text column repeats
+    target: str = ""
+    arrives_scaled: bool = False
+
+    def __post_init__(self) -> None:
+        chex.assert_shape(self.x, (self.phases.total, len(self.features)))
+        chex.assert_shape(self.y, (self.phases.total, None))
+
+    def without(self, feature: str) -> Self:
+        """The same shape, so the same compiled programs, with one feature held at zero."""
+        return replace(self, x=np.where(np.array(self.features) == feature, 0.0, self.x))
+
+
+class Source(NamedTuple):
+    """A named stream for each seed. Recorded data gives every seed the same one."""
+
+    name: str
+    sha256: str
+    stream: Callable[[int], Stream]
+
+    @classmethod
+    def recorded(cls, name: str, sha256: str, stream: Stream) -> Self:
+        return cls(name, sha256, partial(_same_for_all, stream))
+
+
+def _same_for_all(stream: Stream, seed: int) -> Stream:
+    return stream

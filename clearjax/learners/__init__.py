@@ -1,0 +1,1 @@
+"""Learners: pure functions over a pytree state, written for one seed."""

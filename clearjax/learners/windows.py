@@ -1,0 +1,75 @@
+"""Feeds a block of rows to a learner whose weights change only now and then.
+
+Between updates a whole window of rows is scored at once. Windows have one size and start at
+multiples of it, counted from the first row ever taken. A row therefore meets the same arithmetic
+and the same random numbers however the stream is cut into blocks.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from clearjax.learners.base import Trace
+from clearjax.rows import Rows, front_first, pad, select, take
+
+
+def learn_in_windows(
+    state: Any,
+    rows: Rows,
+    size: int,
+    observe: Callable[[Any, Rows], tuple[Any, Array, Trace]],
+    due: Callable[[Any], Array],
+    update: Callable[[Any], Any],
+) -> tuple[Any, Trace]:
+    """Runs `observe` until an update is `due`, then `update`, and so on to the end of the rows.
+
+    `observe(state, window)` takes the window's unmasked rows up to the one that makes an update
+    due; it returns the state, which rows it took, and the window's trace. `update` must do nothing
+    when none is due. `state.row` counts the rows taken.
+    """
+    chex.assert_rank(rows, [2, 2, 1, 2])
+    chex.assert_equal_shape_prefix(rows, 1)
+    order = front_first(rows.mask)
+    packed = pad(take(_blanked(rows), order), size, size)
+    first, end = state.row, state.row + rows.mask.sum()
+
+    def cut(tree: Any, start: Array) -> Any:
+        return jax.tree.map(lambda leaf: jax.lax.dynamic_slice_in_dim(leaf, start, size), tree)
+
+    def next_window(carry: tuple[Any, Trace]) -> tuple[Any, Trace]:
+        state, trace = carry
+        done = state.row % size
+        start = size + state.row - first - done
+        window = cut(packed, start)
+        window = window._replace(mask=window.mask & (jnp.arange(size) >= done))
+        state, taken, seen = observe(state, window)
+        trace = jax.tree.map(
+            lambda whole, part: jax.lax.dynamic_update_slice_in_dim(whole, part, start, 0),
+            trace,
+            select(taken, seen, cut(trace, start)),
+        )
+        return state._replace(row=state.row + taken.sum(dtype=jnp.int32)), trace
+
+    def next_round(carry: tuple[Any, Trace]) -> tuple[Any, Trace]:
+        state, trace = jax.lax.while_loop(
+            lambda carry: (carry[0].row < end) & ~due(carry[0]), next_window, carry
+        )
+        return update(state), trace
+
+    shapes = jax.eval_shape(observe, state, take(packed, slice(size)))[2]
+    blank = {name: _blank(len(packed.mask), like) for name, like in shapes.items()}
+    state, trace = jax.lax.while_loop(lambda carry: carry[0].row < end, next_round, (state, blank))
+    return state, take(trace, size + jnp.where(rows.mask, jnp.cumsum(rows.mask) - 1, -1))
+
+
+def _blanked(rows: Rows) -> Rows:
+    return select(rows.mask, rows, jax.tree.map(jnp.zeros_like, rows))
+
+
+def _blank(length: int, like: jax.ShapeDtypeStruct) -> Array:
+    fill = jnp.nan if jnp.issubdtype(like.dtype, jnp.floating) else 0
+    return jnp.full((length, *like.shape[1:]), fill, like.dtype)

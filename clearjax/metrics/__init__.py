@@ -1,0 +1,31 @@
+"""Jittable, vmappable, maskable reductions. An undefined value is NaN."""
+
+from clearjax.metrics.continual import (
+    backward_transfer,
+    fitting_error,
+    forgetting_ratio,
+    prediction_error,
+)
+from clearjax.metrics.regression import (
+    generalized_r2,
+    mae,
+    median_absolute_error,
+    mse,
+    r2,
+    rmse,
+    sse,
+)
+
+__all__ = [
+    "backward_transfer",
+    "fitting_error",
+    "forgetting_ratio",
+    "generalized_r2",
+    "mae",
+    "median_absolute_error",
+    "mse",
+    "prediction_error",
+    "r2",
+    "rmse",
+    "sse",
+]

@@ -1,0 +1,90 @@
+"""Blocks of rows, as a learner receives them and as a network trains on them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self, TypeVar
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+Tree = TypeVar("Tree")
+
+
+class Rows(NamedTuple):
+    """Consecutive rows of a stream. A learner skips those whose mask is false."""
+
+    x: Array  # (rows, features)
+    y: Array  # (rows, outputs); no outputs on a stream without a target
+    mask: Array
+    # What to predict just before each row is learned: x itself, or a later row if labels are late.
+    ahead: Array
+
+
+def make_rows(
+    x: ArrayLike, y: ArrayLike, *, ahead: ArrayLike | None = None, size: int | None = None
+) -> Rows:
+    """A block padded to `size` rows, with the padding and all non-finite rows masked."""
+    arrays = [np.asarray(part, np.float32) for part in (x, y, x if ahead is None else ahead)]
+    chex.assert_rank(arrays, 2)
+    chex.assert_equal_shape_prefix(arrays, 1)
+    padding = ((0, 0 if size is None else size - len(arrays[0])), (0, 0))
+    x, y, ahead = (np.pad(part, padding, constant_values=np.nan) for part in arrays)
+    mask = np.isfinite(x).all(axis=1) & np.isfinite(y).all(axis=1)
+    x, y, ahead = (np.where(np.isfinite(part), part, 0) for part in (x, y, ahead))
+    return Rows(x, y, mask, ahead)  # type: ignore[arg-type]
+
+
+class Examples(NamedTuple):
+    """Inputs and targets in no order. A weight is how many rows one stands for; 0 is padding."""
+
+    x: Array
+    y: Array
+    weight: Array
+
+    def count(self) -> Array:  # type: ignore[override]
+        return jnp.sum(self.weight > 0)
+
+    def only(self, keep: Array) -> Self:
+        return self._replace(weight=jnp.where(keep, self.weight, 0))
+
+
+def take(tree: Tree, index: Array | slice) -> Tree:
+    """The same rows of every array in a pytree."""
+    return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def concatenate(*trees: Tree) -> Tree:
+    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *trees)
+
+
+def concatenate_on_host(trees: Sequence[Tree]) -> Tree:
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
+
+
+def pad(tree: Tree, before: int, after: int) -> Tree:
+    """Adds rows of zeros."""
+    return jax.tree.map(lambda a: jnp.pad(a, [(before, after)] + [(0, 0)] * (a.ndim - 1)), tree)
+
+
+def in_batches(examples: Examples, size: int) -> Examples:
+    """Pads and reshapes to (batches, size, ...)."""
+    padded = pad(examples, 0, -len(examples.weight) % size)
+    return jax.tree.map(lambda a: a.reshape(len(a) // size, size, *a.shape[1:]), padded)
+
+
+def select(condition: Array, if_true: Tree, if_false: Tree) -> Tree:
+    """Chooses between two pytrees by one flag, or row by row."""
+
+    def choose(first: Array, second: Array) -> Array:
+        trailing = (1,) * (jnp.ndim(first) - condition.ndim)
+        return jnp.where(condition.reshape(*condition.shape, *trailing), first, second)
+
+    return jax.tree.map(choose, if_true, if_false)
+
+
+def front_first(keep: Array) -> Array:
+    """The order that brings the kept rows to the front and leaves both parts in sequence."""
+    return jnp.argsort(~keep, stable=True)

@@ -1,0 +1,69 @@
+"""From one head's predictions to its row of results."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from clearjax import metrics
+from clearjax.data.stream import Phases
+from clearjax.metrics.regression import MEASURES
+
+# These mean nothing for a model that is never updated.
+NEED_UPDATES = ("forgetting_ratio", "backward_transfer")
+
+
+class Forecasts(NamedTuple):
+    """Arrays of (rows, outputs), in the target's units."""
+
+    target: np.ndarray
+    after_warmup: np.ndarray
+    after_update: np.ndarray
+    prequential: np.ndarray | None = None  # the update phase alone
+
+
+def score(
+    forecasts: Forecasts,
+    block_errors: np.ndarray,
+    phases: Phases,
+    *,
+    label_delay: int,
+    updates: bool,
+) -> dict[str, float]:
+    """The measures that apply. One that applies but is undefined is NaN."""
+    # Every measure ignores a common shift; without one, float32 would blur a large offset.
+    centre = forecasts.target[: phases.warmup].mean(axis=0)
+    centred = jax.tree.map(lambda values: np.float32(values - centre), forecasts)
+    scores = _score(centred, np.float32(block_errors), label_delay, phases)
+    return {
+        name: float(value)
+        for name, value in jax.device_get(scores).items()
+        if updates or name not in NEED_UPDATES
+    }
+
+
+@jax.jit(static_argnames="phases")
+def _score(
+    forecasts: Forecasts, block_errors: Array, label_delay: int, phases: Phases
+) -> dict[str, Array]:
+    target, early, final, prequential = forecasts
+    warmup, seen, unseen = slice(phases.warmup), slice(phases.seen), slice(phases.seen, None)
+    before, after = (metrics.mse(target[warmup], output[warmup]) for output in (early, final))
+    mean = jnp.broadcast_to(target[seen].mean(axis=0), target[unseen].shape)
+    scores = {
+        "prediction_error": metrics.prediction_error(target[unseen], final[unseen]),
+        "fitting_error": metrics.fitting_error(target[seen], final[seen]),
+        "forgetting_ratio": metrics.forgetting_ratio(before, after),
+        "warmup_before": before,
+        "warmup_after": after,
+        "backward_transfer": metrics.backward_transfer(block_errors),
+        "generalized_r2": metrics.generalized_r2(target[unseen], final[unseen], mean),
+        **{name: measure(target[unseen], final[unseen]) for name, measure in MEASURES.items()},
+    }
+    if prequential is not None:
+        scored = jnp.arange(phases.update) >= label_delay
+        arriving = target[phases.warmup : phases.seen]
+        scores["prequential_error"] = metrics.mse(arriving, prequential, scored)
+    return scores

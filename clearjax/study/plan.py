@@ -1,0 +1,179 @@
+"""What a study consists of."""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import jax
+
+from clearjax import parallel
+from clearjax.data.sources import DataOptions, load_sources
+from clearjax.data.stream import Notify, Source
+from clearjax.errors import InputError
+from clearjax.learners.base import Learner
+from clearjax.methods import make_learner
+from clearjax.options import Options, option
+from clearjax.protocol import Feed
+from clearjax.scenario import Scenario
+from clearjax.settings import DATASET_DEFAULTS, Settings
+
+Grid = Mapping[str, Sequence[Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope(Options):
+    """What to run (more of it extends a folder)"""
+
+    methods: tuple[str, ...] = option(("baseline", "a", "b", "c"), "The methods to compare.")
+    seeds: int = option(5, "How many seeds.", at_least=1)
+    first_seed: int = option(0, "The first seed.", at_least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution(Options):
+    """Execution (changes the last bits of the results)"""
+
+    lanes: int = option(0, "Seeds vmapped together; 0 suits the device.", at_least=0)
+    training: str = option(
+        "auto",
+        "Whether lanes train in lockstep or in turn; auto is in turn on a CPU.",
+        choices=("auto", "lockstep", "in_turn"),
+    )
+    deterministic: bool = option(False, "Use only GPU kernels that repeat bit for bit.")
+
+
+class Unit(NamedTuple):
+    """One method on one stream with one seed and one setting."""
+
+    source: Source
+    method: str
+    seed: int
+    cell: tuple[tuple[str, Any], ...]  # the values of the grid's options
+    scenario: Scenario
+    learner: Learner
+    without: str = ""  # the feature that an ablation hides
+
+    @property
+    def path(self) -> Path:
+        levels = [folder_name(self.source.name), self.method]
+        if self.cell:
+            levels.append(folder_name(",".join(f"{name}={value}" for name, value in self.cell)))
+        if self.without:
+            levels.append(folder_name(f"without-{self.without}"))
+        return Path(*levels, f"seed-{self.seed}")
+
+    def feed(self) -> Feed:
+        stream = self.scenario.apply(self.source.stream(self.seed), self.seed)
+        stream = stream.without(self.without) if self.without else stream
+        return Feed.of(stream, self.scenario.label_delay)
+
+
+def folder_name(name: str) -> str:
+    """The name itself, unless it could leave the run's folder or collide with one of its files."""
+    safe = "".join(c if c.isprintable() and c not in '/\\:*?"<>|' else "_" for c in name)
+    safe = safe.strip(". ").encode()[:160].decode(errors="ignore")
+    reserved = ("run.json", "results.csv", "ablation.csv", "report.html", "report")
+    if safe and safe == name and name.casefold() not in reserved:
+        return name
+    return f"{safe}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+
+
+@dataclass(frozen=True)
+class Study:
+    data: DataOptions
+    settings: Settings
+    scenario: Scenario
+    execution: Execution
+    scope: Scope
+    sources: list[Source]
+    grid: Grid = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, options: Mapping[str, Any], notify: Notify, grid: Grid | None = None) -> Self:
+        """Reads the data and checks everything that can be checked before training."""
+        data = DataOptions.pick(options)
+        options = {**DATASET_DEFAULTS.get(data.dataset, {}), **options}
+        chosen = Settings.pick(options), Scenario.pick(options), Execution.pick(options)
+        study = cls(
+            data, *chosen, Scope.pick(options), load_sources(data, notify), _checked(grid or {})
+        )
+        for source, (_, settings, scenario) in itertools.product(study.sources, study.cells()):
+            stream = scenario.apply(source.stream(0), 0)
+            for method in study.scope.methods:
+                make_learner(method, stream.x.shape[1], stream.y.shape[1], settings)
+        return study
+
+    @property
+    def seeds(self) -> range:
+        return range(self.scope.first_seed, self.scope.first_seed + self.scope.seeds)
+
+    def options(self) -> dict[str, Any]:
+        """Every option that the numbers depend on, as JSON would give it back."""
+        groups = (self.data, self.settings, self.scenario, self.execution)
+        return json.loads(json.dumps({k: v for group in groups for k, v in asdict(group).items()}))
+
+    def default_folder(self) -> Path:
+        options = {name: value for name, value in self.options().items() if name != "data"}
+        data = sorted((source.name, source.sha256) for source in self.sources)
+        identity = json.dumps([options, data, sorted(self.grid), jax.default_backend()])
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
+        return Path("runs", f"{self.data.dataset}-{digest}")
+
+    def settled(self, stored: Mapping[str, Any]) -> Self:
+        """Fills in what was left to us: as the stored run has it, or to suit this device."""
+        lanes = self.execution.lanes or stored.get("lanes")
+        if not lanes:
+            rows, columns = max(source.stream(0).x.shape for source in self.sources)
+            units = len(self.sources) * len(self.seeds) * len(self.cells())
+            lanes = parallel.default_lanes(units, rows, columns)
+        training = self.execution.training
+        if training == "auto":
+            suited = "in_turn" if jax.default_backend() == "cpu" else "lockstep"
+            training = stored.get("training", suited)
+        return replace(self, execution=replace(self.execution, lanes=lanes, training=training))
+
+    def cells(self) -> list[tuple[tuple[tuple[str, Any], ...], Settings, Scenario]]:
+        cells = []
+        for values in itertools.product(*self.grid.values()):
+            cell = dict(zip(self.grid, values, strict=True))
+            options = asdict(self.settings) | asdict(self.scenario) | _as_options(cell)
+            cells.append((tuple(cell.items()), Settings.pick(options), Scenario.pick(options)))
+        return cells
+
+    def units(self) -> Iterator[Unit]:
+        """In the order stream, seed, cell, method: units that can share a warm-up are adjacent."""
+        lockstep, methods = self.execution.training == "lockstep", dict.fromkeys(self.scope.methods)
+        for source in self.sources:
+            stream = source.stream(0)
+            shape = stream.x.shape[1], stream.y.shape[1]
+            kinds = [
+                (method, cell, scenario, make_learner(method, *shape, settings, lockstep=lockstep))
+                for (cell, settings, scenario), method in itertools.product(self.cells(), methods)
+            ]
+            for seed, (method, *kind) in itertools.product(self.seeds, kinds):
+                yield Unit(source, method, seed, *kind)  # type: ignore[arg-type]
+
+
+def _as_options(cell: Mapping[str, Any]) -> dict[str, Any]:
+    """Commas part a grid's values, so a value that is itself a list is written as 32x16x4."""
+    return {
+        name: value.split("x") if isinstance(getattr(Settings, name, None), tuple) else value
+        for name, value in cell.items()
+    }
+
+
+def _checked(grid: Grid) -> Grid:
+    """The grid in one spelling, so that 1e-3 and 0.001 are the same cell."""
+    checked = {}
+    for name, values in sorted(grid.items()):
+        group = next((group for group in (Settings, Scenario) if name in group.names()), None)
+        if group is None:
+            raise InputError(f"--grid takes a method's setting or a condition, not {name!r}")
+        typed = (getattr(group.pick(_as_options({name: value})), name) for value in values)
+        spelled = ("x".join(map(str, v)) if isinstance(v, tuple) else v for v in typed)
+        checked[name] = list(dict.fromkeys(spelled))
+    return checked

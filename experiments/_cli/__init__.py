@@ -1,0 +1,1 @@
+"""What the commands share. Private, so that a user's own `experiments` folder cannot clash."""

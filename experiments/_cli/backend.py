@@ -1,0 +1,48 @@
+"""JAX's global settings, which scripts may change and the library may not."""
+
+import os
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+import jax
+from platformdirs import user_cache_path
+
+from experiments._cli.terminal import notify
+
+CACHE_BYTES = 2**30
+
+
+def configure(*, deterministic: bool = False) -> None:
+    """Call before the first JAX operation."""
+    if deterministic:
+        os.environ["XLA_FLAGS"] = (
+            f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true"
+        )
+    # Each core has a group of its own; more threads would only compete with them.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    _use_compilation_cache()
+
+
+def _use_compilation_cache() -> None:
+    chosen = jax.config.jax_compilation_cache_dir  # type: ignore[attr-defined]
+    if chosen is None:
+        jax.config.update("jax_compilation_cache_dir", str(user_cache_path("clearjax") / "jax"))
+        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    warnings.filterwarnings("always", "Error reading persistent compilation cache")
+    warnings.showwarning = _show_warning
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    """JAX compiles again when an entry is damaged, but stores the result only if it is gone."""
+    damaged = re.match(
+        r"Error reading persistent compilation cache entry for '(\w+)'", str(message)
+    )
+    if not damaged:
+        notify(f"Warning: {message}")
+        return
+    folder = Path(jax.config.jax_compilation_cache_dir)  # type: ignore[attr-defined]
+    for entry in folder.glob(f"{damaged[1]}-*"):
+        entry.unlink(missing_ok=True)

@@ -1,0 +1,23 @@
+"""`clearjax COMMAND`, the same program as `python -m experiments.COMMAND`."""
+
+import importlib
+import sys
+
+from experiments._cli.terminal import notify, say
+
+COMMANDS = {
+    "run": "evaluate methods on a stream",
+}
+
+
+def main() -> int:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name in ("--help", "-h", "help"):
+        say("Usage: clearjax COMMAND [--help]\n")
+        for command, purpose in COMMANDS.items():
+            say(f"  {command:<11}{purpose}")
+        return 0
+    if name not in COMMANDS:
+        notify(f"Error: unknown command {name!r}; choose from {', '.join(COMMANDS)}")
+        return 2
+    return importlib.import_module(f"experiments.{name}").main(arguments)

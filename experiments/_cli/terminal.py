@@ -1,0 +1,44 @@
+"""Text for a terminal. Names from users' files are never read as markup or control codes."""
+
+import sys
+from collections.abc import Sequence
+
+from tqdm import tqdm
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def say(text: str = "") -> None:
+    """A result, on standard output."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def notify(text: str) -> None:
+    """A remark, on standard error, above the progress bar."""
+    tqdm.write(printable(text), file=sys.stderr)
+
+
+def show_table(lines: Sequence[Sequence[str]]) -> None:
+    """The first line is the header."""
+    cells = [[printable(cell).replace("\n", " ") for cell in line] for line in lines]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for line in (cells[0], ["-" * width for width in widths], *cells[1:]):
+        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def progress_bar(total: int) -> tqdm:
+    layout = "{percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} units, {elapsed} gone, {remaining} left"
+    # A log file gets a line now and then, not a flood.
+    interval = 0.2 if sys.stderr.isatty() else 10
+    return tqdm(
+        total=float(total),
+        bar_format=layout,
+        mininterval=interval,
+        miniters=0,
+        smoothing=0,
+        file=sys.stderr,
+        disable=not total,
+    )

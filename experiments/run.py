@@ -1,0 +1,32 @@
+"""Evaluates methods on streams: warm-up, update and evaluation, over several seeds."""
+
+import sys
+
+from clearjax.study import record, results
+from clearjax.study.plan import Execution, Study
+from experiments._cli import backend, studies
+from experiments._cli.command import Call, Command
+from experiments._cli.terminal import notify, say
+
+
+def run(call: Call) -> int:
+    backend.configure(deterministic=Execution.pick(call.options).deterministic)
+    study = Study.load(call.options, notify)
+    folder = studies.Output.pick(call.options).folder(study)
+    study = record.join(study, folder, call.line)
+
+    units = studies.unfinished(list(study.units()), folder, keep_arrays=True)
+    failures = studies.compute(units, folder, study.execution.lanes, keep_arrays=True)
+
+    rows = results.rebuild(folder, notify)
+    studies.show_trouble(rows, failures)
+    if rows:
+        studies.show_results(rows, folder)
+    say(f"\nResults, checkpoints and traces are in {folder}")
+    return 1 if failures else 0
+
+
+main = Command("run", __doc__, studies.STUDY_OPTIONS, run)
+
+if __name__ == "__main__":
+    sys.exit(main())
