@@ -21,21 +21,8 @@ def uneven(work: Function, *, lockstep: bool) -> Function:
     return work if lockstep else jax.custom_batching.sequential_vmap(work)
 
 
-def when(
-    needed: Array,
-    work: Callable[[Any, State], State],
-    context: Any,
-    state: State,
-    *,
-    lockstep: bool,
-) -> State:
-    """`work(context, state)` if needed, else `state`; at no cost while no seed needs it."""
-
-    def at_most_once(needed: Array, context: Any, state: State) -> State:
-        return jax.lax.while_loop(
-            lambda carry: carry[0],
-            lambda carry: (jnp.array(False), work(context, carry[1])),
-            (needed, state),
-        )[1]
-
-    return uneven(at_most_once, lockstep=lockstep)(needed, context, state)
+def when(needed: Array, work: Callable[[State], State], state: State) -> State:
+    """`work(state)` if needed, else `state`; at no cost while no seed needs it."""
+    return jax.lax.while_loop(
+        lambda carry: carry[0], lambda carry: (jnp.array(False), work(carry[1])), (needed, state)
+    )[1]

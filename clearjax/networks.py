@@ -57,7 +57,7 @@ class Network(struct.PyTreeNode):
         return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(self.widths))
 
     def init(self, key: Array) -> Array:
-        """LeCun-normal kernels and zero biases, in one draw because each draw is slow to compile."""
+        """LeCun-normal kernels and zero biases, in one draw: each draw is slow to compile."""
         scales = [
             np.repeat([fan_in**-0.5, 0], [fan_in * fan_out, fan_out])
             for fan_in, fan_out in pairwise(self.widths)

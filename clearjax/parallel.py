@@ -18,9 +18,10 @@ from clearjax.rows import Rows
 
 Result = TypeVar("Result")
 Device = Any
+Arrays = dict[str, np.ndarray]
 
 # Halves the time to compile, and these programs run no slower.
-CPU_COMPILER_OPTIONS = {"xla_backend_optimization_level": 1}
+CPU_COMPILER_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 
 
 def cores() -> int:
@@ -108,11 +109,11 @@ class Group:
     def build_on(self, states: Sequence[Any], seeds: Sequence[int], rows: Sequence[Rows]) -> Any:
         return self._call(_build_on, self.stack(states), self._keys(seeds), self._rows(rows))
 
-    def learn(self, state: Any, rows: Sequence[Rows]) -> tuple[Any, list[Trace]]:
+    def learn(self, state: Any, rows: Sequence[Rows]) -> tuple[Any, list[Arrays]]:
         state, trace = self._call(_learn, state, self._rows(rows))
         return state, self.unstack(trace)
 
-    def predict(self, state: Any, x: Sequence[np.ndarray]) -> list[dict[str, np.ndarray]]:
+    def predict(self, state: Any, x: Sequence[np.ndarray]) -> list[Arrays]:
         return self.unstack(self._call(_predict, state, self.stack(x)))
 
     def stack(self, trees: Sequence[Any]) -> Any:
@@ -122,13 +123,13 @@ class Group:
     def unstack(self, tree: Any) -> list[Any]:
         leaves, structure = jax.tree.flatten(jax.device_get(tree))
         lanes = range(len(self.learners))
-        return [structure.unflatten([leaf[lane] for leaf in leaves]) for lane in lanes]
+        return [jax.tree.unflatten(structure, [leaf[lane] for leaf in leaves]) for lane in lanes]
 
     def _keys(self, seeds: Sequence[int]) -> Any:
         return self.stack([np.array([0, seed], np.uint32) for seed in seeds])
 
     def _rows(self, rows: Sequence[Rows]) -> Any:
-        idle = rows[0]._replace(mask=np.zeros_like(rows[0].mask))
+        idle = jax.tree.map(np.zeros_like, rows[0])
         return self.stack([*rows, *[idle] * (self.width - len(rows))])
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:

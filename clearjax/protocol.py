@@ -9,13 +9,11 @@ import numpy as np
 from clearjax.data.scaling import Scaling
 from clearjax.data.stream import Phases, Stream
 from clearjax.learners.base import AUTOENCODER, PREDICTOR, Learner
-from clearjax.parallel import Group
+from clearjax.parallel import Arrays, Group
 from clearjax.rows import Rows, concatenate_on_host, make_rows, take
 
 # Rows in one call. Fixed, so that a longer stream needs no other compilation.
 BLOCK = 1000
-
-Arrays = dict[str, np.ndarray]
 
 
 class Feed(NamedTuple):

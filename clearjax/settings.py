@@ -38,11 +38,13 @@ class Settings(Options):
     )
     predictor_input: str = option("code", "What the predictor reads.", choices=("code", "inputs"))
 
-    ewc_lambda_autoencoder: float = option(200.0, "Online-EWC's λ, autoencoder.", at_least=0)
+    ewc_lambda_autoencoder: float = option(
+        20.0, "Online-EWC's λ, autoencoder; 0.02 on artificial.", at_least=0
+    )
     ewc_lambda_predictor: float = option(200.0, "Online-EWC's λ, predictor.", at_least=0)
     ewc_gamma: float = option(0.9, "Decay of the running Fisher.", at_least=0, at_most=1)
     fisher: str = option("exact", "The Fisher of Online-EWC.", choices=("exact", "empirical"))
 
 
 # Where a built-in data set has defaults of its own.
-DATASET_DEFAULTS: dict[str, dict[str, float]] = {"artificial": {"ewc_lambda_autoencoder": 2.0}}
+DATASET_DEFAULTS: dict[str, dict[str, float]] = {"artificial": {"ewc_lambda_autoencoder": 0.02}}

@@ -14,7 +14,7 @@ from clearjax.strategies.base import Rehearsal, Strategy
 
 # Rows scored at once: few enough to stay in a CPU's cache and to skip most padding.
 SCORING_BATCH = 200
-# A validation error this many times the starting scale has diverged, even while it is finite.
+# A validation error this many times the data's mean square has diverged, even while it is finite.
 DIVERGENCE = 1e4
 
 
@@ -86,9 +86,15 @@ def train(
         Rehearsal(_packed(model.encoded(pool)), strength)
         for pool, strength in strategy.rehearsals(memory, model, weights, training)
     ]
-    training, validation = model.encoded(training), model.encoded(validation)
-    validation = _packed(concatenate(validation, training.only(validation.count() == 0)))
-    validation = in_batches(validation._replace(weight=_shares(validation.weight)), SCORING_BATCH)
+    no_validation = validation.count() == 0
+    # The encoder is frozen here, so it runs once and not at every step.
+    encoded, cut = model.encoded(concatenate(training, validation)), len(training.x)
+    training = take(encoded, slice(cut))
+    validation = _packed(encoded.only((jnp.arange(len(encoded.x)) >= cut) | no_validation))
+    validation = validation._replace(weight=_shares(validation.weight))
+    scale = jnp.square(validation.x).mean(axis=1) + jnp.square(validation.y).mean(axis=1)
+    ceiling = DIVERGENCE * (1 + jnp.sum(validation.weight * scale))
+    validation = in_batches(validation, SCORING_BATCH)
     batch_count = -(-training.count() // size)
 
     def loss(weights: Array, batch: Examples) -> Array:
@@ -121,8 +127,6 @@ def train(
         in_time = progress.epoch < settings.max_epochs
         return patient & in_time & ~progress.diverged & (batch_count > 0)
 
-    target_scale = jnp.sum(validation.weight * row_errors(validation.y, validation.y * 0))
-    ceiling = DIVERGENCE * (1 + target_scale + _validation_error(network, weights, validation))
     tracked, zero = strategy.start_tracking(weights), jnp.int32(0)
     walker = _Walker(weights, optimiser.init(weights), tracked)
     start = _Progress(walker, (weights, tracked), jnp.float32(jnp.inf), zero, zero, jnp.bool(False))
@@ -153,8 +157,16 @@ def _batches(key: Array, training: Examples, rehearsals: list[Rehearsal], size: 
 
 def _shuffled(key: Array, examples: Examples) -> Examples:
     """The rows in random order, then the padding."""
-    luck = jax.random.uniform(key, examples.weight.shape)
-    return take(examples, jnp.argsort(jnp.where(examples.weight > 0, luck, 2)))
+    rows = len(examples.weight)
+    luck = jnp.where(
+        examples.weight > 0, jax.random.bits(key, (rows,), jnp.uint32) >> 1, jnp.uint32(2**31)
+    )
+    if rows > 2**16:
+        return take(examples, jnp.argsort(luck))
+    # With the row number in the low bits, a plain sort will do; on a CPU it is five times as fast.
+    low_bits = jnp.uint32(2 ** rows.bit_length() - 1)
+    numbered = luck & ~low_bits | jnp.arange(rows, dtype=jnp.uint32)
+    return take(examples, jnp.sort(numbered, stable=False) & low_bits)
 
 
 def _packed(examples: Examples) -> Examples:

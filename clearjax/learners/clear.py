@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from clearjax.branching import when
+from clearjax.branching import uneven, when
 from clearjax.learners.base import Counts, Learner, Trace
 from clearjax.learners.frozen import Architecture, Frozen, FrozenState, head_examples
 from clearjax.learners.gate import Gate, GateState
 from clearjax.learners.windows import learn_in_windows
-from clearjax.rows import Rows, select
+from clearjax.rows import Rows, select, take
 from clearjax.strategies.base import Lesson, Strategy
 from clearjax.training import Training, mean_error, row_errors, split, train
 
@@ -64,13 +64,16 @@ class Clear(Learner):
         return ClearState(key, jnp.int32(0), weights, memory, gates, counts)
 
     def learn(self, state: ClearState, rows: Rows) -> tuple[ClearState, Trace]:
-        return learn_in_windows(state, rows, WINDOW, self._observe, self._due, self._update_due)
+        update = partial(uneven(Clear._update_due, lockstep=self.lockstep), self)
+        return learn_in_windows(state, rows, WINDOW, self._observe, self._due, update)
 
     def predict(self, state: ClearState, x: Array) -> dict[str, Array]:
         return self.architecture.predict(state.weights, x)
 
     def _observe(self, state: ClearState, window: Rows) -> tuple[ClearState, Array, Trace]:
-        heads, outputs = self.architecture.heads, self.predict(state, window.x)
+        heads = self.architecture.heads
+        both = self.predict(state, jnp.concatenate([window.x, window.ahead]))
+        outputs, ahead = take(both, slice(WINDOW)), take(both, slice(WINDOW, None))
         targets = {head: head_examples(head, window).y for head in heads}
         errors = {head: row_errors(outputs[head], targets[head]) for head in heads}
         novel = {head: errors[head] > state.gates[head].threshold for head in heads}
@@ -81,7 +84,7 @@ class Clear(Learner):
 
         window_key = jax.random.fold_in(state.key, 2 * (state.row // WINDOW))
         luck = jax.random.bits(window_key, (len(heads), WINDOW), jnp.uint32)
-        gates, trace = {}, {"prediction": self.predict(state, window.ahead)[heads[-1]]}
+        gates, trace = {}, {"prediction": ahead[heads[-1]]}
         for head, head_luck in zip(heads, luck, strict=True):
             gate, rows = state.gates[head], (window.x, targets[head])
             gates[head] = gate._replace(
@@ -101,9 +104,8 @@ class Clear(Learner):
 
     def _update_due(self, state: ClearState) -> ClearState:
         for head in self.architecture.heads:
-            update = partial(Clear._update, head=head)
             is_open = self.gate.is_open(state.gates[head])
-            state = when(is_open, update, self, state, lockstep=self.lockstep)
+            state = when(is_open, partial(self._update, head=head), state)
         return state
 
     def _update(self, state: ClearState, head: str) -> ClearState:

@@ -22,11 +22,12 @@ def fitting_error(target: ArrayLike, prediction: ArrayLike, mask: ArrayLike | No
 
 def forgetting_ratio(before: ArrayLike, after: ArrayLike) -> Array:
     """How far the error on the warm-up rows rose, as a share of its value after warm-up."""
-    return ratio(jnp.maximum(0, jnp.subtract(after, before)), before)
+    # Compared, not clipped: fused with a mean's division, x - x need not come out as zero.
+    return ratio(jnp.where(jnp.less_equal(after, before), 0, jnp.subtract(after, before)), before)
 
 
 def backward_transfer(errors: ArrayLike) -> Array:
-    """How much lower, on average, an old block's error is at the end than just after it was learned.
+    """The mean fall in an old block's error between learning it and the end.
 
     `errors[i, j]` is the error on block j after learning block i. Negative means forgetting.
     """

@@ -12,8 +12,8 @@ import numpy as np
 from clearjax import checkpoint, parallel, protocol
 from clearjax.errors import DamagedFile
 from clearjax.learners.base import scored_head
-from clearjax.parallel import Device, Group
-from clearjax.protocol import Arrays, Feed
+from clearjax.parallel import Arrays, Device, Group
+from clearjax.protocol import Feed
 from clearjax.scores import Forecasts, score
 from clearjax.study import unit_files
 from clearjax.study.plan import Unit

@@ -67,7 +67,7 @@ def _plan(wave: list[Unit], lanes: int) -> list[Batch]:
         return [group for turn in itertools.zip_longest(*packed) for group in turn if group]
 
     founders = {_foundation(unit): unit for unit in wave}
-    places = {}
+    places: dict[Hashable, tuple[SharedWarmUp, int]] = {}
     for group in groups(founders.values(), lambda unit: unit.learner.foundation()):
         shared = SharedWarmUp(group, lanes)
         places |= {_foundation(unit): (shared, lane) for lane, unit in enumerate(group)}

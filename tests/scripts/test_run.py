@@ -1,0 +1,173 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from clearjax import checkpoint, parallel
+from clearjax.parallel import Group
+from experiments import run
+from tests.support import TINY_FLAGS, read_results, same_bits, write_farm
+
+
+def tiny_run(folder, *flags):
+    return run.main([*TINY_FLAGS, f"--out={folder}", *flags])
+
+
+def arrays(unit, name):
+    return checkpoint.load(unit / f"{name}.npz").arrays
+
+
+def test_results_follow_from_the_stored_predictions(finished_run):
+    rows = [row for row in read_results(finished_run) if row["head"] == "predictor"]
+    assert {row["method"] for row in rows} >= {"baseline", "a", "b", "c"}
+    for row in rows:
+        stored = arrays(
+            finished_run / row["stream"] / row["method"] / f"seed-{row['seed']}", "predictions"
+        )
+        early, late = (
+            (stored[n] - stored["target"]) ** 2 for n in ("after_warmup", "after_update")
+        )
+        before, after = early[:100].mean(), late[:100].mean()
+        expected = {
+            "prediction_error": late[400:].mean(),
+            "fitting_error": late[:400].mean(),
+            "warmup_before": before,
+            "warmup_after": after,
+        }
+        assert {name: float(row[name]) for name in expected} == pytest.approx(expected, rel=1e-4)
+        if row["method"] in ("baseline", "a"):
+            assert row["forgetting_ratio"] == ""
+        else:
+            ratio = max(0, after - before) / before
+            assert float(row["forgetting_ratio"]) == pytest.approx(ratio, abs=1e-4)
+
+
+def test_a_b_and_c_share_their_warm_up_and_seeds_do_not(finished_run):
+    def weights(unit):
+        return arrays(finished_run / "la_haute_borne" / unit, "warmup")["state/weights/predictor"]
+
+    assert same_bits([weights("a/seed-1")] * 2, [weights("b/seed-1"), weights("c/seed-1")])
+    assert not same_bits(weights("a/seed-1"), weights("a/seed-2"))
+
+
+def test_a_finished_run_is_only_shown(run_copy, capsys, monkeypatch):
+    monkeypatch.setattr(Group, "_call", None)
+    assert tiny_run(run_copy) == 0
+    shown = capsys.readouterr().out
+    assert shown.index("prediction error") < shown.index("fitting error")
+    assert "n/a" in shown and "±" in shown and str(run_copy) in shown
+
+
+def test_it_resumes_after_warm_up(run_copy, finished_run, monkeypatch):
+    for name in ("metrics.json", "update.npz", "trace.npz", "predictions.npz"):
+        (run_copy / "la_haute_borne/c/seed-1" / name).unlink()
+    monkeypatch.setattr(Group, "warm_up", None)
+    assert tiny_run(run_copy) == 0
+    assert read_results(run_copy) == read_results(finished_run)
+
+
+@pytest.mark.parametrize("name", ["warmup.npz", "update.npz", "metrics.json"])
+def test_a_damaged_file_is_named_and_recomputed(run_copy, capsys, name):
+    path = run_copy / "la_haute_borne/b/seed-2" / name
+    content = path.read_bytes()
+    path.write_bytes(content[:-30])
+    assert tiny_run(run_copy) == 0
+    assert f"{path} is damaged" in capsys.readouterr().err
+    assert path.read_bytes() == content
+
+
+def test_more_seeds_and_methods_extend_a_run(finished_run, tmp_path):
+    assert tiny_run(tmp_path, "--methods=baseline,a", "--seeds=1", "--first_seed=1") == 0
+    assert tiny_run(tmp_path) == 0
+    assert read_results(tmp_path) == read_results(finished_run)
+    assert json.loads((tmp_path / "run.json").read_text())["seeds"] == [0, 1, 2]
+
+
+def test_other_settings_are_refused_by_name(run_copy, capsys):
+    before = (run_copy / "run.json").read_bytes()
+    assert tiny_run(run_copy, "--patience=9", "--lanes=4") == 2
+    message = capsys.readouterr().err
+    assert "patience: 2 there, 9 here" in message and "lanes: 2 there, 4 here" in message
+    assert (run_copy / "run.json").read_bytes() == before
+
+
+def test_data_is_told_by_content_not_by_path(tmp_path, capsys):
+    write_farm(tmp_path / "farm.csv")
+    flags = ["--methods=a", "--seeds=1"]
+    assert tiny_run(tmp_path / "out", f"--data={tmp_path}/farm.csv", *flags) == 0
+    (tmp_path / "moved").mkdir()
+    shutil.move(tmp_path / "farm.csv", tmp_path / "moved")
+    assert tiny_run(tmp_path / "out", f"--data={tmp_path}/moved", *flags) == 0
+    write_farm(tmp_path / "moved/farm.csv", seed=1)
+    assert tiny_run(tmp_path / "out", f"--data={tmp_path}/moved", *flags) == 2
+    assert "stream farm: other data" in capsys.readouterr().err
+
+
+def test_each_configuration_gets_its_own_default_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for flag in ("--seeds=1", "--seeds=2", "--patience=1"):
+        assert run.main([*TINY_FLAGS, "--methods=a", flag]) == 0
+    assert len(list((tmp_path / "runs").iterdir())) == 2
+
+
+def test_evaluation_rows_change_no_state(tmp_path):
+    write_farm(tmp_path / "first.csv")
+    lines = (tmp_path / "first.csv").read_text().splitlines()
+    changed = [line.rsplit(",", 8)[0] + ",0.9" * 8 for line in lines[401:]]
+    (tmp_path / "second.csv").write_text("\n".join(lines[:401] + changed))
+    out = tmp_path / "out"
+    assert tiny_run(out, f"--data={tmp_path}", "--seeds=1") == 0
+    for unit in (out / "first").glob("*/seed-0"):
+        twin = out / "second" / unit.parent.name / "seed-0"
+        assert same_bits(arrays(unit, "update"), arrays(twin, "update"))
+        assert not same_bits(arrays(unit, "predictions"), arrays(twin, "predictions"))
+
+
+def test_a_gate_that_never_fires_forgets_exactly_nothing(tmp_path):
+    assert tiny_run(tmp_path, "--methods=c", "--threshold_factor=1e9") == 0
+    assert {(r["updates"], r["forgetting_ratio"]) for r in read_results(tmp_path)} == {("0", "0.0")}
+
+
+def test_divergence_is_reported(tmp_path, capsys):
+    assert tiny_run(tmp_path, "--methods=b", "--learning_rate=1e20", "--seeds=1") == 0
+    assert "Diverged: la_haute_borne, b, seed 0" in capsys.readouterr().err
+    assert all(np.isfinite(float(row["prediction_error"])) for row in read_results(tmp_path))
+
+
+def test_a_longer_artificial_stream_needs_no_more_state_or_compilations(tmp_path):
+    flags = ["--dataset=artificial", "--methods=c", "--seeds=1"]
+    assert tiny_run(tmp_path / "short", *flags, "--update=1000") == 0
+    programs = len(parallel.PROGRAMS)
+    assert tiny_run(tmp_path / "long", *flags, "--update=100000") == 0
+    (short,), (long,) = read_results(tmp_path / "short"), read_results(tmp_path / "long")
+    assert (short["head"], short["state_bytes"]) == ("autoencoder", long["state_bytes"])
+    assert len(parallel.PROGRAMS) == programs
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--dataset=solar", "unknown dataset 'solar'"),
+        ("--methods=d", "unknown method 'd'"),
+        ("--methods=", "methods must be one value or more"),
+        ("--seeds=0", "seeds must be at least 1"),
+        ("--seeds=1.5", "seeds must be a whole number"),
+        ("--learning_rate=nan", "learning_rate must be a finite number"),
+        ("--fisher=full", "fisher must be one of exact, empirical"),
+        ("--sedes=2", "Did you mean: seeds"),
+        ("--data=absent.csv", "absent.csv does not exist"),
+        ("--update=20000", "has 17,262 usable rows"),
+        ("wind", "unexpected argument 'wind'"),
+    ],
+)
+def test_bad_flags_get_a_short_message_and_write_nothing(tmp_path, capsys, flag, cause):
+    assert tiny_run(tmp_path / "out", flag) == 2
+    assert cause in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_help_shows_our_flags_only(capsys):
+    assert run.main(["--help"]) == 0
+    shown = capsys.readouterr().out
+    assert "--novelty_buffer=1000" in shown and "pdb" not in shown and "chex" not in shown

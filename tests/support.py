@@ -1,0 +1,87 @@
+"""Small problems. They share one shape, because compiling is most of the suite's time."""
+
+import csv
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from clearjax.methods import make_learner
+from clearjax.parallel import Group
+from clearjax.protocol import BLOCK
+from clearjax.rows import concatenate_on_host, make_rows, take
+from clearjax.settings import Settings
+
+ROOT = Path(__file__).parent.parent
+WARMUP, UPDATE, EVALUATION = 100, 300, 50
+TINY = {
+    "encoder_widths": 3,
+    "predictor_widths": 5,
+    "learning_rate": 0.02,
+    "batch_size": 16,
+    "max_epochs": 6,
+    "patience": 2,
+    "novelty_buffer": 40,
+    "familiarity_buffer": 40,
+}
+TINY_FLAGS = [
+    *(f"--{name}={value}" for name, value in TINY.items()),
+    *(f"--warmup={WARMUP}", f"--update={UPDATE}", f"--evaluation={EVALUATION}", "--seeds=3"),
+]
+
+
+def drifting(rows=WARMUP + UPDATE + EVALUATION, seed=0):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(rows, 7)) + np.linspace(0, 1.5, rows)[:, None]
+    y = np.sin(x[:, :1]) + 0.5 * x[:, 1:2] + 0.1 * random.normal(size=(rows, 1))
+    return x.astype(np.float32), y.astype(np.float32)
+
+
+def tiny_learner(method, lockstep=False, **changes):
+    return make_learner(method, 7, 1, Settings(**TINY | changes), lockstep=lockstep)
+
+
+def warmed(learners, seeds, x, y):
+    """A group of two lanes, and its state after warm-up."""
+    group, rows = Group(learners, 2), [make_rows(x[:WARMUP], y[:WARMUP])] * len(seeds)
+    base = Group([learner.foundation() for learner in learners], 2)
+    state = base.warm_up(seeds, rows)
+    if learners[0].foundation() is not learners[0]:
+        state = group.build_on(base.unstack(state), seeds, rows)
+    return group, state
+
+
+def fed(group, state, x, y, cuts=(), size=BLOCK):
+    """The state and each lane's trace after the update phase, cut into blocks at `cuts`."""
+    traces, rows = [], np.arange(WARMUP, WARMUP + UPDATE)
+    for block in np.split(rows, cuts):
+        lanes = [make_rows(x[block], y[block], size=size)] * len(group.learners)
+        state, trace = group.learn(state, lanes)
+        traces.append(take(trace, slice(len(block))))
+    return state, concatenate_on_host(traces)
+
+
+def same_bits(first, second):
+    pairs = zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True)
+    return all(np.asarray(a).tobytes() == np.asarray(b).tobytes() for a, b in pairs)
+
+
+def read_results(folder, name="results.csv"):
+    with (folder / name).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def write_farm(path, rows=WARMUP + UPDATE + EVALUATION, seed=0, suffix=""):
+    """A file in EuropeWindFarm's layout, with made-up numbers."""
+    header = (
+        "Time,ForecastingTime,AirPressure,Temperature,Humidity,WindSpeed100m,WindSpeed10m,"
+        f"WindDirectionZonal{suffix},WindDirectionMeridional{suffix},PowerGeneration"
+    )
+    values = (1 / (1 + np.exp(-np.hstack(drifting(rows, seed)).astype(float)))).round(6)
+    times = np.datetime64("0000-01-01T01:00:00") + np.arange(rows) * np.timedelta64(1, "h")
+    lines = [
+        ",".join([str(time).replace("T", " "), "25", *map(str, row)])
+        for time, row in zip(times, values, strict=True)
+    ]
+    path.write_text("\n".join([header, *lines]) + "\n")
+    return values
