@@ -21,6 +21,12 @@ from clearjax.rows import Examples
 # The default is TF32 on recent GPUs and bfloat16 on TPUs.
 matmul = partial(jnp.matmul, precision="highest")
 
+
+def column_products(a: Array, b: Array) -> Array:
+    """aᵀb. With the transpose folded in, a CPU splits the sum among its cores and the bits vary."""
+    return matmul(jax.lax.optimization_barrier(a.T), b)
+
+
 Layers = list[dict[str, Array]]
 
 
@@ -96,7 +102,7 @@ class Network(struct.PyTreeNode):
         weighted = [share * transform(gradient) for gradient in at_outputs]
         return _flatten(
             [
-                {"kernel": matmul(transform(x).T, gradient), "bias": gradient.sum(axis=0)}
+                {"kernel": column_products(transform(x), gradient), "bias": gradient.sum(axis=0)}
                 for x, gradient in zip(inputs, weighted, strict=True)
             ]
         )

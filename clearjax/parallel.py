@@ -3,25 +3,20 @@
 import itertools
 import os
 import queue
-import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
+from clearjax import compiling
+from clearjax.compiling import Device
 from clearjax.learners.base import Learner, Trace
 from clearjax.rows import Rows
 
 Result = TypeVar("Result")
-Device = Any
 Arrays = dict[str, np.ndarray]
-
-# Halves the time to compile, and these programs run no slower.
-CPU_COMPILER_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 
 
 def cores() -> int:
@@ -77,19 +72,6 @@ def run_tasks(tasks: Iterable[Callable[[Device], Result]]) -> Iterator[Result]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-@dataclass
-class Program:
-    """One vmapped function, compiled for one set of shapes and one device."""
-
-    lock: threading.Lock
-    executable: Any = None
-    trace_seconds: float = 0
-    compile_seconds: float = 0
-
-
-PROGRAMS: dict[Any, Program] = {}
-
-
 class Group:
     """Learners of one shape, vmapped at a fixed width on one device.
 
@@ -133,19 +115,7 @@ class Group:
         return self.stack([*rows, *[idle] * (self.width - len(rows))])
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        arguments = (self._learners, *arguments)
-        leaves, structure = jax.tree.flatten(arguments)
-        signature = (function, self.device, structure, *((a.shape, a.dtype) for a in leaves))
-        program = PROGRAMS.setdefault(signature, Program(threading.Lock()))
-        with program.lock:  # `jit` alone would let two threads compile the same program
-            if program.executable is None:
-                start = time.perf_counter()
-                lowered = jax.jit(jax.vmap(function)).lower(*arguments)
-                program.trace_seconds = time.perf_counter() - start
-                options = CPU_COMPILER_OPTIONS if self.device.platform == "cpu" else None
-                program.executable = lowered.compile(options)
-                program.compile_seconds = time.perf_counter() - start - program.trace_seconds
-        return program.executable(*arguments)
+        return compiling.call(function, self.device, self._learners, *arguments)
 
 
 def _stack_32_bit(*leaves: Any) -> np.ndarray:
@@ -154,17 +124,21 @@ def _stack_32_bit(*leaves: Any) -> np.ndarray:
     return stacked.astype(narrow.get(stacked.dtype.name, stacked.dtype), copy=False)
 
 
+@jax.vmap
 def _warm_up(learner: Learner, key: jax.Array, rows: Rows) -> Any:
     return learner.warm_up(key, rows)
 
 
+@jax.vmap
 def _build_on(learner: Learner, state: Any, key: jax.Array, rows: Rows) -> Any:
     return learner.build_on(state, key, rows)
 
 
+@jax.vmap
 def _learn(learner: Learner, state: Any, rows: Rows) -> tuple[Any, Trace]:
     return learner.learn(state, rows)
 
 
+@jax.vmap
 def _predict(learner: Learner, state: Any, x: jax.Array) -> dict[str, jax.Array]:
     return learner.predict(state, x)

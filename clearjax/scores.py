@@ -1,5 +1,7 @@
 """From one head's predictions to its row of results."""
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -7,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from clearjax import metrics
+from clearjax import compiling, metrics
 from clearjax.data.stream import Phases
 from clearjax.metrics.regression import MEASURES
 
@@ -36,7 +38,8 @@ def score(
     # Every measure ignores a common shift; without one, float32 would blur a large offset.
     centre = forecasts.target[: phases.warmup].mean(axis=0)
     centred = jax.tree.map(lambda values: np.float32(values - centre), forecasts)
-    scores = _score(centred, np.float32(block_errors), label_delay, phases)
+    arguments = centred, np.float32(block_errors), label_delay
+    scores = compiling.call(_scorer(phases), jax.local_devices()[0], *arguments)
     return {
         name: float(value)
         for name, value in jax.device_get(scores).items()
@@ -44,7 +47,11 @@ def score(
     }
 
 
-@jax.jit(static_argnames="phases")
+@functools.cache
+def _scorer(phases: Phases) -> Callable[..., dict[str, Array]]:
+    return jax.jit(functools.partial(_score, phases=phases))
+
+
 def _score(
     forecasts: Forecasts, block_errors: Array, label_delay: int, phases: Phases
 ) -> dict[str, Array]:

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import scipy.linalg  # noqa: F401  (loads the LAPACK that JAX calls, so that it can be limited)
 from platformdirs import user_cache_path
+from threadpoolctl import threadpool_limits
 
 from experiments._cli.terminal import notify
 
@@ -21,6 +23,7 @@ def configure(*, deterministic: bool = False) -> None:
             f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true"
         )
     # Each core has a group of its own; more threads would only compete with them.
+    threadpool_limits(1)
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     _use_compilation_cache()
 

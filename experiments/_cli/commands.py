@@ -7,6 +7,7 @@ from experiments._cli.terminal import notify, say
 
 COMMANDS = {
     "run": "evaluate methods on a stream",
+    "benchmark": "measure speed and accuracy beside other libraries",
 }
 
 

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from clearjax import checkpoint, parallel
+from clearjax import checkpoint, compiling
 from clearjax.parallel import Group
 from experiments import run
 from tests.support import TINY_FLAGS, read_results, same_bits, write_farm
@@ -138,11 +138,11 @@ def test_divergence_is_reported(tmp_path, capsys):
 def test_a_longer_artificial_stream_needs_no_more_state_or_compilations(tmp_path):
     flags = ["--dataset=artificial", "--methods=c", "--seeds=1"]
     assert tiny_run(tmp_path / "short", *flags, "--update=1000") == 0
-    programs = len(parallel.PROGRAMS)
+    programs = len(compiling.PROGRAMS)
     assert tiny_run(tmp_path / "long", *flags, "--update=100000") == 0
     (short,), (long,) = read_results(tmp_path / "short"), read_results(tmp_path / "long")
     assert (short["head"], short["state_bytes"]) == ("autoencoder", long["state_bytes"])
-    assert len(parallel.PROGRAMS) == programs
+    assert len(compiling.PROGRAMS) == programs
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,108 @@
+"""Runs `experiments.run` in a fresh process, as a user would, and measures it."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from clearjax.errors import InputError
+
+
+class Measured(NamedTuple):
+    folder: Path
+    seconds: float
+    compile_seconds: float  # while any thread was compiling, or loading from the cache
+    programs: int
+    cache_misses: int
+    peak_bytes: float
+    rows: list[dict[str, Any]]
+
+    @property
+    def steps(self) -> int:
+        return sum(row["steps"] for row in self.rows)
+
+    @property
+    def microseconds_a_step(self) -> float:
+        return self.seconds / self.steps * 1e6
+
+
+def timed_module(module: str, *arguments: str, **environment: str) -> tuple[float, Any]:
+    """Seconds from start to exit, and the JSON on the last line of its output."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", module, *arguments]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode:
+        raise InputError(f"{module} failed: {done.stderr.strip().splitlines()[-1:]}")
+    return time.perf_counter() - start, json.loads(done.stdout.splitlines()[-1])
+
+
+def measure(flags: Sequence[str], scratch: Path, cache: str, cores: int = 0) -> Measured:
+    """`cache` names a compilation cache, which is cold the first time."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    seconds, figures = timed_module(
+        "experiments._benchmark.measured_run",
+        str(cores),
+        *flags,
+        f"--out={folder}",
+        JAX_COMPILATION_CACHE_DIR=str(scratch / cache),
+        XLA_PYTHON_CLIENT_PREALLOCATE="false",
+    )
+    return Measured(folder, seconds, **figures)
+
+
+def _main(cores: str, *flags: str) -> int:
+    if int(cores):  # before JAX counts them
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
+    import jax
+
+    from clearjax import compiling
+    from clearjax.study import record, results
+    from experiments import run
+
+    events: Counter[str] = Counter()
+    spans: list[tuple[float, float]] = []
+
+    def note_span(event: str, start_time: float, end_time: float, **_: Any) -> None:
+        if event.endswith("backend_compile_duration"):
+            spans.append((start_time, end_time))
+
+    jax.monitoring.register_event_listener(lambda event, **_: events.update([event]))
+    jax.monitoring.register_event_time_span_listener(note_span)
+    if status := run.main(flags):
+        return status
+    folder = Path(flags[-1].removeprefix("--out="))
+    figures = {
+        "compile_seconds": _covered(spans),
+        "programs": len(compiling.PROGRAMS),
+        "cache_misses": events["/jax/compilation_cache/cache_misses"],
+        "peak_bytes": _peak_bytes(),
+        "rows": results.collect(folder, record.read_record(folder), print),
+    }
+    print(json.dumps(figures))
+    return 0
+
+
+def _peak_bytes() -> float:
+    """Linux only. `getrusage` would report the parent's peak if that is higher."""
+    status = Path("/proc/self/status")
+    peak = re.search(r"VmHWM:\s*(\d+) kB", status.read_text() if status.exists() else "")
+    return 1024 * int(peak[1]) if peak else float("nan")
+
+
+def _covered(spans: list[tuple[float, float]]) -> float:
+    total = reached = 0.0
+    for start, end in sorted(spans):
+        total += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return total
+
+
+if __name__ == "__main__":
+    sys.exit(_main(*sys.argv[1:]))

@@ -1,0 +1,115 @@
+"""Instance C beside PyTorch, Avalanche and the machine's own matmul peak."""
+
+import json
+from dataclasses import asdict
+from functools import partial
+from itertools import pairwise
+
+import jax
+import numpy as np
+
+from clearjax import parallel
+from clearjax.methods import Problem, frozen
+from clearjax.networks import Model, Network, matmul
+from clearjax.rows import Examples
+from clearjax.strategies.anchor import Anchor
+from clearjax.strategies.base import Lesson
+from clearjax.strategies.online_ewc import OnlineEWC
+from clearjax.training import Training, train
+from experiments._benchmark.context import Context, best_seconds, peer
+from experiments._benchmark.measured_run import Measured, timed_module
+from experiments._benchmark.waste import executed_steps
+from experiments._cli.terminal import say, show_table
+
+ERRORS = ("prediction_error", "fitting_error")
+
+
+def end_to_end(context: Context) -> None:
+    """Instance C end to end: whole processes, imports and files included"""
+    seeds = context.study.scope.seeds
+    run = partial(context.run, "--methods=c")
+    runs = {"clearjax, cold": run(cache="end_to_end"), "clearjax, warm": run(cache="end_to_end")}
+    if jax.default_backend() == "cpu":
+        lockstep = partial(run, "--training=lockstep", "--lanes=4")
+        lockstep()
+        runs["clearjax, warm, 4 lanes in lockstep"] = lockstep()
+
+    lines = [["", "seconds", "steps", "µs a step", "wasted steps", "prediction", "fitting"]]
+    for name, measured in runs.items():
+        scored = [row for row in measured.rows if row["head"] == "predictor"]
+        wasted = 1 - measured.steps / executed_steps(measured.folder, "c")
+        lines.append(_line(name, measured.seconds, measured.steps, wasted, scored))
+    warm = runs["clearjax, warm"]
+    if peer("torch_clear"):
+        seconds, rows = _pytorch(context, seeds)
+        steps = sum(row["steps"] for row in rows)
+        lines.append(_line("PyTorch", seconds, steps, 0, rows))
+    show_table(lines)
+    if lines[-1][0] == "PyTorch":
+        for name in ("clearjax, warm", "clearjax, cold"):
+            ratio = seconds / steps * 1e6 / runs[name].microseconds_a_step
+            say(f"{name}: {ratio:.1f}× PyTorch per useful step")
+    ours, peak = _useful_flops(context, warm) / warm.seconds / 1e9, _peak_flops() / 1e9
+    say(f"Training matmuls, warm: {ours:.1f} GFLOP/s, {ours / peak:.0%} of a peak of {peak:.0f}")
+
+
+def one_update(context: Context) -> None:
+    """One online-EWC update of one seed: a 64-32 network, 1,000 rows, 5 epochs, and the Fisher"""
+    feed, epochs = next(context.study.units()).feed(), 5
+    x, y = feed.x[:1000], feed.y[:1000]
+    widths = (x.shape[1], 64, 32, 1)
+    model, strategy = Model(Network(0.05, widths)), OnlineEWC(2.0, 0.9)
+    key, examples = jax.random.key(0), Examples(*jax.device_put((x, y, np.ones_like(y[:, 0]))))
+
+    @jax.jit
+    def update(memory: Anchor, examples: Examples) -> Anchor:
+        settings = Training(1e-3, epochs, epochs, 0, 32)
+        trained = train(settings, key, model, memory.weights, examples, examples, strategy, memory)
+        return strategy.remember(memory, Lesson(model, trained.weights, examples, None, key))
+
+    weights = model.network.init(key)
+    ours = best_seconds(partial(update, Anchor(weights, weights**2), examples))
+    say(f"clearjax: {ours * 1e3:.1f} ms, with validation each epoch and a per-row Fisher")
+    if module := peer("avalanche_ewc"):
+        learner = module.AvalancheEWC(list(widths), epochs, strength=1, period=len(x))
+        theirs = best_seconds(partial(learner.partial_fit, x, y))
+        say(f"Avalanche: {theirs * 1e3:.1f} ms, {theirs / ours:.0f}× as long")
+
+
+def _line(name: str, seconds: float, steps: int, wasted: float, rows: list[dict]) -> list[str]:
+    errors = [[row[error] for row in rows] for error in ERRORS]
+    timing = [f"{seconds:.1f}", f"{steps:,}", f"{seconds / steps * 1e6:.1f}", f"{wasted:.0%}"]
+    return [name, *timing, *(f"{np.mean(e):.4f} ± {np.std(e):.4f}" for e in errors)]
+
+
+def _pytorch(context: Context, seeds: int) -> tuple[float, list[dict]]:
+    feed = next(context.study.units()).feed()
+    np.savez(context.scratch / "rows.npz", x=feed.x, y=feed.y)
+    job = {
+        "rows": str(context.scratch / "rows.npz"),
+        "phases": list(feed.stream.phases),
+        "target_variance": float(feed.scaling.y.spread[0] ** 2),
+        "settings": asdict(context.study.settings),
+        "seeds": seeds,
+        "processes": min(seeds, parallel.cores()),
+    }
+    (context.scratch / "job.json").write_text(json.dumps(job))
+    return timed_module("experiments._benchmark.torch_clear", str(context.scratch / "job.json"))
+
+
+def _useful_flops(context: Context, measured: Measured) -> float:
+    """A step is three matmuls a layer, of two operations for each weight and row."""
+    settings, stream = context.study.settings, context.study.sources[0].stream(0)
+    architecture = frozen(settings, Problem(stream.x.shape[1], stream.y.shape[1])).architecture
+    unused: dict = dict.fromkeys(architecture.heads)
+    weights = {
+        head: sum(a * b for a, b in pairwise(architecture.model(head, unused).network.widths))
+        for head in architecture.heads
+    }
+    return 6 * settings.batch_size * sum(r["steps"] * weights[r["head"]] for r in measured.rows)
+
+
+def _peak_flops() -> float:
+    size = 2048 if jax.default_backend() == "cpu" else 8192
+    square = jax.numpy.ones((size, size))
+    return 2 * size**3 / best_seconds(partial(jax.jit(matmul), square, square), repeats=10)

@@ -1,0 +1,67 @@
+"""Times clearjax beside its peers, in one run on the same cores. Keep the machine idle."""
+
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from clearjax import parallel
+from clearjax.data.sources import DataOptions
+from clearjax.errors import InputError
+from clearjax.options import Options, option
+from clearjax.settings import Settings
+from clearjax.study.plan import Study
+from clearjax.study.record import environment
+from experiments._benchmark import scaling, speed
+from experiments._benchmark.context import Context
+from experiments._cli import backend
+from experiments._cli.command import Call, Command
+from experiments._cli.terminal import notify, say
+
+PARTS = {
+    "end_to_end": speed.end_to_end,
+    "update": speed.one_update,
+    "start_up": scaling.start_up,
+    "cores": scaling.cores,
+    "length": scaling.length,
+    "seeds": scaling.seeds,
+}
+ONE_STREAM = {"end_to_end"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BenchmarkOptions(Options):
+    """Benchmark"""
+
+    parts: tuple[str, ...] = option(tuple(PARTS), "What to measure.", choices=tuple(PARTS))
+    seeds: int = option(8, "How many seeds.", at_least=1)
+    seed_counts: tuple[int, ...] = option((8, 80), "The sizes of the seeds part.", at_least=1)
+
+
+def benchmark(call: Call) -> int:
+    backend.configure()
+    chosen = BenchmarkOptions.pick(call.options)
+    options = call.options | {"seeds": chosen.seeds}
+    study = Study.load(options, notify)
+    if not study.sources[0].stream(0).y.size:
+        raise InputError("the benchmark needs a stream with a target")
+    if len(study.sources) > 1 and ONE_STREAM & set(chosen.parts):
+        raise InputError("end_to_end takes one stream; name one file, or other --parts")
+    flags = [
+        f"--{name}={','.join(value) if isinstance(value, list) else value}"
+        for name, value in options.items()
+        if name not in ("parts", "seed_counts")
+    ]
+    say(", ".join(f"{name} {value}" for name, value in environment().items()))
+    say(f"{parallel.cores()} cores, {chosen.seeds} seeds")
+    with tempfile.TemporaryDirectory(prefix="clearjax-") as scratch:
+        for part in chosen.parts:
+            say(f"\n{PARTS[part].__doc__}\n")
+            PARTS[part](Context(study, flags, chosen.seed_counts, Path(scratch)))
+    return 0
+
+
+main = Command("benchmark", __doc__, (BenchmarkOptions, DataOptions, Settings), benchmark)
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,94 @@
+import json
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import jax
+import pytest
+
+from clearjax import parallel
+from clearjax.rows import make_rows
+from experiments import run
+from experiments._benchmark.waste import steps_in_groups
+from tests.support import ROOT, TINY_FLAGS, drifting, read_results, same_bits, tiny_learner, warmed
+
+COUNT_DEVICES = """
+import sys
+from clearjax import compiling
+from clearjax.rows import make_rows
+from experiments import run
+assert run.main(sys.argv[1:]) == 0
+print(len({signature[1] for signature in compiling.PROGRAMS}))
+"""
+
+
+def in_new_process(*arguments, **environment):
+    command = [sys.executable, *arguments]
+    done = subprocess.run(
+        command, env=os.environ | environment, cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_seeds_1_1_2():
+    learners = [tiny_learner("a")] * 2
+    group, twins = warmed(learners, [1, 1], *drifting())
+    _, strangers = warmed(learners, [1, 2], *drifting())
+    assert same_bits(*group.unstack(twins))
+    assert not same_bits(*group.unstack(strangers))
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="needs virtual CPU devices")
+def test_two_devices_give_the_bits_of_one(finished_run, tmp_path):
+    flags = [*TINY_FLAGS, "--methods=c", f"--out={tmp_path}"]
+    done = in_new_process("-c", COUNT_DEVICES, *flags, JAX_NUM_CPU_DEVICES="2")
+    assert done.stdout.split()[-1] == "2"
+    assert read_results(tmp_path) == [r for r in read_results(finished_run) if r["method"] == "c"]
+
+
+def test_the_compilation_cache_is_used_and_a_damaged_entry_is_replaced(tmp_path):
+    def misses(out):
+        flags = [*TINY_FLAGS, "--methods=a", "--seeds=1", f"--out={tmp_path / out}"]
+        module = ["-m", "experiments._benchmark.measured_run", "0"]
+        done = in_new_process(*module, *flags, JAX_COMPILATION_CACHE_DIR=str(tmp_path / "cache"))
+        assert "Warning" not in done.stderr
+        return json.loads(done.stdout.splitlines()[-1])["cache_misses"]
+
+    assert misses("cold") > 1
+    (entry,) = (tmp_path / "cache").glob("jit__predict-*")
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert (misses("damaged"), misses("mended")) == (1, 0)
+    assert read_results(tmp_path / "cold") == read_results(tmp_path / "mended")
+
+
+@pytest.mark.parametrize(
+    ("units", "gigabytes", "lanes"), [(1, 80, 2), (5, 80, 8), (5000, 80, 512), (5000, 2, 16)]
+)
+def test_an_accelerator_gets_lanes_that_fit(monkeypatch, units, gigabytes, lanes):
+    gpu = SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": gigabytes * 2**30})
+    monkeypatch.setattr(jax, "local_devices", lambda: [gpu])
+    assert parallel.default_lanes(units, 12_000, 7) == lanes
+
+
+def test_an_update_has_no_host_callback_and_only_full_precision_matmuls():
+    learner, (x, y) = tiny_learner("c", lockstep=True), drifting()
+    rows = make_rows(x, y)
+    state = jax.eval_shape(learner.warm_up, jax.random.key(0), rows)
+    program = jax.jit(learner.learn).lower(state, rows).as_text()
+    products = [line for line in program.splitlines() if "stablehlo.dot_general" in line]
+    assert products and all("HIGHEST, HIGHEST" in line for line in products)
+    assert "callback" not in program
+
+
+def test_deterministic_asks_xla_for_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "")
+    assert run.main([*TINY_FLAGS, "--methods=a", "--deterministic", f"--out={tmp_path}"]) == 0
+    assert "--xla_gpu_deterministic_ops=true" in os.environ["XLA_FLAGS"]
+
+
+def test_lanes_in_lockstep_execute_the_steps_of_the_slowest():
+    lanes = [{"first": 10, "second": 1}, {"first": 4}, {"second": 7}]
+    assert steps_in_groups(lanes, 1) == 22
+    assert steps_in_groups(lanes, 2) == 2 * (10 + 1) + 2 * 7
