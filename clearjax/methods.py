@@ -5,12 +5,22 @@ from typing import NamedTuple
 
 from clearjax.errors import InputError
 from clearjax.learners.base import Learner
+from clearjax.learners.calibrated import Calibrated
 from clearjax.learners.clear import Clear
 from clearjax.learners.frozen import Architecture, Frozen
 from clearjax.learners.gate import Gate
+from clearjax.learners.recommended.learner import Recommended
+from clearjax.learners.references import Linear, Mean
+from clearjax.learners.trees import Trees
 from clearjax.settings import Settings
+from clearjax.strategies.anchor import L2Anchor
 from clearjax.strategies.base import Strategy
+from clearjax.strategies.der import DarkReplay
+from clearjax.strategies.lwf import LearningWithoutForgetting
+from clearjax.strategies.mas import MemoryAwareSynapses
 from clearjax.strategies.online_ewc import OnlineEWC
+from clearjax.strategies.replay import Replay
+from clearjax.strategies.synaptic import SynapticIntelligence
 from clearjax.training import Training
 
 
@@ -71,6 +81,17 @@ def clear(
     return build
 
 
+def recommended(settings: Settings, problem: Problem) -> Recommended:
+    return Recommended(
+        settings.recent_half_life,
+        settings.companion_steps,
+        settings.basis_size,
+        settings.refit_every,
+        settings.reservoir_rows,
+        problem.lockstep,
+    )
+
+
 METHODS: dict[str, Method] = {
     "baseline": lambda settings, problem: frozen(settings, problem).replace(on_all_rows=True),
     "a": frozen,
@@ -79,6 +100,16 @@ METHODS: dict[str, Method] = {
         lambda s: OnlineEWC(s.ewc_lambda_autoencoder, s.ewc_gamma, s.fisher),
         lambda s: OnlineEWC(s.ewc_lambda_predictor, s.ewc_gamma, s.fisher),
     ),
+    "recommended": recommended,
+    "replay": clear(lambda s: Replay(s.replay_weight, s.replay_buffer)),
+    "der": clear(lambda s: DarkReplay(s.der_beta, s.replay_buffer, s.der_alpha)),
+    "si": clear(lambda s: SynapticIntelligence(s.si_lambda, s.si_damping)),
+    "mas": clear(lambda s: MemoryAwareSynapses(s.mas_lambda)),
+    "lwf": clear(lambda s: LearningWithoutForgetting(s.lwf_weight)),
+    "l2": clear(lambda s: L2Anchor(s.l2_lambda)),
+    "mean": lambda settings, problem: Mean(),
+    "linear": lambda settings, problem: Linear(),
+    "trees": lambda settings, problem: Trees(),
 }
 
 
@@ -88,12 +119,17 @@ def make_learner(
     outputs: int = 1,
     settings: Settings | None = None,
     *,
+    label_delay: int = 0,
     lockstep: bool = False,
 ) -> Learner:
-    """The learner that `method` names, for rows of this many features and targets."""
+    """The learner that `method` names, for rows of this many features and targets.
+
+    With one target it also gives intervals, calibrated for labels `label_delay` rows late.
+    """
     if method not in METHODS:
         raise InputError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
-    learner = METHODS[method](settings or Settings(), Problem(features, outputs, lockstep))
+    settings = settings or Settings()
+    learner = METHODS[method](settings, Problem(features, outputs, lockstep))
     if learner.needs_target and not outputs:
         raise InputError(f"method {method} needs a target, and this stream has none")
-    return learner
+    return Calibrated(learner, settings.coverage, label_delay) if outputs == 1 else learner

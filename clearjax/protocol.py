@@ -8,7 +8,7 @@ import numpy as np
 
 from clearjax.data.scaling import Scaling
 from clearjax.data.stream import Phases, Stream
-from clearjax.learners.base import AUTOENCODER, PREDICTOR, Learner
+from clearjax.learners.base import AUTOENCODER, BOUNDS, PREDICTOR, Learner, scored_head
 from clearjax.parallel import Arrays, Group
 from clearjax.rows import Rows, concatenate_on_host, make_rows, take
 
@@ -49,7 +49,7 @@ class Feed(NamedTuple):
         return self.x.astype(float) if head == AUTOENCODER else self.stream.y
 
     def unscaled(self, head: str, output: np.ndarray) -> np.ndarray:
-        return self.scaling.y.undo(output) if head == PREDICTOR else output.astype(float)
+        return self.scaling.y.undo(output) if head != AUTOENCODER else output.astype(float)
 
 
 def block_edges(phases: Phases) -> list[int]:
@@ -125,14 +125,15 @@ def _errors_by_block(group: Group, state: Any, feeds: Sequence[Feed]) -> list[Ar
                 None
             ]
             for head, output in outputs.items()
+            if head not in BOUNDS
         }
         for feed, outputs in zip(feeds, predict_stream(group, state, feeds), strict=True)
     ]
 
 
 def _in_own_units(feed: Feed, trace: Arrays) -> Arrays:
-    head = PREDICTOR if feed.y.size else AUTOENCODER
-    for name in trace.keys() & {"prediction", "lower", "upper"}:
+    head = scored_head(feed.y.shape[1])
+    for name in trace.keys() & {"prediction", *BOUNDS}:
         trace[name] = on_time(feed.unscaled(head, trace[name]), feed.label_delay)
     for name in trace.keys() & {f"{PREDICTOR}/error", f"{PREDICTOR}/threshold"}:
         trace[name] = trace[name] * np.square(feed.scaling.y.spread).mean()

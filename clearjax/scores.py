@@ -8,10 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from clearjax import compiling, metrics
 from clearjax.data.stream import Phases
 from clearjax.metrics.regression import MEASURES
+from clearjax.rows import take
 
 # These mean nothing for a model that is never updated.
 NEED_UPDATES = ("forgetting_ratio", "backward_transfer")
@@ -24,6 +26,8 @@ class Forecasts(NamedTuple):
     after_warmup: np.ndarray
     after_update: np.ndarray
     prequential: np.ndarray | None = None  # the update phase alone
+    bounds: tuple[np.ndarray, ...] = ()  # the final model's lower and upper
+    prequential_bounds: tuple[np.ndarray, ...] = ()
 
 
 def score(
@@ -33,12 +37,13 @@ def score(
     *,
     label_delay: int,
     updates: bool,
+    coverage: float = 0,
 ) -> dict[str, float]:
     """The measures that apply. One that applies but is undefined is NaN."""
     # Every measure ignores a common shift; without one, float32 would blur a large offset.
     centre = forecasts.target[: phases.warmup].mean(axis=0)
     centred = jax.tree.map(lambda values: np.float32(values - centre), forecasts)
-    arguments = centred, np.float32(block_errors), label_delay
+    arguments = centred, np.float32(block_errors), label_delay, coverage
     scores = compiling.call(_scorer(phases), jax.local_devices()[0], *arguments)
     return {
         name: float(value)
@@ -53,9 +58,9 @@ def _scorer(phases: Phases) -> Callable[..., dict[str, Array]]:
 
 
 def _score(
-    forecasts: Forecasts, block_errors: Array, label_delay: int, phases: Phases
+    forecasts: Forecasts, block_errors: Array, label_delay: int, nominal: float, phases: Phases
 ) -> dict[str, Array]:
-    target, early, final, prequential = forecasts
+    target, early, final, prequential, bounds, prequential_bounds = forecasts
     warmup, seen, unseen = slice(phases.warmup), slice(phases.seen), slice(phases.seen, None)
     before, after = (metrics.mse(target[warmup], output[warmup]) for output in (early, final))
     mean = jnp.broadcast_to(target[seen].mean(axis=0), target[unseen].shape)
@@ -69,8 +74,35 @@ def _score(
         "generalized_r2": metrics.generalized_r2(target[unseen], final[unseen], mean),
         **{name: measure(target[unseen], final[unseen]) for name, measure in MEASURES.items()},
     }
+    if bounds:
+        scores["evaluation_coverage"] = metrics.coverage(target[unseen], *take(bounds, unseen))
     if prequential is not None:
         scored = jnp.arange(phases.update) >= label_delay
         arriving = target[phases.warmup : phases.seen]
         scores["prequential_error"] = metrics.mse(arriving, prequential, scored)
+        if prequential_bounds:
+            scores |= _score_intervals(arriving, prequential, prequential_bounds, nominal, scored)
     return scores
+
+
+def _score_intervals(
+    target: ArrayLike,
+    prediction: ArrayLike,
+    bounds: tuple[ArrayLike, ...],
+    nominal: float,
+    scored: Array,
+) -> dict[str, Array]:
+    lower, upper = bounds
+    rank = jnp.argsort(jnp.argsort(jnp.where(scored, jnp.ravel(prediction), jnp.inf)))
+    quarter = 4 * rank // scored.sum()
+    return {
+        "interval_coverage": metrics.coverage(target, lower, upper, scored),
+        "interval_width": metrics.interval_width(lower, upper, scored),
+        "interval_score": metrics.interval_score(target, lower, upper, nominal, scored),
+        **{
+            f"coverage_quarter_{index + 1}": metrics.coverage(
+                target, lower, upper, quarter == index
+            )
+            for index in range(4)
+        },
+    }

@@ -44,6 +44,23 @@ class Settings(Options):
     ewc_lambda_predictor: float = option(200.0, "Online-EWC's λ, predictor.", at_least=0)
     ewc_gamma: float = option(0.9, "Decay of the running Fisher.", at_least=0, at_most=1)
     fisher: str = option("exact", "The Fisher of Online-EWC.", choices=("exact", "empirical"))
+    replay_buffer: int = option(1000, "Rows that replay and der keep for each head.", at_least=1)
+    replay_weight: float = option(1.0, "Weight of the replayed rows' loss.", at_least=0)
+    der_alpha: float = option(1.0, "DER++'s weight of the stored outputs.", at_least=0)
+    der_beta: float = option(1.0, "DER++'s weight of the stored targets.", at_least=0)
+    si_lambda: float = option(1.0, "Synaptic Intelligence's λ.", at_least=0)
+    si_damping: float = option(0.1, "Synaptic Intelligence's ξ.", above=0)
+    mas_lambda: float = option(1.0, "Memory Aware Synapses' λ.", at_least=0)
+    lwf_weight: float = option(1.0, "Weight of the old outputs in lwf.", at_least=0)
+    l2_lambda: float = option(1.0, "λ of the plain L2 anchor.", at_least=0)
+
+    basis_size: int = option(256, "Random features of recommended.", at_least=1, at_most=8192)
+    refit_every: int = option(250, "Rows between the refits of recommended.", at_least=1)
+    recent_half_life: float = option(500.0, "Half-life of its recent fit, in rows.", above=0)
+    companion_steps: int = option(25, "Steps of its network at each refit.", at_least=0)
+    reservoir_rows: int = option(750, "Old rows that it keeps for its network.", at_least=1)
+
+    coverage: float = option(0.9, "Share of targets that intervals should hold.", above=0, below=1)
 
 
 # Where a built-in data set has defaults of its own.

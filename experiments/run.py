@@ -18,10 +18,10 @@ def run(call: Call) -> int:
     units = studies.unfinished(list(study.units()), folder, keep_arrays=True)
     failures = studies.compute(units, folder, study.execution.lanes, keep_arrays=True)
 
-    rows = results.rebuild(folder, notify)
-    studies.show_trouble(rows, failures)
-    if rows:
-        studies.show_results(rows, folder)
+    stored = results.rebuild(folder, notify)
+    studies.show_trouble(stored.rows, failures)
+    if stored.rows:
+        studies.show_results(stored)
     say(f"\nResults, checkpoints and traces are in {folder}")
     return 1 if failures else 0
 

@@ -9,6 +9,7 @@ from jax import Array
 from clearjax.rows import Rows
 
 AUTOENCODER, PREDICTOR = "autoencoder", "predictor"
+BOUNDS = ("lower", "upper")  # of the predictor, where a learner gives intervals
 
 # Arrays with an entry for each row. "prediction" is always there: the scored head's output for
 # `rows.ahead`, just before the row was learned.

@@ -6,6 +6,7 @@ from clearjax.metrics.continual import (
     forgetting_ratio,
     prediction_error,
 )
+from clearjax.metrics.intervals import coverage, interval_score, interval_width
 from clearjax.metrics.regression import (
     generalized_r2,
     mae,
@@ -18,9 +19,12 @@ from clearjax.metrics.regression import (
 
 __all__ = [
     "backward_transfer",
+    "coverage",
     "fitting_error",
     "forgetting_ratio",
     "generalized_r2",
+    "interval_score",
+    "interval_width",
     "mae",
     "median_absolute_error",
     "mse",

@@ -15,11 +15,13 @@ from clearjax.data.sources import DataOptions, load_sources
 from clearjax.data.stream import Notify, Source
 from clearjax.errors import InputError
 from clearjax.learners.base import Learner
-from clearjax.methods import make_learner
+from clearjax.methods import METHODS, make_learner
 from clearjax.options import Options, option
 from clearjax.protocol import Feed
 from clearjax.scenario import Scenario
 from clearjax.settings import DATASET_DEFAULTS, Settings
+
+PAPER_METHODS = ("baseline", "a", "b", "c")
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -28,9 +30,16 @@ Grid = Mapping[str, Sequence[Any]]
 class Scope(Options):
     """What to run (more of it extends a folder)"""
 
-    methods: tuple[str, ...] = option(("baseline", "a", "b", "c"), "The methods to compare.")
+    methods: tuple[str, ...] = option(
+        (),
+        f"Any of {', '.join(METHODS)}. By default the first five, or four without a target.",
+    )
     seeds: int = option(5, "How many seeds.", at_least=1)
     first_seed: int = option(0, "The first seed.", at_least=0)
+    reference: str = option(
+        "", "The method that generalised R² compares with; by default the mean of the seen rows."
+    )
+    ablate: bool = option(False, "Also train without each feature, for its generalised R².")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,9 +107,13 @@ class Study:
         data = DataOptions.pick(options)
         options = {**DATASET_DEFAULTS.get(data.dataset, {}), **options}
         chosen = Settings.pick(options), Scenario.pick(options), Execution.pick(options)
-        study = cls(
-            data, *chosen, Scope.pick(options), load_sources(data, notify), _checked(grid or {})
-        )
+        scope, grid, sources = Scope.pick(options), _checked(grid or {}), load_sources(data, notify)
+        has_target = sources[0].stream(0).y.size > 0
+        if scope.ablate and not has_target:
+            raise InputError("--ablate needs a target, and this stream has none")
+        methods = scope.methods or (*PAPER_METHODS, *["recommended"] * has_target)
+        methods = tuple(dict.fromkeys(filter(None, (*methods, scope.reference))))
+        study = cls(data, *chosen, replace(scope, methods=methods), sources, grid)
         for source, (_, settings, scenario) in itertools.product(study.sources, study.cells()):
             stream = scenario.apply(source.stream(0), 0)
             for method in study.scope.methods:
@@ -146,16 +159,19 @@ class Study:
 
     def units(self) -> Iterator[Unit]:
         """In the order stream, seed, cell, method: units that can share a warm-up are adjacent."""
-        lockstep, methods = self.execution.training == "lockstep", dict.fromkeys(self.scope.methods)
+        lockstep, cells = self.execution.training == "lockstep", self.cells()
         for source in self.sources:
-            stream = source.stream(0)
+            stream, kinds = source.stream(0), []
             shape = stream.x.shape[1], stream.y.shape[1]
-            kinds = [
-                (method, cell, scenario, make_learner(method, *shape, settings, lockstep=lockstep))
-                for (cell, settings, scenario), method in itertools.product(self.cells(), methods)
-            ]
-            for seed, (method, *kind) in itertools.product(self.seeds, kinds):
-                yield Unit(source, method, seed, *kind)  # type: ignore[arg-type]
+            for (cell, settings, scenario), method in itertools.product(cells, self.scope.methods):
+                delay = scenario.label_delay
+                learner = make_learner(
+                    method, *shape, settings, label_delay=delay, lockstep=lockstep
+                )
+                kinds.append(Unit(source, method, 0, cell, scenario, learner))
+            hidden = ["", *dict.fromkeys(stream.features if self.scope.ablate else ())]
+            for seed, unit, without in itertools.product(self.seeds, kinds, hidden):
+                yield unit._replace(seed=seed, without=without)
 
 
 def _as_options(cell: Mapping[str, Any]) -> dict[str, Any]:

@@ -79,6 +79,7 @@ def join(study: Study, folder: Path, command: str) -> Study:
             "methods": _union(stored.get("methods"), study.scope.methods),
             "seeds": sorted(_union(stored.get("seeds"), study.seeds)),
             "grid": {name: _union(grid.get(name), values) for name, values in study.grid.items()},
+            "reference": study.scope.reference or stored.get("reference", ""),
             "environment": stored.get("environment", environment()),
             "commands": _union(stored.get("commands"), [command]),
             "directory": str(Path.cwd()),  # relative data paths start here

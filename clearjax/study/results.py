@@ -2,13 +2,16 @@
 
 import csv
 import io
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from clearjax.data.stream import Notify
 from clearjax.errors import DamagedFile
 from clearjax.files import spreadsheet_text, write_atomically
+from clearjax.learners.base import PREDICTOR
 from clearjax.study.plan import folder_name
 from clearjax.study.record import Record, folder_lock, read_record
 from clearjax.study.unit_files import METRICS, Row, read_metrics
@@ -17,6 +20,7 @@ COLUMNS = (
     *("prediction_error", "fitting_error", "forgetting_ratio", "warmup_before", "warmup_after"),
     *("prequential_error", "backward_transfer", "updates", "steps", "diverged", "state_bytes"),
     *("sse", "mse", "rmse", "mae", "median_absolute_error", "r2", "generalized_r2"),
+    *("interval_coverage", "interval_width", "interval_score", "evaluation_coverage"),
 )
 
 
@@ -42,13 +46,38 @@ def collect(folder: Path, record: Record, notify: Notify) -> list[Row]:
     return sorted(rows, key=position)
 
 
-def rebuild(folder: Path, notify: Notify) -> list[Row]:
-    """Writes `results.csv` and returns its rows."""
+class Results(NamedTuple):
+    record: Record
+    rows: list[Row]
+    ablation: list[Row]
+
+
+def load_results(folder: Path, notify: Notify) -> Results:
+    record = read_record(folder)
+    rows, keys = collect(folder, record, notify), key_columns(record)
+    whole = [row for row in rows if "without" not in row]
+    with_feature = _errors_by(whole, keys)
+    ablation = [
+        {name: row[name] for name in keys}
+        | {"feature": row["without"], "error_with": error, "error_without": row["prediction_error"]}
+        | {"generalized_r2": _gain(error, row["prediction_error"])}
+        for row in rows
+        if "without" in row and row["head"] == PREDICTOR
+        if (error := with_feature.get(tuple(row[name] for name in keys))) is not None
+    ]
+    if record["reference"]:
+        _compare_with(record["reference"], whole, [name for name in keys if name != "method"])
+    return Results(record, whole, ablation)
+
+
+def rebuild(folder: Path, notify: Notify) -> Results:
+    """Writes `results.csv` and, if features were ablated, `ablation.csv`."""
     with folder_lock(folder):
-        record = read_record(folder)
-        rows = collect(folder, record, notify)
+        record, rows, ablation = results = load_results(folder, notify)
         write_atomically(folder / "results.csv", as_csv(rows, result_columns(record, rows)))
-    return rows
+        if ablation:
+            write_atomically(folder / "ablation.csv", as_csv(ablation, list(ablation[0])))
+    return results
 
 
 def result_columns(record: Record, rows: list[Row]) -> list[str]:
@@ -72,3 +101,21 @@ def _finished_units(folder: Path, record: Record) -> Iterator[Path]:
         for parent, _, files in os.walk(folder / folder_name(stream)):
             if METRICS in files:
                 yield Path(parent)
+
+
+def _compare_with(method: str, rows: list[Row], keys: list[str]) -> None:
+    """Replaces generalised R² against the mean by that against the same seed of `method`."""
+    references = _errors_by([row for row in rows if row["method"] == method], keys)
+    for row in rows:
+        del row["generalized_r2"]
+        if (reference := references.get(tuple(row[name] for name in keys))) is not None:
+            row["generalized_r2"] = _gain(row["prediction_error"], reference)
+
+
+def _errors_by(rows: list[Row], keys: list[str]) -> dict[tuple[object, ...], float]:
+    return {tuple(row[name] for name in keys): row["prediction_error"] for row in rows}
+
+
+def _gain(error: float, reference: float) -> float:
+    """Generalised R² from two errors."""
+    return 1 - error / reference if reference else math.nan

@@ -11,7 +11,7 @@ import numpy as np
 
 from clearjax import checkpoint, parallel, protocol
 from clearjax.errors import DamagedFile
-from clearjax.learners.base import scored_head
+from clearjax.learners.base import BOUNDS, scored_head
 from clearjax.parallel import Arrays, Device, Group
 from clearjax.protocol import Feed
 from clearjax.scores import Forecasts, score
@@ -87,19 +87,26 @@ class Runner:
         self, unit: Unit, feed: Feed, early: Arrays, late: Arrays, trace: Arrays, state: Any
     ) -> None:
         scored = scored_head(feed.y.shape[1])
+        bounds = {name: late[name] for name in BOUNDS if name in late}
+        predictions = {"after_warmup": early[scored], "after_update": late[scored], **bounds}
+        self._store(PREDICTIONS, [unit], [{"target": feed.target(scored), **predictions}])
         rows: list[Row] = []
-        for head in sorted(late, key=lambda head: head != scored):
-            online = trace["prediction"] if head == scored and not unit.learner.offline else None
-            forecasts = Forecasts(feed.target(head), early[head], late[head], online)
+        for head in sorted(state.counts, key=lambda head: head != scored):
+            forecasts = Forecasts(feed.target(head), early[head], late[head])
             if head == scored:
-                arrays = forecasts._replace(prequential=None)._asdict()
-                self._store(PREDICTIONS, [unit], [arrays])
+                forecasts = forecasts._replace(bounds=tuple(bounds.values()))
+            if head == scored and not unit.learner.offline:  # an offline model has seen these rows
+                forecasts = forecasts._replace(
+                    prequential=trace["prediction"],
+                    prequential_bounds=tuple(trace[name] for name in bounds),
+                )
             scores = score(
                 forecasts,
                 trace[f"{head}/block_errors"],
                 feed.stream.phases,
                 label_delay=feed.label_delay,
                 updates=unit.learner.updates,
+                coverage=getattr(unit.learner, "coverage", 0.0),
             )
             rows.append(
                 {"stream": unit.source.name, "method": unit.method, **dict(unit.cell)}

@@ -13,6 +13,7 @@ HEADINGS = {
     "prediction_error": "prediction error",
     "fitting_error": "fitting error",
     "forgetting_ratio": "forgetting ratio",
+    "prequential_error": "prequential",
     "mae": "MAE",
     "r2": "R²",
     "generalized_r2": "gen. R²",
@@ -34,6 +35,16 @@ def summary_table(rows: Sequence[Row], grid: Sequence[str] = ()) -> list[list[st
     groups = sorted(group_by(rows, *keys).items(), key=lambda item: item[0][0] == AUTOENCODER)
     lines = [[*map(str, key), *(_cell(group, name) for name in HEADINGS)] for key, group in groups]
     return [[*keys, *HEADINGS.values()], *lines]
+
+
+def ablation_table(rows: Sequence[Row]) -> list[list[str]]:
+    """Each feature's generalised R², a column for each method."""
+    groups = group_by(rows, "feature", "method")
+    features, methods = (list(dict.fromkeys(names)) for names in zip(*groups, strict=True))
+    lines = [
+        [f, *(_cell(groups[f, method], "generalized_r2") for method in methods)] for f in features
+    ]
+    return [["feature", *methods], *lines]
 
 
 def number(value: float, digits: int = 3) -> str:

@@ -36,7 +36,7 @@ def _trainings(unit: Path) -> Slots:
     rounds = np.flatnonzero(np.any([trace[f"{head}/updated"] for head in heads], axis=0))
     slots: Slots = {}
     for head in heads:
-        steps = np.append(trace[f"{head}/steps"], final[f"state/counts/{head}/steps"])
+        steps = np.append(trace[f"{head}/steps"], final[f"state/model/counts/{head}/steps"])
         slots[head,] = int(steps[0])
         for row in rounds:
             turn = np.sum((rounds // BLOCK == row // BLOCK) & (rounds < row))

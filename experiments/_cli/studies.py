@@ -10,8 +10,9 @@ from clearjax.scenario import Scenario
 from clearjax.settings import Settings
 from clearjax.study import record, unit_files
 from clearjax.study.plan import Execution, Scope, Study, Unit
+from clearjax.study.results import Results
 from clearjax.study.runner import Outcome, Runner
-from clearjax.study.summary import summary_table
+from clearjax.study.summary import ablation_table, summary_table
 from clearjax.study.unit_files import Row
 from experiments._cli.terminal import notify, progress_bar, say, show_table
 
@@ -57,13 +58,17 @@ def compute(units: list[Unit], folder: Path, lanes: int, *, keep_arrays: bool) -
         return [outcome for outcome in outcomes if outcome.failure]
 
 
-def show_results(rows: list[Row], folder: Path) -> None:
-    stored = record.read_record(folder)
+def show_results(results: Results) -> None:
+    stored, rows, ablation = results
     streams, seeds = (list(dict.fromkeys(row[name] for row in rows)) for name in ("stream", "seed"))
     where = streams[0] if len(streams) == 1 else f"Mean over {len(streams)} streams"
     spread = f"mean ± standard deviation over {len(seeds)} seeds" if len(seeds) > 1 else "one seed"
     say(f"\n{where}: {spread}\n")
     show_table(summary_table(rows, list(stored["grid"])))
+    say(f"\nGeneralised R² is against {stored['reference'] or 'the mean of the seen rows'}.")
+    if ablation:
+        say("\nEach feature's generalised R²: the model with it, against one trained without it\n")
+        show_table(ablation_table(ablation))
 
 
 def show_trouble(rows: list[Row], failures: list[Outcome]) -> bool:

@@ -1,0 +1,129 @@
+"""Prediction intervals for any learner with one target, by adaptive conformal calibration.
+
+Predictions are sorted into levels. Each level has a margin below and above the prediction, which
+grows after a miss and shrinks otherwise, so that misses settle at the rate asked for (Gibbs and
+Candès 2021, arXiv:2106.00170, applied to the margin itself).
+"""
+
+from typing import Any, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from clearjax.learners.base import BOUNDS, PREDICTOR, Counts, Learner, Trace
+from clearjax.rows import Rows, select
+
+LEVELS = 8
+STEP = 0.2  # of a level's typical error
+ERROR_RATE, EDGE_RATE = 0.02, 0.002
+SMALLEST_ERROR = 1e-6
+
+
+class Calibration(NamedTuple):
+    edges: Array  # between the levels; they follow the quantiles of the predictions
+    margins: Array  # (levels, 2)
+    typical_error: Array
+    issued: Array  # a ring of (prediction, level, two margins) whose labels have not come yet
+    row: Array
+
+    def level(self, prediction: Array) -> Array:
+        return jnp.sum(prediction[..., None] > self.edges, axis=-1)
+
+
+class CalibratedState(NamedTuple):
+    model: Any
+    calibration: Calibration
+
+    @property
+    def counts(self) -> dict[str, Counts]:
+        return self.model.counts
+
+
+class Calibrated(Learner):
+    """Adds `lower` and `upper` to a learner's predictions and trace."""
+
+    learner: Learner
+    coverage: float
+    label_delay: int = struct.field(pytree_node=False, default=0)
+
+    @property
+    def updates(self) -> bool:
+        return self.learner.updates
+
+    @property
+    def offline(self) -> bool:
+        return self.learner.offline
+
+    def foundation(self) -> Learner:
+        return self.learner.foundation()
+
+    def warm_up(self, key: Array, rows: Rows) -> CalibratedState:
+        return self.build_on(self.foundation().warm_up(key, rows), key, rows)
+
+    def build_on(self, foundation_state: Any, key: Array, rows: Rows) -> CalibratedState:
+        chex.assert_shape(rows.y, (None, 1))
+        model = self.learner.build_on(foundation_state, key, rows)
+        prediction = self.learner.predict(model, rows.x)[PREDICTOR][:, 0]
+        error = jnp.where(rows.mask, jnp.abs(rows.y[:, 0] - prediction), jnp.nan)
+        calibration = Calibration(
+            jnp.nanquantile(jnp.where(rows.mask, prediction, jnp.nan), _edge_quantiles()),
+            jnp.full((LEVELS, 2), jnp.nanquantile(error, self.coverage), jnp.float32),
+            jnp.full(LEVELS, jnp.nanmean(error), jnp.float32),
+            jnp.zeros((self.label_delay + 1, 4), jnp.float32),
+            jnp.int32(0),
+        )
+        return CalibratedState(model, calibration)
+
+    def learn(self, state: CalibratedState, rows: Rows) -> tuple[CalibratedState, Trace]:
+        model, trace = self.learner.learn(state.model, rows)
+        prediction = trace["prediction"]
+        per_row = prediction[:, 0], rows.y[:, 0], rows.mask
+        calibration, margins = jax.lax.scan(self._step, state.calibration, per_row)
+        return CalibratedState(model, calibration), trace | _bounds(prediction, margins)
+
+    def predict(self, state: CalibratedState, x: Array) -> dict[str, Array]:
+        outputs, calibration = self.learner.predict(state.model, x), state.calibration
+        margins = calibration.margins[calibration.level(outputs[PREDICTOR][:, 0])]
+        return outputs | _bounds(outputs[PREDICTOR], margins)
+
+    def _step(self, now: Calibration, row: tuple[Array, Array, Array]) -> tuple[Calibration, Array]:
+        """Issues an interval for the row ahead, then learns from the label that has just come."""
+        prediction, target, real = row
+        level, ring = now.level(prediction), len(now.issued)
+        margins = now.margins[level]
+        entry = jnp.hstack([prediction, level.astype(jnp.float32), margins])
+        issued = now.issued.at[now.row % ring].set(entry)
+        oldest = issued[(now.row + 1) % ring]
+
+        error = target - oldest[0]
+        missed = jnp.stack([-error, error]) > oldest[2:]
+        judged = (jnp.arange(LEVELS) == oldest[1]) & (now.row >= self.label_delay)
+        # A margin stops at zero; the other one then takes all the shrinking.
+        open_sides = now.margins > 0
+        shrink = (1 - self.coverage) * open_sides / jnp.maximum(open_sides.sum(1, keepdims=True), 1)
+        typical = jnp.maximum(now.typical_error, SMALLEST_ERROR)
+        moved = jnp.maximum(now.margins + STEP * typical[:, None] * (missed - shrink), 0)
+        # One wild label must not set the size of the steps.
+        typical += ERROR_RATE * (jnp.minimum(jnp.abs(error), 20 * typical) - typical)
+
+        span = jnp.ptp(now.edges) + now.typical_error.mean()
+        after = Calibration(
+            now.edges + EDGE_RATE * span * (_edge_quantiles() - (prediction <= now.edges)),
+            *select(judged, (moved, typical), (now.margins, now.typical_error)),
+            issued,
+            now.row + 1,
+        )
+        return select(real, after, now), margins
+
+
+def _edge_quantiles() -> Array:
+    return jnp.arange(1, LEVELS, dtype=jnp.float32) / LEVELS
+
+
+def _bounds(prediction: Array, margins: Array) -> dict[str, Array]:
+    return dict(
+        zip(BOUNDS, (prediction - margins[:, :1], prediction + margins[:, 1:]), strict=True)
+    )

@@ -1,0 +1,75 @@
+"""scikit-learn's boosted trees as a reference, copied into arrays so that no pickle is needed."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from clearjax.learners.references import Reference
+from clearjax.rows import Rows
+
+TREES, DEPTH = 200, 4
+SETTINGS = {
+    "max_iter": TREES,
+    "max_depth": DEPTH,
+    "learning_rate": 0.03,
+    "min_samples_leaf": 80,
+    "early_stopping": False,
+    "random_state": 0,
+}
+
+
+class Forest(NamedTuple):
+    """Arrays of (trees, nodes). A leaf is its own child."""
+
+    feature: Any
+    threshold: Any
+    left: Any
+    right: Any
+    value: Any
+
+
+class Trees(Reference):
+    def fit(self, rows: Rows) -> Forest:
+        arguments = rows.x, rows.y[:, 0], rows.mask
+        return jax.pure_callback(_grow, _empty_forest(), *arguments, vmap_method="sequential")
+
+    def apply(self, fit: Forest, x: Array) -> Array:
+        def add_tree(total: Array, tree: Forest) -> tuple[Array, None]:
+            node = jnp.zeros(len(x), jnp.int32)
+            for _ in range(DEPTH):
+                value = jnp.take_along_axis(x, tree.feature[node, None], axis=1)[:, 0]
+                node = jnp.where(value <= tree.threshold[node], tree.left[node], tree.right[node])
+            return total + tree.value[node], None
+
+        return jax.lax.scan(add_tree, jnp.zeros(len(x), jnp.float32), fit)[0][:, None]
+
+
+def _empty_forest() -> Forest:
+    types = np.int32, np.float32, np.int32, np.int32, np.float32
+    return Forest(*(np.zeros((TREES, 2 ** (DEPTH + 1) - 1), dtype) for dtype in types))
+
+
+def _grow(*arrays: Array) -> Forest:
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    forest, (x, y, mask) = _empty_forest(), map(np.asarray, arrays)
+    if not mask.any():  # a padding lane
+        return forest
+    model = HistGradientBoostingRegressor(**SETTINGS).fit(x[mask], y[mask])
+    for tree, (predictor,) in enumerate(model._predictors):
+        nodes = predictor.nodes
+        used, leaf = np.arange(len(nodes)), nodes["is_leaf"].astype(bool)
+        exact = nodes["num_threshold"]
+        rounded = exact.astype(np.float32)
+        # Rounded down, a threshold parts float32 values as the exact one does.
+        below = np.nextafter(rounded, np.float32(-np.inf))
+        forest.threshold[tree, used] = np.where(rounded > exact, below, rounded)
+        forest.feature[tree, used] = nodes["feature_idx"]
+        forest.left[tree, used] = np.where(leaf, used, nodes["left"])
+        forest.right[tree, used] = np.where(leaf, used, nodes["right"])
+        forest.value[tree, used] = nodes["value"]
+    forest.value[0] += model._baseline_prediction.item()
+    return forest
