@@ -1,1 +1,38 @@
-"""Continual learning for regression on drifting streams, in JAX."""
+"""Continual learning for regression on drifting streams, in JAX.
+
+These names and those of `clearjax.metrics` are the public API. Everything else may change.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from clearjax import metrics
+    from clearjax.errors import InputError
+    from clearjax.evaluation import evaluate
+    from clearjax.methods import make_learner
+    from clearjax.rows import make_rows
+    from clearjax.settings import Settings
+
+__all__ = ["InputError", "Settings", "evaluate", "make_learner", "make_rows", "metrics"]
+
+# Loaded on first use, so that nobody waits for a library they do not need.
+_HOMES = {
+    "InputError": "errors",
+    "Settings": "settings",
+    "evaluate": "evaluation",
+    "make_learner": "methods",
+    "make_rows": "rows",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"clearjax.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"clearjax.{name}")
+    raise AttributeError(f"module 'clearjax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

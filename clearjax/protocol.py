@@ -76,6 +76,16 @@ def on_time(per_row: np.ndarray, label_delay: int) -> np.ndarray:
     return moved
 
 
+def warm_up(
+    group: Group, seeds: Sequence[int], rows: Sequence[Rows], foundations: Sequence[Any] = ()
+) -> Any:
+    """The state after warm-up, from the lanes' foundation states if those are already known."""
+    if not foundations:
+        base = Group([lane.foundation() for lane in group.learners], group.width, group.device)
+        foundations = base.unstack(base.warm_up(seeds, rows))
+    return group.build_on(foundations, seeds, rows)
+
+
 def predict_rows(group: Group, state: Any, inputs: Sequence[np.ndarray]) -> list[Arrays]:
     """Each head's scaled output on any number of rows, through calls of one shape."""
     rows = len(inputs[0])

@@ -8,11 +8,12 @@ from pathlib import Path
 from clearjax import parallel
 from clearjax.data.sources import DataOptions
 from clearjax.errors import InputError
+from clearjax.methods import METHODS
 from clearjax.options import Options, option
 from clearjax.settings import Settings
 from clearjax.study.plan import Study
 from clearjax.study.record import environment
-from experiments._benchmark import scaling, speed
+from experiments._benchmark import learners, scaling, speed
 from experiments._benchmark.context import Context
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
@@ -25,6 +26,9 @@ PARTS = {
     "cores": scaling.cores,
     "length": scaling.length,
     "seeds": scaling.seeds,
+    "throughput": learners.throughput,
+    "accuracy": learners.accuracy,
+    "recovery": learners.recovery,
 }
 ONE_STREAM = {"end_to_end"}
 
@@ -36,6 +40,9 @@ class BenchmarkOptions(Options):
     parts: tuple[str, ...] = option(tuple(PARTS), "What to measure.", choices=tuple(PARTS))
     seeds: int = option(8, "How many seeds.", at_least=1)
     seed_counts: tuple[int, ...] = option((8, 80), "The sizes of the seeds part.", at_least=1)
+    timed: tuple[str, ...] = option(
+        ("recommended", "c"), "The methods of the throughput part.", choices=tuple(METHODS)
+    )
 
 
 def benchmark(call: Call) -> int:
@@ -50,14 +57,14 @@ def benchmark(call: Call) -> int:
     flags = [
         f"--{name}={','.join(value) if isinstance(value, list) else value}"
         for name, value in options.items()
-        if name not in ("parts", "seed_counts")
+        if name not in ("parts", "seed_counts", "timed")
     ]
     say(", ".join(f"{name} {value}" for name, value in environment().items()))
     say(f"{parallel.cores()} cores, {chosen.seeds} seeds")
     with tempfile.TemporaryDirectory(prefix="clearjax-") as scratch:
         for part in chosen.parts:
             say(f"\n{PARTS[part].__doc__}\n")
-            PARTS[part](Context(study, flags, chosen.seed_counts, Path(scratch)))
+            PARTS[part](Context(study, flags, chosen.seed_counts, chosen.timed, Path(scratch)))
     return 0
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from clearjax.methods import make_learner
 from clearjax.parallel import Group
-from clearjax.protocol import BLOCK
+from clearjax.protocol import BLOCK, warm_up
 from clearjax.rows import concatenate_on_host, make_rows, take
 from clearjax.settings import Settings
 
@@ -23,6 +23,11 @@ TINY = {
     "patience": 2,
     "novelty_buffer": 40,
     "familiarity_buffer": 40,
+    "replay_buffer": 60,
+    "basis_size": 16,
+    "refit_every": 50,
+    "reservoir_rows": 60,
+    "companion_steps": 5,
 }
 TINY_FLAGS = [
     *(f"--{name}={value}" for name, value in TINY.items()),
@@ -44,11 +49,7 @@ def tiny_learner(method, lockstep=False, **changes):
 def warmed(learners, seeds, x, y):
     """A group of two lanes, and its state after warm-up."""
     group, rows = Group(learners, 2), [make_rows(x[:WARMUP], y[:WARMUP])] * len(seeds)
-    base = Group([learner.foundation() for learner in learners], 2)
-    state = base.warm_up(seeds, rows)
-    if learners[0].foundation() is not learners[0]:
-        state = group.build_on(base.unstack(state), seeds, rows)
-    return group, state
+    return group, warm_up(group, seeds, rows)
 
 
 def fed(group, state, x, y, cuts=(), size=BLOCK):

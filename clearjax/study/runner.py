@@ -64,7 +64,9 @@ class Runner:
 
         warm = self._stored_states(WARMUP, group, units, feeds)
         if warm is None:
-            warm = _warm_up(batch, group, feeds)
+            foundations = [shared.state(lane, device) for shared, lane in batch.foundations]
+            rows = [feed.first_rows(units[0].learner) for feed in feeds]
+            warm = protocol.warm_up(group, [unit.seed for unit in units], rows, foundations)
             self._store_states(WARMUP, group.unstack(warm), units, feeds)
         advance(WARMUP_SHARE)
 
@@ -146,12 +148,3 @@ class Runner:
             return group.stack([file.restore(like)["state"] for file in files])
         except DamagedFile:
             return None
-
-
-def _warm_up(batch: Batch, group: Group, feeds: list[Feed]) -> Any:
-    states = [shared.state(lane, group.device) for shared, lane in batch.foundations]
-    learner = group.learners[0]
-    if learner.foundation() is learner:
-        return group.stack(states)
-    seeds = [unit.seed for unit in batch.units]
-    return group.build_on(states, seeds, [feed.first_rows(learner) for feed in feeds])

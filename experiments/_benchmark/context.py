@@ -19,6 +19,7 @@ class Context:
     study: Study
     flags: list[str]  # those of the study, for fresh processes
     seed_counts: tuple[int, ...]
+    methods: tuple[str, ...]
     scratch: Path
 
     def run(self, *flags: str, cache: str = "cache", cores: int = 0) -> Measured:

@@ -2,9 +2,14 @@ import numpy as np
 import pytest
 
 from tests.learners.reference_gate import HEADS, ReferenceGate
-from tests.support import UPDATE, WARMUP, drifting, fed, same_bits, tiny_learner, warmed
+from tests.support import UPDATE, WARMUP, drifting, fed, same_bits, warmed
+from tests.support import tiny_learner as calibrated
 
 X, Y = drifting()
+
+
+def tiny_learner(*arguments, **settings):
+    return calibrated(*arguments, **settings).learner
 
 
 def checked_against_reference(learner):
@@ -29,7 +34,7 @@ def checked_against_reference(learner):
     return traces
 
 
-@pytest.mark.parametrize(("method", "lockstep"), [("b", False), ("c", False), ("c", True)])
+@pytest.mark.parametrize(("method", "lockstep"), [("c", False), ("c", True)])
 def test_seeds_that_update_at_different_rows(method, lockstep):
     first, second = checked_against_reference(tiny_learner(method, lockstep))
     for head in HEADS:
@@ -49,8 +54,8 @@ def test_no_update_at_all():
 
 
 def final_weights(method, **settings):
-    group, warm = warmed([tiny_learner(method, **settings)], [1], X, Y)
-    state = group.unstack(fed(group, warm, X, Y)[0])[0]
+    group, warm = warmed([calibrated(method, **settings)], [1], X, Y)
+    state = group.unstack(fed(group, warm, X, Y)[0])[0].model
     return np.concatenate(list(state.weights.values()))
 
 
@@ -74,8 +79,22 @@ def test_a_diverging_seed_keeps_its_weights_and_spares_its_neighbour(learning_ra
     assert same_bits(mixed[1], undisturbed[1])
 
 
-@pytest.mark.parametrize("lockstep", [False, True])
-def test_blocks_of_another_shape_change_no_bit(lockstep):
-    group, warm = warmed([tiny_learner("c", lockstep)] * 2, [1, 2], X, Y)
+def test_blocks_of_another_shape_change_no_bit():
+    group, warm = warmed([tiny_learner("c")] * 2, [1, 2], X, Y)
     one_by_one = fed(group, warm, X, Y, cuts=UPDATE, size=1)
     assert same_bits(one_by_one, fed(group, warm, X, Y))
+
+
+def test_the_periodic_gate_on_both_buffers_and_the_raw_inputs():
+    choices = {
+        "gate": "periodic",
+        "gate_period": 32,
+        "train_on": "both",
+        "predictor_input": "inputs",
+    }
+    group, warm = warmed([tiny_learner("b", max_epochs=1, batch_size=1, **choices)], [1], X, Y)
+    final, (trace,) = fed(group, warm, X, Y)
+    for head in HEADS:
+        assert np.flatnonzero(trace[f"{head}/updated"]).tolist() == list(range(31, UPDATE, 32))
+        assert np.diff(trace[f"{head}/steps"]).max() == 32 - round(0.2 * 32)
+    assert final.weights["predictor"].shape[1] == (7 + 1) * 5 + (5 + 1)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from clearjax import checkpoint
+from clearjax.learners.base import BOUNDS
 from clearjax.methods import METHODS
 from clearjax.protocol import predict_rows
 from clearjax.rows import make_rows
@@ -53,7 +54,9 @@ def test_a_prediction_comes_before_its_label(method):
     changed = Y.copy()
     changed[WARMUP + 200 :] += 3
     _, other = fed(group, warm, X, changed)
-    assert same_bits(other[0]["prediction"][:201], traces[0]["prediction"][:201])
+    assert all(
+        same_bits(other[0][name][:201], traces[0][name][:201]) for name in ("prediction", *BOUNDS)
+    )
 
 
 def test_predictions_are_finite_and_move_only_if_it_updates(method):

@@ -20,7 +20,7 @@ def arrays(unit, name):
 
 def test_results_follow_from_the_stored_predictions(finished_run):
     rows = [row for row in read_results(finished_run) if row["head"] == "predictor"]
-    assert {row["method"] for row in rows} >= {"baseline", "a", "b", "c"}
+    assert {row["method"] for row in rows} >= {"baseline", "a", "b", "c", "recommended"}
     for row in rows:
         stored = arrays(
             finished_run / row["stream"] / row["method"] / f"seed-{row['seed']}", "predictions"
@@ -45,7 +45,9 @@ def test_results_follow_from_the_stored_predictions(finished_run):
 
 def test_a_b_and_c_share_their_warm_up_and_seeds_do_not(finished_run):
     def weights(unit):
-        return arrays(finished_run / "la_haute_borne" / unit, "warmup")["state/weights/predictor"]
+        return arrays(finished_run / "la_haute_borne" / unit, "warmup")[
+            "state/model/weights/predictor"
+        ]
 
     assert same_bits([weights("a/seed-1")] * 2, [weights("b/seed-1"), weights("c/seed-1")])
     assert not same_bits(weights("a/seed-1"), weights("a/seed-2"))
@@ -150,7 +152,8 @@ def test_a_longer_artificial_stream_needs_no_more_state_or_compilations(tmp_path
     [
         ("--dataset=solar", "unknown dataset 'solar'"),
         ("--methods=d", "unknown method 'd'"),
-        ("--methods=", "methods must be one value or more"),
+        ("--reference=d", "unknown method 'd'"),
+        ("--label_delay=300", "label_delay must be below the 300 update rows"),
         ("--seeds=0", "seeds must be at least 1"),
         ("--seeds=1.5", "seeds must be a whole number"),
         ("--learning_rate=nan", "learning_rate must be a finite number"),
@@ -171,3 +174,52 @@ def test_help_shows_our_flags_only(capsys):
     assert run.main(["--help"]) == 0
     shown = capsys.readouterr().out
     assert "--novelty_buffer=1000" in shown and "pdb" not in shown and "chex" not in shown
+
+
+@pytest.mark.parametrize("method", ["recommended", "mean", "linear", "trees"])
+def test_methods_that_need_a_target_say_so(tmp_path, capsys, method):
+    assert tiny_run(tmp_path, "--dataset=artificial", f"--methods={method}") == 2
+    assert f"{method} needs a target" in capsys.readouterr().err
+
+
+def test_generalized_r2_against_a_method_and_by_ablation(run_copy):
+    assert tiny_run(run_copy, "--methods=recommended", "--reference=a", "--ablate") == 0
+    rows = {(r["method"], r["seed"]): r for r in read_results(run_copy) if r["head"] == "predictor"}
+    errors = [float(rows[method, "1"]["prediction_error"]) for method in ("recommended", "a")]
+    assert float(rows["recommended", "1"]["generalized_r2"]) == 1 - errors[0] / errors[1]
+    ablation = [r for r in read_results(run_copy, "ablation.csv") if r["method"] == "recommended"]
+    assert len(ablation) == 7 * 3
+    worst_loss = max(ablation, key=lambda row: float(row["generalized_r2"]))
+    assert worst_loss["feature"].startswith("wind_")
+    for row in ablation:
+        assert row["error_with"] == rows["recommended", row["seed"]]["prediction_error"]
+
+
+def test_no_prediction_depends_on_a_label_that_has_not_arrived(tmp_path):
+    values = write_farm(tmp_path / "first.csv")
+    lines = (tmp_path / "first.csv").read_text().splitlines()
+    changed = [line.rsplit(",", 1)[0] + ",0.01" for line in lines[1 + 249 :]]
+    (tmp_path / "second.csv").write_text("\n".join(lines[: 1 + 249] + changed))
+    out = tmp_path / "out"
+    flags = ["--methods=recommended", "--seeds=1", "--label_delay=24"]
+    assert tiny_run(out, f"--data={tmp_path}", *flags) == 0
+    first, second = (arrays(out / s / "recommended/seed-0", "trace") for s in ("first", "second"))
+    # Row 249 ends a refit, so it moves the prediction of row 249 + 24 + 1 and none before it.
+    for name in ("prediction", "lower", "upper"):
+        assert np.isnan(first[name][:24]).all()
+        assert 100 + 24 + np.flatnonzero(first[name][24:] != second[name][24:])[0] == 274
+    expected = np.mean((first["prediction"][24:, 0] - values[124:400, -1]) ** 2)
+    assert float(read_results(out)[0]["prequential_error"]) == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_error_matrix_runs_from_warm_up_to_the_final_model(finished_run):
+    row = next(row for row in read_results(finished_run) if row["method"] == "c")
+    matrix = arrays(finished_run / "la_haute_borne/c/seed-0", "trace")["predictor/block_errors"]
+    before, after, unseen, transfer = (
+        float(row[name])
+        for name in ("warmup_before", "warmup_after", "prediction_error", "backward_transfer")
+    )
+    assert [matrix[0, 0], matrix[1, 0], matrix[1, 2]] == pytest.approx(
+        [before, after, unseen], 1e-4
+    )
+    assert transfer == pytest.approx(before - after, abs=1e-6)

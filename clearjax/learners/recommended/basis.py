@@ -1,6 +1,6 @@
 """Random tanh features, stretched along the inputs that mattered in warm-up."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +25,7 @@ class Basis(NamedTuple):
     group: Array  # of each column; columns in a group share a ridge strength
 
     @classmethod
-    def fit(cls, key: Array, examples: Examples, size: int) -> tuple[Self, Array]:
+    def fit(cls, key: Array, examples: Examples, size: int) -> tuple["Basis", Array]:
         """The basis and each input's relevance: its share of the fit's mean squared gradient."""
         z, y, weight = examples
         inputs = z.shape[1]
@@ -36,7 +36,7 @@ class Basis(NamedTuple):
         # Each feature bends near a warm-up row.
         centres = z[_draw(luck[0], weight)].T + noise[inputs:-1]
 
-        def build(relevance: Array, single: np.ndarray) -> Self:
+        def build(relevance: Array, single: np.ndarray) -> "Basis":
             chosen = _draw(luck[1], jnp.sqrt(relevance))
             alone = SINGLE_STEEPNESS * (jnp.arange(inputs)[:, None] == chosen)
             mixed = MIXED_STEEPNESS * jnp.sqrt(relevance)[:, None]

@@ -59,7 +59,7 @@ class RecommendedState(NamedTuple):
     row: Array
     inputs: Inputs
     fit: Fit
-    pending: tuple[Array, Array]  # x and y of the rows since the last refit
+    pending: tuple[Array, ...]  # x and y of the rows since the last refit
     counts: dict[str, Counts]
 
 
@@ -113,7 +113,7 @@ class Recommended(Learner):
         counts = {PREDICTOR: Counts.zero()._replace(steps=fit.companion.steps)}
         return RecommendedState(
             jax.random.key_data(key), jnp.int32(0), inputs, fit, pending, counts
-        )  # type: ignore[arg-type]
+        )
 
     def learn(self, state: RecommendedState, rows: Rows) -> tuple[RecommendedState, Trace]:
         update = partial(uneven(Recommended._refit_if_due, lockstep=self.lockstep), self)

@@ -1,0 +1,129 @@
+"""Our methods beside River and Avalanche: rows a second, accuracy, and recovery from drift."""
+
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from clearjax import checkpoint, parallel, protocol
+from clearjax.data.stream import Source, Stream
+from clearjax.evaluation import evaluate
+from clearjax.methods import make_learner
+from clearjax.protocol import BLOCK, Feed
+from clearjax.study.plan import folder_name
+from clearjax.study.summary import group_by, number
+from clearjax.study.unit_files import PREDICTIONS, TRACE
+from experiments._benchmark.context import Context, best_seconds, peer
+from experiments._benchmark.measured_run import Measured
+from experiments._cli import backend
+from experiments._cli.terminal import say, show_table
+
+MEASURES = ("prediction_error", "fitting_error", "forgetting_ratio", "prequential_error")
+RECOVERY_WINDOW, RECOVERY_MARGIN = 500, 1.2
+
+
+def throughput(context: Context) -> None:
+    """One seed of each method learning the seen rows, warm, held to one core where possible"""
+    feed = Feed.of(context.study.sources[0].stream(0))
+    seen = feed.stream.phases.seen
+    # A new process, so that JAX sizes its thread pool for the one core.
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, initializer=_hold_to_one_core) as pool:
+        seconds = pool.submit(
+            _learning_times, feed, context.study.settings, context.methods
+        ).result()
+    lines = [[name, f"{taken:.2f}", f"{seen / taken:,.0f}"] for name, taken in seconds.items()]
+    show_table([["", "seconds", "rows a second"], *lines])
+    if {"River AMFRegressor", "recommended"} <= seconds.keys():
+        ratio = seconds["River AMFRegressor"] / seconds["recommended"]
+        say(f"recommended: {ratio:.1f}× AMFRegressor")
+
+
+def accuracy(context: Context) -> None:
+    """Accuracy under one protocol: one seed, mean over the streams"""
+    ours = context.run("--methods=c,recommended,trees", "--seeds=1").rows
+    rows = [row for row in ours if row["head"] == "predictor"]
+    names = list(module.MODELS) if (module := peer("river_models")) else []
+    names += ["online EWC"] if peer("avalanche_ewc") else []
+    jobs = [(name, source.stream(0)) for name in names for source in context.study.sources]
+    with ProcessPoolExecutor(parallel.cores(), multiprocessing.get_context("spawn")) as pool:
+        rows += pool.map(_evaluate_peer, jobs)
+    lines = [
+        [
+            method,
+            *(number(np.mean([r[m] for r in same])) if m in same[0] else "n/a" for m in MEASURES),
+        ]
+        for (method,), same in group_by(rows, "method").items()
+    ]
+    show_table([["", *MEASURES], *lines])
+
+
+def recovery(context: Context) -> None:
+    """Rows after a 30% step derating until the error is within 20% of the undisturbed run's"""
+    run = partial(context.run, "--methods=c,recommended", "--seeds=3")
+    calm, derated = run(), run("--drift=step")
+    lines = [["stream", "method", "rows", "rows, allowing for the smaller target"]]
+    for source in context.study.sources:
+        for method in ("c", "recommended"):
+            before, after = (_errors_after_drift(r, source, method) for r in (calm, derated))
+            # Derating shrinks the noise too, by 0.7² in the squared error.
+            rows = (rows_to_recover(after, scale * before) for scale in (1, 0.7**2))
+            lines.append([source.name, method, *("never" if n is None else f"{n:,}" for n in rows)])
+    show_table(lines)
+
+
+def rows_to_recover(errors: np.ndarray, undisturbed: np.ndarray) -> int | None:
+    """The start of the first window whose mean error is within the margin."""
+    window = np.ones(min(RECOVERY_WINDOW, len(errors)))
+    now, usual = (np.convolve(part, window, "valid") for part in (errors, undisturbed))
+    within = np.flatnonzero(now <= RECOVERY_MARGIN * usual)
+    return int(within[0]) if within.size else None
+
+
+def _errors_after_drift(run: Measured, source: Source, method: str) -> np.ndarray:
+    errors, warmup = [], source.stream(0).phases.warmup
+    for unit in (run.folder / folder_name(source.name) / method).iterdir():
+        online = checkpoint.load(unit / TRACE).arrays["prediction"]
+        target = checkpoint.load(unit / PREDICTIONS).arrays["target"][warmup:][: len(online)]
+        errors.append(np.square(online - target)[len(online) // 2 :, 0])
+    return np.mean(errors, axis=0)
+
+
+def _hold_to_one_core() -> None:
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+
+
+def _learning_times(feed: Feed, settings: Any, methods: tuple[str, ...]) -> dict[str, float]:
+    backend.configure()
+    seconds, seen = {}, feed.stream.phases.seen
+    for method in methods:
+        learner = make_learner(method, feed.x.shape[1], 1, settings)
+        seconds[method] = best_seconds(partial(_learn, learner, feed))
+    if module := peer("river_models"):
+        build = module.MODELS["AMFRegressor"]
+        learn = lambda: build().partial_fit(feed.x[:seen], feed.y[:seen, 0])  # noqa: E731
+        seconds["River AMFRegressor"] = best_seconds(learn)
+    return seconds
+
+
+def _learn(learner: Any, feed: Feed) -> Any:
+    group, phases = parallel.Group([learner], 1), feed.stream.phases
+    state = protocol.warm_up(group, [0], [feed.first_rows(learner)])
+    for start in range(phases.warmup, phases.seen, BLOCK) if learner.updates else ():
+        state, _ = group.learn(state, [feed.block(start, min(start + BLOCK, phases.seen))])
+    return state
+
+
+def _evaluate_peer(job: tuple[str, Stream]) -> dict[str, Any]:
+    name, stream = job
+    if name == "online EWC":
+        widths = [stream.x.shape[1], 64, 32, 1]
+        name, model = f"Avalanche {name}", peer("avalanche_ewc").AvalancheEWC(widths, 5, strength=1)
+    else:
+        name, model = f"River {name}", peer("river_models").MODELS[name]()
+    options = stream.phases._asdict() | {"standardize": not stream.arrives_scaled}
+    return {"method": name} | evaluate(model, stream.x, stream.y[:, 0], **options)
