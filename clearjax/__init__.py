@@ -9,15 +9,25 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from clearjax import metrics
     from clearjax.errors import InputError
+    from clearjax.estimator import ContinualRegressor
     from clearjax.evaluation import evaluate
     from clearjax.methods import make_learner
     from clearjax.rows import make_rows
     from clearjax.settings import Settings
 
-__all__ = ["InputError", "Settings", "evaluate", "make_learner", "make_rows", "metrics"]
+__all__ = [
+    "ContinualRegressor",
+    "InputError",
+    "Settings",
+    "evaluate",
+    "make_learner",
+    "make_rows",
+    "metrics",
+]
 
 # Loaded on first use, so that nobody waits for a library they do not need.
 _HOMES = {
+    "ContinualRegressor": "estimator",
     "InputError": "errors",
     "Settings": "settings",
     "evaluate": "evaluation",

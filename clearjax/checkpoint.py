@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from clearjax.errors import DamagedFile, InputError
+from clearjax.errors import DamagedFile, NewerFormat
 from clearjax.files import write_atomically
 
 FORMAT = 1
@@ -55,7 +55,7 @@ def load(path: Path) -> Checkpoint:
     except Exception as error:  # a broken archive can fail in a dozen ways
         raise DamagedFile(path, "it is cut off, altered or not from clearjax") from error
     if newer:
-        raise InputError(f"{path} has format {header['format']}; upgrade clearjax to open it")
+        raise NewerFormat(path, header["format"])
     if not intact:
         raise DamagedFile(path, "its checksum does not match")
     return Checkpoint(path, arrays, header["details"])

@@ -1,6 +1,10 @@
-"""Exceptions that stand for a fault in what we were given, not in our code."""
+"""How the library tells of faults in what it was given. It never prints."""
 
+from collections.abc import Callable
 from pathlib import Path
+
+# Takes a remark for the user, about something that does not stop the work.
+Notify = Callable[[str], None]
 
 
 class InputError(ValueError):
@@ -13,3 +17,11 @@ class DamagedFile(InputError):
 
     def __str__(self) -> str:
         return "{} is damaged: {}".format(*self.args)
+
+
+class NewerFormat(InputError):
+    def __init__(self, path: Path, version: int) -> None:
+        super().__init__(path, version)
+
+    def __str__(self) -> str:
+        return "{} has format {}; upgrade clearjax to open it".format(*self.args)

@@ -1,4 +1,4 @@
-"""From one head's predictions to its row of results."""
+"""From predictions on the host to rows of results."""
 
 import functools
 from collections.abc import Callable
@@ -17,6 +17,11 @@ from clearjax.rows import take
 
 # These mean nothing for a model that is never updated.
 NEED_UPDATES = ("forgetting_ratio", "backward_transfer")
+GENERALIZED = {
+    "generalized_r2": metrics.mse,
+    "generalized_r2_mae": metrics.mae,
+    "generalized_r2_median_absolute_error": metrics.median_absolute_error,
+}
 
 
 class Forecasts(NamedTuple):
@@ -50,6 +55,37 @@ def score(
         for name, value in jax.device_get(scores).items()
         if updates or name not in NEED_UPDATES
     }
+
+
+def score_forecast(
+    target: np.ndarray,
+    prediction: np.ndarray,
+    reference: np.ndarray | None = None,
+    bounds: tuple[np.ndarray, ...] = (),
+) -> dict[str, float]:
+    """Every regression measure on the rows where all values are there; nothing if none is."""
+    columns = np.stack([target, prediction, target if reference is None else reference, *bounds])
+    columns = columns[:, np.isfinite(columns).all(axis=0)]
+    if not columns.size:
+        return {}
+    with jax.enable_x64():
+        scores = jax.device_get(_score_forecast(*columns))
+    names = [
+        *MEASURES,
+        *(GENERALIZED if reference is not None else ()),
+        *["interval_coverage"] * bool(bounds),
+    ]
+    return {"rows": columns.shape[1]} | {name: float(scores[name]) for name in names}
+
+
+@jax.jit
+def _score_forecast(
+    target: Array, prediction: Array, reference: Array, *bounds: Array
+) -> dict[str, Array]:
+    scores = {name: measure(target, prediction) for name, measure in MEASURES.items()}
+    for name, measure in GENERALIZED.items():
+        scores[name] = metrics.generalized_r2(target, prediction, reference, measure)
+    return scores | ({"interval_coverage": metrics.coverage(target, *bounds)} if bounds else {})
 
 
 @functools.cache

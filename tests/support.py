@@ -1,6 +1,9 @@
 """Small problems. They share one shape, because compiling is most of the suite's time."""
 
 import csv
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import jax
@@ -29,8 +32,9 @@ TINY = {
     "reservoir_rows": 60,
     "companion_steps": 5,
 }
+TINY_SETTINGS = [f"--{name}={value}" for name, value in TINY.items()]
 TINY_FLAGS = [
-    *(f"--{name}={value}" for name, value in TINY.items()),
+    *TINY_SETTINGS,
     *(f"--warmup={WARMUP}", f"--update={UPDATE}", f"--evaluation={EVALUATION}", "--seeds=3"),
 ]
 
@@ -86,3 +90,12 @@ def write_farm(path, rows=WARMUP + UPDATE + EVALUATION, seed=0, suffix=""):
     ]
     path.write_text("\n".join([header, *lines]) + "\n")
     return values
+
+
+def in_new_process(*arguments, **environment):
+    command = [sys.executable, *arguments]
+    done = subprocess.run(
+        command, env=os.environ | environment, cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done

@@ -1,7 +1,5 @@
 import json
 import os
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import jax
@@ -11,7 +9,15 @@ from clearjax import parallel
 from clearjax.rows import make_rows
 from experiments import run
 from experiments._benchmark.waste import steps_in_groups
-from tests.support import ROOT, TINY_FLAGS, drifting, read_results, same_bits, tiny_learner, warmed
+from tests.support import (
+    TINY_FLAGS,
+    drifting,
+    in_new_process,
+    read_results,
+    same_bits,
+    tiny_learner,
+    warmed,
+)
 
 COUNT_DEVICES = """
 import sys
@@ -21,15 +27,6 @@ from experiments import run
 assert run.main(sys.argv[1:]) == 0
 print(len({signature[1] for signature in compiling.PROGRAMS}))
 """
-
-
-def in_new_process(*arguments, **environment):
-    command = [sys.executable, *arguments]
-    done = subprocess.run(
-        command, env=os.environ | environment, cwd=ROOT, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done
 
 
 def test_seeds_1_1_2():

@@ -7,19 +7,22 @@ from functools import partial
 from pathlib import Path
 
 from clearjax.data.artificial import artificial_stream
-from clearjax.data.stream import Notify, Phases, Source, Stream, TooShort
+from clearjax.data.stream import Phases, Sizes, Source, Stream, TooShort
+from clearjax.data.table import table_stream
 from clearjax.data.wind import BUNDLED_FARM, bundled_farm, europe_wind_farm
-from clearjax.errors import InputError
-from clearjax.options import Options, option
+from clearjax.errors import InputError, Notify
+from clearjax.options import option
+from clearjax.tables.labelled import Columns
+from clearjax.tables.table import Spelling, Table
 
-SUFFIXES = (".csv",)
+SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".parquet")
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataOptions(Options):
+class DataOptions(Spelling, Columns):
     """Data"""
 
-    dataset: str = option("wind", "The kind of stream: wind or artificial.")
+    dataset: str = option("wind", "The kind of stream: wind, artificial or table.")
     data: tuple[str, ...] = option(
         (), "Files or folders, one stream a file. Without it, wind is the bundled farm."
     )
@@ -28,7 +31,7 @@ class DataOptions(Options):
     evaluation: float = option(1000.0, "Rows of the evaluation phase, or a fraction.", above=0)
 
     @property
-    def sizes(self) -> tuple[float, float, float]:
+    def sizes(self) -> Sizes:
         return self.warmup, self.update, self.evaluation
 
 
@@ -39,8 +42,8 @@ def load_sources(options: DataOptions, notify: Notify) -> list[Source]:
 
 
 def _artificial(options: DataOptions, notify: Notify) -> list[Source]:
-    if options.data:
-        raise InputError("the artificial stream comes from the seed and takes no --data")
+    if options.data or options.target or options.features:
+        raise InputError("the artificial stream comes from the seed: it takes no file or columns")
     rows = 12_000 if min(options.sizes) < 1 else round(sum(options.sizes))
     stream = partial(artificial_stream, Phases.fit(options.sizes, rows, "artificial"))
     # Rounded, because the last bit of a sine differs between machines.
@@ -49,9 +52,24 @@ def _artificial(options: DataOptions, notify: Notify) -> list[Source]:
 
 
 def _wind(options: DataOptions, notify: Notify) -> list[Source]:
+    columns, sizes = Columns.pick(vars(options)), options.sizes
     if not options.data:
-        return [_recorded(BUNDLED_FARM, bundled_farm(options.sizes))]
-    return _from_files(options, notify, lambda path: europe_wind_farm(path, options.sizes, notify))
+        return [_recorded(BUNDLED_FARM, bundled_farm(columns, sizes, notify))]
+    spelling = Spelling.pick(vars(options))
+    return _from_files(
+        options, notify, lambda path: europe_wind_farm(path, columns, spelling, sizes, notify)
+    )
+
+
+def _table(options: DataOptions, notify: Notify) -> list[Source]:
+    if not (options.data and options.target):
+        raise InputError("--dataset=table needs --data=FILE and --target=COLUMN")
+
+    def read(path: Path) -> Stream:
+        table = Table(path, [options.target], Spelling.pick(vars(options)))
+        return table_stream(table, options, options.sizes, notify)
+
+    return _from_files(options, notify, read)
 
 
 def _from_files(
@@ -102,4 +120,5 @@ def _recorded(file: Path, stream: Stream) -> Source:
 DATASETS: dict[str, Callable[[DataOptions, Notify], list[Source]]] = {
     "wind": _wind,
     "artificial": _artificial,
+    "table": _table,
 }

@@ -10,7 +10,7 @@ import numpy as np
 
 from clearjax.errors import InputError
 
-Notify = Callable[[str], None]
+Sizes = tuple[float, float, float]  # of the phases as asked for: rows, or fractions
 
 
 class TooShort(InputError):
@@ -33,7 +33,7 @@ class Phases(NamedTuple):
         return self.seen + self.evaluation
 
     @classmethod
-    def fit(cls, wanted: tuple[float, float, float], rows: int, name: str) -> Self:
+    def fit(cls, wanted: Sizes, rows: int, name: str) -> Self:
         """Phases for a stream of this many rows. A size below 1 is a fraction of the stream."""
         for field, size in zip(cls._fields, wanted, strict=True):
             if size <= 0 or (size > 1 and size % 1):

@@ -1,36 +1,44 @@
 """Real wind power: the bundled La Haute Borne farm, and EuropeWindFarm files."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from clearjax.data.stream import Notify, Phases, Stream
-from clearjax.errors import InputError
+from clearjax.data.stream import Sizes, Stream
+from clearjax.data.table import table_stream
+from clearjax.errors import Notify
+from clearjax.tables.labelled import Columns
+from clearjax.tables.table import Spelling, Table
 
 BUNDLED_FARM = Path(__file__).with_name("la_haute_borne.csv.gz")
 
-TARGET = "PowerGeneration"
+TARGET, TIME = "PowerGeneration", "Time"
 WEATHER = ("AirPressure", "Temperature", "Humidity", "WindSpeed100m", "WindSpeed10m")
 DIRECTIONS = ("WindDirectionZonal", "WindDirectionMeridional")
 
 
-def bundled_farm(sizes: tuple[float, float, float]) -> Stream:
-    farm = pd.read_csv(BUNDLED_FARM, index_col="time")
-    phases = Phases.fit(sizes, len(farm), "la_haute_borne")
-    rows = farm.to_numpy()[: phases.total]
-    return Stream(rows[:, :-1], rows[:, -1:], phases, tuple(farm.columns[:-1]), "power")
+def bundled_farm(columns: Columns, sizes: Sizes, notify: Notify) -> Stream:
+    table = Table(BUNDLED_FARM, ["power"], Spelling())
+    columns = replace(columns, target=columns.target or "power")
+    # The file is ours and known to be clean, so only the user's own choices need a report.
+    return table_stream(table, columns, sizes, notify if columns.features else lambda _: None)
 
 
-def europe_wind_farm(path: Path, sizes: tuple[float, float, float], notify: Notify) -> Stream:
-    farm = pd.read_csv(path).rename(columns={f"{name}100m": name for name in DIRECTIONS})
-    names = [*WEATHER, *DIRECTIONS, TARGET]
-    if absent := [name for name in names if name not in farm]:
-        raise InputError(f"{path} has no column {absent[0]}")
-    rows = farm[names].to_numpy(float)
-    usable = np.isfinite(rows).all(axis=1)
-    if not usable.all():
-        notify(f"{path.name}: skipped {np.sum(~usable)} rows with missing values")
-    phases = Phases.fit(sizes, usable.sum(), path.name)
-    rows = rows[usable][: phases.total]
-    return Stream(rows[:, :-1], rows[:, -1:], phases, tuple(names[:-1]), TARGET, True)
+def europe_wind_farm(
+    path: Path, columns: Columns, spelling: Spelling, sizes: Sizes, notify: Notify
+) -> Stream:
+    table = Table(path, [columns.target or TARGET], spelling)
+    # Some copies of the data set add the height to these two names.
+    directions = [f"{name}100m" if table.matches(f"{name}100m") else name for name in DIRECTIONS]
+    columns = Columns(
+        target=columns.target or TARGET,
+        features=columns.features or (*WEATHER, *directions),
+        time=columns.time or tuple(table.matches(TIME)),
+    )
+    stream = table_stream(table, columns, sizes, notify)
+    warmup = np.hstack([stream.x, stream.y])[: stream.phases.warmup]
+    if np.median(np.abs(warmup), axis=0).max() > 2:
+        notify("  these values are not scaled to [0, 1] as EuropeWindFarm's are, so we scale them")
+        return stream
+    return replace(stream, arrives_scaled=True)

@@ -12,8 +12,8 @@ import jax
 
 from clearjax import parallel
 from clearjax.data.sources import DataOptions, load_sources
-from clearjax.data.stream import Notify, Source
-from clearjax.errors import InputError
+from clearjax.data.stream import Source
+from clearjax.errors import InputError, Notify
 from clearjax.learners.base import Learner
 from clearjax.methods import METHODS, make_learner
 from clearjax.options import Options, option

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 from filelock import FileLock
 
-from clearjax.errors import DamagedFile, InputError
+from clearjax.errors import DamagedFile, InputError, NewerFormat
 from clearjax.files import write_json
 from clearjax.study.plan import Study
 
@@ -41,7 +41,7 @@ def read_record(folder: Path) -> Record:
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedFile(path, "it is not a run's record") from error
     if newer:
-        raise InputError(f"{path} has format {record['format']}; upgrade clearjax to open it")
+        raise NewerFormat(path, record["format"])
     if not whole:
         raise DamagedFile(path, "entries are missing")
     return record

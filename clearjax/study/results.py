@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from clearjax.data.stream import Notify
-from clearjax.errors import DamagedFile
+from clearjax.errors import DamagedFile, Notify
 from clearjax.files import spreadsheet_text, write_atomically
 from clearjax.learners.base import PREDICTOR
 from clearjax.study.plan import folder_name

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from clearjax import checkpoint
-from clearjax.data.stream import Notify
-from clearjax.errors import DamagedFile, InputError
+from clearjax.errors import DamagedFile, NewerFormat, Notify
 from clearjax.files import write_json
 
 FORMAT = 1
@@ -48,7 +47,7 @@ def read_metrics(unit_folder: Path) -> list[Row]:
             ]
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedFile(path, "it is not a unit's metrics") from error
-    raise InputError(f"{path} has format {content['format']}; upgrade clearjax to open it")
+    raise NewerFormat(path, content["format"])
 
 
 def write_failure(unit_folder: Path, cause: str) -> None:

@@ -6,6 +6,7 @@ import shlex
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from absl import flags
@@ -21,6 +22,14 @@ class Call(NamedTuple):
     options: dict[str, Any]  # only the flags that were given
     operands: list[str]
     line: str
+
+    def required(self, name: str) -> str:
+        if not self.options.get(name):
+            raise InputError(f"--{name} is needed")
+        return self.options[name]
+
+    def path(self, name: str) -> Path:
+        return Path(self.required(name)).expanduser()
 
 
 @dataclasses.dataclass(frozen=True)

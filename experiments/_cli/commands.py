@@ -7,6 +7,9 @@ from experiments._cli.terminal import notify, say
 
 COMMANDS = {
     "run": "evaluate methods on a stream",
+    "learn": "create a model from a table, or continue it",
+    "predict": "write a model's predictions and intervals",
+    "score": "measure predictions made by any tool",
     "benchmark": "measure speed and accuracy beside other libraries",
 }
 
