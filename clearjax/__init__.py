@@ -1,13 +1,13 @@
 """Continual learning for regression on drifting streams, in JAX.
 
-These names and those of `clearjax.metrics` are the public API. Everything else may change.
+The public API is these names and those that `metrics` and `statistics` export.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from clearjax import metrics
+    from clearjax import metrics, statistics
     from clearjax.errors import InputError
     from clearjax.estimator import ContinualRegressor
     from clearjax.evaluation import evaluate
@@ -23,6 +23,7 @@ __all__ = [
     "make_learner",
     "make_rows",
     "metrics",
+    "statistics",
 ]
 
 # Loaded on first use, so that nobody waits for a library they do not need.

@@ -4,25 +4,27 @@ import sys
 
 from clearjax.study import record, results
 from clearjax.study.plan import Execution, Study
+from clearjax.study.runner import Runner
 from experiments._cli import backend, studies
 from experiments._cli.command import Call, Command
-from experiments._cli.terminal import notify, say
+from experiments._cli.terminal import notify
 
 
 def run(call: Call) -> int:
     backend.configure(deterministic=Execution.pick(call.options).deterministic)
     study = Study.load(call.options, notify)
-    folder = studies.Output.pick(call.options).folder(study)
+    output = studies.Output.pick(call.options)
+    folder = output.folder(study)
     study = record.join(study, folder, call.line)
 
     units = studies.unfinished(list(study.units()), folder, keep_arrays=True)
-    failures = studies.compute(units, folder, study.execution.lanes, keep_arrays=True)
+    failures = studies.compute(units, Runner(folder, study.execution.lanes))
 
     stored = results.rebuild(folder, notify)
     studies.show_trouble(stored.rows, failures)
     if stored.rows:
         studies.show_results(stored)
-    say(f"\nResults, checkpoints and traces are in {folder}")
+    studies.show_files(stored, folder, output)
     return 1 if failures else 0
 
 

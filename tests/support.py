@@ -35,6 +35,7 @@ TINY = {
 TINY_SETTINGS = [f"--{name}={value}" for name, value in TINY.items()]
 TINY_FLAGS = [
     *TINY_SETTINGS,
+    "--noreport",
     *(f"--warmup={WARMUP}", f"--update={UPDATE}", f"--evaluation={EVALUATION}", "--seeds=3"),
 ]
 

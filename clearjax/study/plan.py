@@ -24,6 +24,7 @@ from clearjax.settings import DATASET_DEFAULTS, Settings
 PAPER_METHODS = ("baseline", "a", "b", "c")
 
 Grid = Mapping[str, Sequence[Any]]
+Cell = tuple[tuple[str, Any], ...]  # one value for each of a grid's options
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,24 +62,28 @@ class Unit(NamedTuple):
     source: Source
     method: str
     seed: int
-    cell: tuple[tuple[str, Any], ...]  # the values of the grid's options
+    cell: Cell
     scenario: Scenario
     learner: Learner
     without: str = ""  # the feature that an ablation hides
 
     @property
     def path(self) -> Path:
-        levels = [folder_name(self.source.name), self.method]
-        if self.cell:
-            levels.append(folder_name(",".join(f"{name}={value}" for name, value in self.cell)))
-        if self.without:
-            levels.append(folder_name(f"without-{self.without}"))
-        return Path(*levels, f"seed-{self.seed}")
+        return unit_path(self.source.name, self.method, self.seed, self.cell, self.without)
 
     def feed(self) -> Feed:
         stream = self.scenario.apply(self.source.stream(self.seed), self.seed)
         stream = stream.without(self.without) if self.without else stream
         return Feed.of(stream, self.scenario.label_delay)
+
+
+def unit_path(stream: str, method: str, seed: int, cell: Cell = (), without: str = "") -> Path:
+    levels = [stream, method]
+    if cell:
+        levels.append(",".join(f"{name}={value}" for name, value in cell))
+    if without:
+        levels.append(f"without-{without}")
+    return Path(*map(folder_name, levels), f"seed-{seed}")
 
 
 def folder_name(name: str) -> str:
@@ -149,7 +154,7 @@ class Study:
             training = stored.get("training", suited)
         return replace(self, execution=replace(self.execution, lanes=lanes, training=training))
 
-    def cells(self) -> list[tuple[tuple[tuple[str, Any], ...], Settings, Scenario]]:
+    def cells(self) -> list[tuple[Cell, Settings, Scenario]]:
         cells = []
         for values in itertools.product(*self.grid.values()):
             cell = dict(zip(self.grid, values, strict=True))

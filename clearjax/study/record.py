@@ -9,12 +9,17 @@ from typing import Any
 import jax
 from filelock import FileLock
 
+from clearjax.data.stream import Source
 from clearjax.errors import DamagedFile, InputError, NewerFormat
 from clearjax.files import write_json
 from clearjax.study.plan import Study
 
 FORMAT = 1
 PACKAGES = ("clearjax", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", "scikit-learn")
+ENTRIES = {
+    *("settings", "streams", "methods", "seeds", "grid", "reference", "ablated"),
+    *("environment", "workers", "commands", "directory"),
+}
 
 Record = dict[str, Any]
 
@@ -37,7 +42,7 @@ def read_record(folder: Path) -> Record:
     try:
         record = json.loads(path.read_bytes())
         newer = record["format"] > FORMAT
-        whole = {"settings", "streams", "methods", "seeds", "grid", "environment"} <= record.keys()
+        whole = record.keys() >= ENTRIES
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedFile(path, "it is not a run's record") from error
     if newer:
@@ -80,12 +85,24 @@ def join(study: Study, folder: Path, command: str) -> Study:
             "seeds": sorted(_union(stored.get("seeds"), study.seeds)),
             "grid": {name: _union(grid.get(name), values) for name, values in study.grid.items()},
             "reference": study.scope.reference or stored.get("reference", ""),
+            "ablated": study.scope.ablate or stored.get("ablated", False),
+            "workers": stored.get("workers", []),
             "environment": stored.get("environment", environment()),
             "commands": _union(stored.get("commands"), [command]),
             "directory": str(Path.cwd()),  # relative data paths start here
         }
         write_json(folder / "run.json", record)
     return study
+
+
+def note_workers(folder: Path, environments: list[dict[str, str]]) -> None:
+    """On a cluster it is the workers' environments, not ours, that the numbers come from."""
+    with folder_lock(folder):
+        record = read_record(folder)
+        record["workers"] += [
+            e for i, e in enumerate(environments) if e not in record["workers"] + environments[:i]
+        ]
+        write_json(folder / "run.json", record)
 
 
 def setting_differences(study: Study, stored: Record) -> list[str]:
@@ -117,14 +134,16 @@ def data_differences(study: Study, stored: Record) -> list[str]:
 
 
 def environment_differences(stored: Record) -> list[str]:
-    return [
-        f"{name}: {stored['environment'].get(name)} then, {value} now"
+    differences = (
+        f"{name}: {then.get(name)} then, {value} now"
+        for then in stored["workers"] or [stored["environment"]]
         for name, value in environment().items()
-        if stored["environment"].get(name) != value
-    ]
+        if then.get(name) != value
+    )
+    return list(dict.fromkeys(differences))
 
 
-def _describe(source: Any) -> dict[str, Any]:
+def _describe(source: Source) -> dict[str, Any]:
     stream = source.stream(0)
     return {
         "sha256": source.sha256,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,15 +18,10 @@ from clearjax.scores import Forecasts, score
 from clearjax.study import unit_files
 from clearjax.study.plan import Unit
 from clearjax.study.schedule import Batch, batches, waves
-from clearjax.study.unit_files import PREDICTIONS, TRACE, UPDATE, WARMUP, Row
+from clearjax.study.unit_files import PREDICTIONS, TRACE, UPDATE, WARMUP, Outcome, Row
 
 # The share of a unit's progress that its warm-up stands for.
 WARMUP_SHARE = 0.3
-
-
-class Outcome(NamedTuple):
-    path: Path  # the unit's folder, relative to the run's
-    failure: str = ""
 
 
 @dataclass(frozen=True)
@@ -49,10 +44,7 @@ class Runner:
         except OSError:
             raise  # a full disk would fail every other unit too
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}".splitlines()[0]
-            for unit in batch.units:
-                unit_files.write_failure(self.folder / unit.path, cause)
-            return [Outcome(unit.path, cause) for unit in batch.units]
+            return unit_files.record_failures(self.folder, [u.path for u in batch.units], error)
         return [Outcome(unit.path) for unit in batch.units]
 
     def _compute(self, batch: Batch, device: Device) -> None:

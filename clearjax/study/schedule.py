@@ -44,6 +44,11 @@ def waves(units: Iterable[Unit], families: int) -> Iterator[list[Unit]]:
         yield wave
 
 
+def shard(units: list[Unit], index: int, count: int) -> list[Unit]:
+    """One of `count` even shares. Neighbours stay together, since they share warm-ups."""
+    return units[index * len(units) // count : (index + 1) * len(units) // count]
+
+
 def batches(wave: list[Unit], lanes: int) -> Iterator[Batch]:
     """Lets go of each batch as it is handed out, so a warm-up lives only while it is needed."""
     planned = _plan(wave, lanes)

@@ -3,7 +3,7 @@
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from clearjax import checkpoint
 from clearjax.errors import DamagedFile, NewerFormat, Notify
@@ -19,6 +19,11 @@ ARRAYS = WARMUP, UPDATE, TRACE, PREDICTIONS = (
 METRICS, FAILURE = "metrics.json", "failure.json"
 
 Row = dict[str, Any]
+
+
+class Outcome(NamedTuple):
+    path: Path  # the unit's folder, relative to the run's
+    failure: str = ""
 
 
 def write_metrics(unit_folder: Path, rows: list[Row]) -> None:
@@ -50,8 +55,12 @@ def read_metrics(unit_folder: Path) -> list[Row]:
     raise NewerFormat(path, content["format"])
 
 
-def write_failure(unit_folder: Path, cause: str) -> None:
-    write_json(unit_folder / FAILURE, {"format": FORMAT, "cause": cause})
+def record_failures(folder: Path, paths: list[Path], error: Exception) -> list[Outcome]:
+    """These units stay unfinished, so the next run tries them again."""
+    cause = f"{type(error).__name__}: {error}".splitlines()[0]
+    for path in paths:
+        write_json(folder / path / FAILURE, {"format": FORMAT, "cause": cause})
+    return [Outcome(path, cause) for path in paths]
 
 
 def is_finished(unit_folder: Path, *, keep_arrays: bool, notify: Notify) -> bool:

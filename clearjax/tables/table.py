@@ -10,11 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from clearjax.errors import InputError
 from clearjax.options import Options, option
 from clearjax.tables import numbers, times
 from clearjax.tables.cells import SEPARATORS, plain, read_cells
+
+# Up to this share of unreadable cells in a column of numbers is a glitch, not its spelling.
+MOST_STRAY = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,17 +55,20 @@ class Table:
         self._cells, self.lines, self._separator, self._ignored = read_cells(path, known_names)
         self.columns = list(self._cells)
         self._shown: dict[str, str] = {}  # options of the spelling that this file has settled
+        self._warnings: dict[str, str] = {}
         self._drop_units_row()
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def describe(self) -> str:
+        """What was read. Ask after reading the columns, which may add warnings."""
         layout = f", separated by {SEPARATORS[self._separator]}" if self._separator else ""
         layout += ", decimal commas" if self._shown.get("decimal") == "comma" else ""
         ignored = ", ".join(f"{count:,} {what}" for what, count in self._ignored.items())
         size = f"{self.name}: {len(self):,} rows, {len(self.columns)} columns{layout}"
-        return f"{size}; passed over {ignored}" if ignored else size
+        size += f"; passed over {ignored}" if ignored else ""
+        return "\n".join([size, *self._warnings.values()])
 
     def habits(self) -> dict[str, Any]:
         """What is known of this source's spelling, once the columns have been read."""
@@ -98,12 +105,21 @@ class Table:
             values = self._cells[name].cast(pa.float64(), safe=False).to_numpy()
         else:
             cells = numbers.bare(self._present(name))
-            values = numbers.to_floats(cells, self._decimal_of(name, cells))
+            readable = {mark: numbers.readable(cells, mark) for mark in numbers.DECIMAL_MARKS}
+            stray = ~(readable["point"] | readable["comma"])
+            if 0 < stray.mean() <= MOST_STRAY:
+                problem = f"is not a number; {stray.sum():,} such cell(s) are taken as missing"
+                self._warnings[name] = (
+                    f"Warning: {self._refusal(name, int(stray.argmax()), problem)}"
+                )
+                cells = pc.if_else(stray, None, cells)
+                readable = {mark: fine | stray for mark, fine in readable.items()}
+            values = numbers.to_floats(cells, self._decimal_of(name, cells, readable))
         marked = np.isin(values, numbers.marker_values(self.spelling.missing))
         return np.where(np.isfinite(values) & ~marked, values, np.nan)
 
     def values(self, name: str) -> pd.Series:
-        """Numbers if most cells are, so that a stray word is refused; otherwise text."""
+        """Numbers if most cells are, so that a stray word is noticed; otherwise text."""
         name = self.find(name)
         if not self._is_typed(name):
             cells = numbers.bare(self._present(name).drop_null()[:10_000])
@@ -154,13 +170,14 @@ class Table:
     def _present(self, name: str) -> pa.ChunkedArray:
         return numbers.without_missing(self._cells[name].cast(pa.string()), self.spelling.missing)
 
-    def _decimal_of(self, name: str, cells: pa.ChunkedArray) -> str:
+    def _decimal_of(
+        self, name: str, cells: pa.ChunkedArray, readable: dict[str, np.ndarray]
+    ) -> str:
         given = self.spelling.decimal
         marks = list(numbers.DECIMAL_MARKS) if given == "auto" else [given]
-        readable = {mark: numbers.readable(cells, mark) for mark in marks}
         possible = [mark for mark in marks if readable[mark].all()]
         if not possible:
-            row = int(np.argmin(max(readable.values(), key=np.sum)))
+            row = int(np.argmin(max((readable[mark] for mark in marks), key=np.sum)))
             cell = self._cells[name][row].as_py()
             fix = f"if it marks a missing value, pass --missing={cell[:40]}"
             fix += "" if given == "auto" else f"; the decimal mark is taken to be a {given}"
@@ -176,7 +193,9 @@ class Table:
             return next(iter(self._decimal_marks))
         if self._earlier.decimal != "auto":
             return self._earlier.decimal
-        if not commas.any() and (self._separator in ("", ",") or points.all()):
+        # Semicolons hint at decimal commas; so do points that only the longer numbers have.
+        doubtful = self._separator == ";" or (self._separator not in ("", ",") and not points.all())
+        if not commas.any() and not doubtful:
             return "point"
         row = np.flatnonzero(cells.is_valid().to_numpy())[np.argmax(commas | points)]
         fix = "pass --decimal=point or --decimal=comma"

@@ -23,7 +23,7 @@ class Context:
     scratch: Path
 
     def run(self, *flags: str, cache: str = "cache", cores: int = 0) -> Measured:
-        return measure([*self.flags, *flags], self.scratch, cache, cores)
+        return measure([*self.flags, "--noreport", *flags], self.scratch, cache, cores)
 
 
 def peer(module: str) -> Any:

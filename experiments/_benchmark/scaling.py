@@ -11,7 +11,7 @@ from experiments._cli.terminal import say, show_table
 
 def start_up(context: Context) -> None:
     """The default run, with a cold and a warm compilation cache"""
-    run = partial(context.run, "--seeds=5", cache="start_up")
+    run = partial(context.run, "--seeds=5", "--report", cache="start_up")
     _show({"cold": run(), "warm": run()})
 
 

@@ -14,14 +14,14 @@ from threadpoolctl import threadpool_limits
 from experiments._cli.terminal import notify
 
 CACHE_BYTES = 2**30
+DETERMINISTIC = "--xla_gpu_deterministic_ops=true"
 
 
 def configure(*, deterministic: bool = False) -> None:
     """Call before the first JAX operation."""
-    if deterministic:
-        os.environ["XLA_FLAGS"] = (
-            f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true"
-        )
+    flags = os.environ.get("XLA_FLAGS", "")
+    if deterministic and DETERMINISTIC not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} {DETERMINISTIC}"
     # Each core has a group of its own; more threads would only compete with them.
     threadpool_limits(1)
     jax.config.update("jax_cpu_enable_async_dispatch", False)

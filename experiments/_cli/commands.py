@@ -7,6 +7,9 @@ from experiments._cli.terminal import notify, say
 
 COMMANDS = {
     "run": "evaluate methods on a stream",
+    "sweep": "run a grid of settings, here or on a cluster",
+    "report": "write figures and tables for a run or sweep",
+    "reproduce": "compute a run again and compare",
     "learn": "create a model from a table, or continue it",
     "predict": "write a model's predictions and intervals",
     "score": "measure predictions made by any tool",

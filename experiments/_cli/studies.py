@@ -1,7 +1,8 @@
 """The steps that `run` and `sweep` share."""
 
 import threading
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clearjax.data.sources import DataOptions
@@ -11,9 +12,9 @@ from clearjax.settings import Settings
 from clearjax.study import record, unit_files
 from clearjax.study.plan import Execution, Scope, Study, Unit
 from clearjax.study.results import Results
-from clearjax.study.runner import Outcome, Runner
+from clearjax.study.runner import Runner
 from clearjax.study.summary import ablation_table, summary_table
-from clearjax.study.unit_files import Row
+from clearjax.study.unit_files import Outcome, Row
 from experiments._cli.terminal import notify, progress_bar, say, show_table
 
 
@@ -22,6 +23,7 @@ class Output(Options):
     """Output"""
 
     out: str = option("", "The run's folder; by default one for each configuration under runs/.")
+    report: bool = option(True, "Write report.html and its figures.")
 
     def folder(self, study: Study) -> Path:
         return Path(self.out).expanduser() if self.out else study.default_folder()
@@ -45,7 +47,11 @@ def unfinished(units: list[Unit], folder: Path, *, keep_arrays: bool) -> list[Un
     return left
 
 
-def compute(units: list[Unit], folder: Path, lanes: int, *, keep_arrays: bool) -> list[Outcome]:
+def compute(
+    units: list[Unit],
+    runner: Runner,
+    run: Callable[[Runner, list[Unit]], Iterable[Outcome]] = Runner.run,
+) -> list[Outcome]:
     """Runs the units under a progress bar and returns those that failed."""
     with progress_bar(len(units)) as bar:
         lock = threading.Lock()
@@ -54,7 +60,7 @@ def compute(units: list[Unit], folder: Path, lanes: int, *, keep_arrays: bool) -
             with lock:
                 bar.update(min(done, bar.total - bar.n))
 
-        outcomes = Runner(folder, lanes, keep_arrays, advance).run(units)
+        outcomes = run(replace(runner, advance=advance), units)
         return [outcome for outcome in outcomes if outcome.failure]
 
 
@@ -84,3 +90,11 @@ def show_trouble(rows: list[Row], failures: list[Outcome]) -> bool:
     if len(trouble) > 10:
         notify(f"And {len(trouble) - 10:,} more: see failure.json files and the diverged column.")
     return bool(trouble)
+
+
+def show_files(results: Results, folder: Path, output: Output) -> None:
+    say(f"\nResults: {folder / 'results.csv'}")
+    if output.report and results.rows:
+        from clearjax.report.page import write_report
+
+        say(f"Report:  {write_report(folder, results, notify)}")

@@ -63,7 +63,7 @@ def test_rows_are_ordered_and_gaps_repeats_and_skips_are_counted(frame, tmp_path
 
 def test_a_likely_marker_is_named_with_its_line_and_the_flag(frame, tmp_path):
     frame.loc[41, "power"] = -9999
-    warning = "-9999 in 'power' (first on line 43) looks like a missing value; if so, pass --missing=-9999"
+    warning = "'power' (first on line 43) looks like a missing value; if so, pass --missing=-9999"
     assert warning in stream_of(frame, tmp_path)[1]
     stream, notes = stream_of(frame, tmp_path, missing="-9999")
     assert stream.y.min() >= 0 and "Warning" not in notes

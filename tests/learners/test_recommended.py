@@ -17,7 +17,7 @@ GRAM, MOMENTS = COLUMNS.T @ COLUMNS, COLUMNS.T @ TARGET[:, 0]
 def test_sums_of_blocks_give_offline_ridge():
     sums = sum(ridge.sums(COLUMNS[rows], TARGET[rows]) for rows in (slice(20), slice(20, 50)))
     expected = np.linalg.solve(GRAM + np.diag([1, 2, 3, 4]), MOMENTS)
-    np.testing.assert_allclose(ridge.solve(sums, np.float32([1, 2, 3, 4])), expected, rtol=1e-4)
+    np.testing.assert_allclose(ridge.solve(sums, np.float32([1, 2, 3, 4])), expected, atol=1e-5)
 
 
 def test_solve_near_is_the_posterior_mean_under_its_prior():

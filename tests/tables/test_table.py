@@ -107,6 +107,12 @@ def test_an_open_decimal_mark_is_settled_by_other_columns_or_a_flag(read):
     assert read("x;power\n1;1.234\n", decimal="point").numbers("power") == [1.234]
 
 
+def test_a_rare_stray_cell_is_missing_and_named(read):
+    table = read("x,power\n" + "1,2.5\n" * 150 + "1,14.5 19\n")
+    np.testing.assert_array_equal(table.numbers("power"), [2.5] * 150 + [np.nan])
+    assert "line 152, column 'power': '14.5 19' is not a number; 1 such" in table.describe()
+
+
 def test_a_marker_matches_in_any_spelling(read):
     table = read("x;power\n1;-200\n2;-200,0\n3;ERR\n4;2,5\n", missing=["-200", "err"])
     np.testing.assert_array_equal(table.numbers("power"), [np.nan] * 3 + [2.5])
@@ -157,7 +163,7 @@ def test_random_tables_round_trip(read, seed):
     layout = random.choice(["%Y-%m-%dT%H:%M:%S", "%d.%m.%Y %H:%M:%S", "%m/%d/%y %I:%M:%S %p"])
     frame = pd.DataFrame(values, columns=["power", "é b", "c,d;e"])
     frame = frame.map(lambda v: f"{v:,.2f}".translate(marks), na_action="ignore")
-    text = frame.assign(time=times.strftime(layout)).to_csv(
+    text = frame.assign(time=times.strftime(str(layout))).to_csv(
         index=False, sep=str(random.choice(list(",;\t|"))), na_rep=random.choice(["", "NA", "null"])
     )
     table = read(text.encode(random.choice(["utf-8", "utf-8-sig", "utf-16", "latin-1"])))

@@ -1,0 +1,1 @@
+"""A report on a run or sweep, made from its stored files alone."""

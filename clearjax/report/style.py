@@ -1,0 +1,78 @@
+"""What all figures share: size, colours, and how they are saved."""
+
+import io
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from clearjax.methods import METHODS
+
+# Inches: a column of a paper, and still legible on a phone.
+WIDTH = 5.2
+RC: dict[Any, Any] = {
+    "font.size": 9.5,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8.5,
+    "text.parse_math": False,  # a $ in a name is text
+    "pdf.fonttype": 42,
+}
+# Okabe and Ito's colours, then Paul Tol's muted ones; both sets suit colour-blind readers.
+COLOURS = (
+    *("#555555", "#E69F00", "#56B4E9", "#0072B2", "#D55E00", "#009E73", "#CC79A7"),
+    *("#332288", "#882255", "#999933", "#44AA99", "#AAAAAA", "#AA4499", "#117733"),
+)
+MARKERS = "sv^oDPX<>p*hd8"
+
+
+class Chart(NamedTuple):
+    name: str  # of its files
+    title: str
+    caption: str
+    figure: Figure
+
+
+def colour(method: str) -> str:
+    return COLOURS[_place(method) % len(COLOURS)]
+
+
+def marker(method: str) -> str:
+    return MARKERS[_place(method) % len(MARKERS)]
+
+
+def panels(rows: int, height: float, columns: int = 1, **options: Any) -> tuple[Figure, Any]:
+    """A figure and a flat array of its axes. `height` is that of one row, in inches."""
+    figure = Figure(figsize=(WIDTH, rows * height + 0.5), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
+
+
+def label(name: object) -> str:
+    text = "".join(c if c.isprintable() else " " for c in str(name))
+    return text if len(text) <= 28 else f"{text[:13]}…{text[-14:]}"
+
+
+def plain_log_ticks(axis: Any, values: Any) -> None:
+    positive = np.asarray(values)[np.asarray(values) > 0]
+    span = positive.max() / positive.min() if positive.size else 1
+    steps = (1,) if span > 300 else (1, 3) if span > 30 else (1, 2, 5) if span > 5 else range(1, 10)
+    axis.set_major_locator(LogLocator(subs=tuple(steps)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def rendered(figure: Figure) -> dict[str, bytes]:
+    """By file extension."""
+    png, pdf = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=170)
+    figure.set_layout_engine("none")  # laying out is the slow part, and it is done
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return {"png": png.getvalue(), "pdf": pdf.getvalue()}
+
+
+def _place(method: str) -> int:
+    return [*METHODS, method].index(method)

@@ -1,0 +1,150 @@
+"""Figures drawn from the rows of results."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import LogNorm
+
+from clearjax.report.style import Chart, colour, label, marker, panels, plain_log_ticks
+from clearjax.study.comparison import MAIN_METRICS, Comparison
+from clearjax.study.summary import group_by, number
+from clearjax.study.unit_files import Row
+
+MOST_FEATURES = 30
+
+
+def metric_intervals(comparison: Comparison) -> Iterator[Chart]:
+    methods = comparison.ranking()
+    shown = {
+        metric: estimates
+        for metric in MAIN_METRICS
+        if (estimates := {m: e for m in methods if (e := comparison.estimate(m, metric))})
+    }
+    heights = [0.55 + 0.22 * len(estimates) for estimates in shown.values()]
+    figure, axes = panels(len(shown), float(np.mean(heights)), height_ratios=heights)
+    for ax, (metric, estimates) in zip(axes, shown.items(), strict=True):
+        for place, (method, estimate) in enumerate(estimates.items()):
+            values = list(comparison.values(comparison.rows[method], metric).values())
+            ax.plot(values, [place] * len(values), "|", color=colour(method), alpha=0.5, ms=9)
+            ax.plot([estimate.low, estimate.high], [place] * 2, color=colour(method), lw=2.2)
+            ax.plot(
+                estimate.value,
+                place,
+                marker(method),
+                color=colour(method),
+                ms=6.5,
+                mec="white",
+                mew=0.6,
+            )
+        ax.set_yticks(range(len(estimates)), list(estimates))
+        ax.set(ylim=(len(estimates) - 0.4, -0.6), xlim=(0, None))
+        ax.set_xlabel(metric.replace("_", " ") + " (MSE)" * metric.endswith("error"))
+        ax.locator_params(axis="x", nbins=6)
+    caption = f"Lower is better. Means with 95% intervals; each tick is one {comparison.unit}."
+    yield Chart("metrics", "The three metrics", caption, figure)
+
+
+def per_stream(comparison: Comparison) -> Iterator[Chart]:
+    if comparison.unit != "stream":
+        return
+    methods = comparison.ranking()
+    errors = [comparison.values(comparison.rows[method], "prediction_error") for method in methods]
+    streams = list(dict.fromkeys(stream for values in errors for stream in values))
+    table = np.array([[values.get(stream, np.nan) for values in errors] for stream in streams])
+    best = np.fmin.reduce(table, axis=1, keepdims=True)
+    ratios = table / np.where(best > 0, best, np.nan)
+    figure, (ax,) = panels(1, 1.1 + 0.21 * len(streams))
+    image = _heat_map(
+        ax, ratios, streams, methods, "{:.1f}" if len(methods) > 7 else "{:.2f}", LogNorm(1, 3)
+    )
+    ax.set(xlabel="method", ylabel="stream")
+    bar = figure.colorbar(image, location="top", aspect=35, extend="max", pad=0.01)
+    bar.set_label("prediction error over the stream's best")
+    plain_log_ticks(bar.ax.xaxis, [1, 3])
+    caption = "1 marks the best method on a stream. Errors are means over seeds."
+    yield Chart("streams", "Stream by stream", caption, figure)
+
+
+def sweep_maps(comparison: Comparison) -> Iterator[Chart]:
+    if not comparison.grid:
+        return
+    across, down, *rest = *comparison.grid, "method"
+    by_method = group_by(comparison.all_rows, "method") if rest else {("",): comparison.all_rows}
+    for (method,), rows in by_method.items():
+        metrics = [
+            m for m in (*MAIN_METRICS, "prequential_error", "updates") if any(m in r for r in rows)
+        ]
+        cells = group_by(rows, down, across)
+        ys, xs = (list(dict.fromkeys(values)) for values in zip(*cells, strict=True))
+        figure, axes = panels(len(metrics), 0.45 + 0.24 * len(ys), sharex=True)
+        for ax, metric in zip(axes, metrics, strict=True):
+            table = [[comparison.mean(cells.get((y, x), []), metric) for x in xs] for y in ys]
+            _heat_map(ax, np.array(table), ys, xs)
+            ax.set_title(metric.replace("_", " "))
+        figure.supylabel(down, size="medium")
+        axes[-1].set_xlabel(across)
+        averaged = "".join(f", and over {name}" for name in rest[:-1])
+        caption = f"Means over {comparison.unit}s{averaged}. In each panel, darker is higher."
+        title = f"The sweep, for {method}" if method else "The sweep"
+        yield Chart(f"sweep-{method}".rstrip("-"), title, caption, figure)
+
+
+def ablation(comparison: Comparison, rows: Sequence[Row]) -> Iterator[Chart]:
+    chosen = [
+        r for r in rows if all(r[n] == comparison.rows[r["method"]][0][n] for n in comparison.grid)
+    ]
+    gains = {
+        key: comparison.mean(same, "generalized_r2")
+        for key, same in group_by(chosen, "method", "feature").items()
+    }
+    if not gains:
+        return
+    methods = [method for method in comparison.ranking() if any(method == key[0] for key in gains)]
+    features = sorted({key[1] for key in gains}, key=lambda f: (-gains.get((methods[0], f), 0), f))
+    features = features[:MOST_FEATURES]
+    figure, (ax,) = panels(1, 1 + 0.26 * len(features))
+    for method in methods:
+        values = [gains.get((method, feature), np.nan) for feature in features]
+        ax.plot(values, range(len(features)), marker(method), color=colour(method), label=method)
+    ax.axvline(0, color="grey", lw=0.8)
+    ax.set_yticks(range(len(features)), [label(feature) for feature in features])
+    ax.grid(axis="y", color="#eeeeee")
+    ax.set(xlabel="generalised R² of the feature", ylim=(len(features) - 0.5, -0.5))
+    figure.legend(loc="outside upper center", ncols=4)
+    caption = (
+        "The share of the prediction error that a feature removes, against the same method "
+        "trained without it. Features that can stand in for each other all score low. "
+        f"The top {MOST_FEATURES} at most are shown."
+    )
+    yield Chart("ablation", "What each feature adds", caption, figure)
+
+
+def _heat_map(
+    ax: Any,
+    table: np.ndarray,
+    rows: Sequence[Any],
+    columns: Sequence[Any],
+    form: str = "",
+    norm: Any = None,
+) -> Any:
+    image = ax.imshow(table, cmap="Purples", norm=norm, aspect="auto")
+    ax.set_yticks(range(len(rows)), [label(name) for name in rows])
+    crowded = max(len(label(name)) for name in columns) * len(columns) > 44
+    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ax.set_xticks(range(len(columns)), [label(name) for name in columns], **slant)
+    shades = np.ma.filled(image.norm(np.ma.masked_invalid(table)), 0)
+    for (y, x), value in np.ndenumerate(table):
+        text = "n/a" if np.isnan(value) else form.format(value) if form else number(value)
+        ink = "white" if shades[y, x] > 0.6 else "black"
+        ax.text(
+            x,
+            y,
+            text,
+            ha="center",
+            va="center",
+            color=ink,
+            size=7 if len(columns) > 7 else 8.5,
+            in_layout=False,
+        )
+    return image

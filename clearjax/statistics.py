@@ -1,0 +1,115 @@
+"""Intervals and paired comparisons over independent units, such as seeds or streams."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+__all__ = [
+    "Estimate",
+    "holm",
+    "interquartile_mean",
+    "mean",
+    "paired_difference",
+    "probability_of_improvement",
+    "wilcoxon",
+]
+
+# With fewer units a bootstrap is too narrow: at five it covers 83%, not 95%.
+BOOTSTRAP_FROM = 20
+RESAMPLES = 2000
+
+
+class Estimate(NamedTuple):
+    """`low` and `high` are NaN when there are too few units for an interval."""
+
+    value: float
+    low: float
+    high: float
+    units: int
+    undefined: int  # units left out because they were not finite
+
+
+def mean(values: ArrayLike, confidence: float = 0.95, seed: int = 0) -> Estimate:
+    """With a t interval below 20 units, and a seeded bootstrap from there on."""
+    return _trimmed_mean(values, 0, confidence, seed)
+
+
+def interquartile_mean(values: ArrayLike, confidence: float = 0.95, seed: int = 0) -> Estimate:
+    """The mean without the lowest and highest quarter. Its t interval is Tukey and McLaughlin's."""
+    return _trimmed_mean(values, 0.25, confidence, seed)
+
+
+def paired_difference(
+    first: ArrayLike, second: ArrayLike, confidence: float = 0.95, seed: int = 0
+) -> Estimate:
+    """The mean of first - second."""
+    return mean(_differences(first, second), confidence, seed)
+
+
+def probability_of_improvement(first: ArrayLike, second: ArrayLike) -> float:
+    """The share of pairs in which the first has the lower error; a tie counts half."""
+    differences = _finite(_differences(first, second))
+    return float(np.mean((1 - np.sign(differences)) / 2)) if differences.size else np.nan
+
+
+def wilcoxon(first: ArrayLike, second: ArrayLike) -> float:
+    """The two-sided p-value of the signed-rank test. Below six pairs it cannot reach 0.05."""
+    differences = _finite(_differences(first, second))
+    return float(stats.wilcoxon(differences[differences != 0]).pvalue) if differences.any() else 1.0
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Each p-value corrected for the number of tests."""
+    order = np.argsort(p_values)
+    scaled = np.take(p_values, order) * np.arange(len(order), 0, -1)
+    return np.minimum(np.maximum.accumulate(scaled), 1)[np.argsort(order)].tolist()
+
+
+def _differences(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    if np.shape(first) != np.shape(second):
+        raise ValueError(f"pairs need one shape, not {np.shape(first)} and {np.shape(second)}")
+    return np.asarray(first, float) - np.asarray(second, float)
+
+
+def _finite(values: ArrayLike) -> np.ndarray:
+    flat = np.ravel(np.asarray(values, float))
+    return flat[np.isfinite(flat)]
+
+
+def _trimmed_mean(given: ArrayLike, trim: float, confidence: float, seed: int) -> Estimate:
+    values = np.sort(_finite(given))
+    units, cut = len(values), int(trim * len(values))
+    counts, kept = (units, np.size(given) - units), units - 2 * cut
+    if units < 2:
+        return Estimate(float(values[0]) if units else np.nan, np.nan, np.nan, *counts)
+
+    def centre_and_error(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        winsorised = samples.clip(samples[..., [cut]], samples[..., [-cut - 1]])
+        variance = winsorised.var(axis=-1) * units / (kept * (kept - 1))
+        return samples[..., cut : units - cut].mean(axis=-1), np.sqrt(variance)
+
+    centre, error = centre_and_error(values)
+    tails = np.array([1 + confidence, 1 - confidence]) / 2
+    reach = stats.t.ppf(tails, kept - 1)
+    if units >= BOOTSTRAP_FROM and error:
+        resampled = _bootstrap_t(values, centre_and_error, seed)
+        # Mostly equal values give resamples without any spread, and so no finite bound.
+        bounds = np.quantile(resampled, tails, method="nearest")
+        reach = np.where(np.isfinite(bounds), bounds, reach)
+    low, high = centre - reach * error
+    return Estimate(float(centre), float(low), float(high), *counts)
+
+
+def _bootstrap_t(
+    values: np.ndarray, estimate: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], seed: int
+) -> np.ndarray:
+    """Studentised, which covers better than percentiles of the estimate do."""
+    random, centre, parts = np.random.default_rng(seed), estimate(values)[0], []
+    for _ in range(10):  # in parts, to bound the memory
+        centres, errors = estimate(np.sort(random.choice(values, (RESAMPLES // 10, len(values)))))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            parts.append(np.where(centres == centre, 0, (centres - centre) / errors))
+    return np.concatenate(parts)

@@ -1,0 +1,121 @@
+"""Runs units on Dask workers. Their files come back as bytes, so no disk need be shared."""
+
+import itertools
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from clearjax.errors import InputError
+from clearjax.files import write_atomically
+from clearjax.study import unit_files
+from clearjax.study.plan import Unit
+from clearjax.study.record import environment
+from clearjax.study.runner import Runner
+from clearjax.study.schedule import waves
+from clearjax.study.unit_files import Outcome
+
+RETRIES, CONNECT_SECONDS = 2, 20
+# What a lost task costs at most, in groups of lanes.
+GROUPS_A_TASK = 16
+
+
+@contextmanager
+def connect(scheduler: str, workers: int) -> Iterator[Any]:
+    """A client of the cluster at `scheduler`, or of a new one on this machine's loopback."""
+    try:
+        from distributed import Client, LocalCluster
+    except ImportError:
+        raise InputError(
+            "--scheduler and --workers need Dask: pip install 'clearjax[dask]'"
+        ) from None
+    if scheduler:
+        try:
+            client = Client(scheduler, timeout=CONNECT_SECONDS)
+        except (OSError, ValueError) as error:
+            raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from None
+        with client:
+            yield client
+        return
+    cluster = LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        processes=True,
+        host="127.0.0.1",
+        protocol="tcp://",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        worker_dashboard_address="127.0.0.1:0",
+        # Workers that share a GPU must not each reserve most of it.
+        env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+    )
+    with cluster, Client(cluster) as client:
+        yield client
+
+
+def environments(client: Any, prepare: Callable[[], None]) -> list[dict[str, str]]:
+    """The software and device of each worker."""
+    try:
+        client.run(prepare)
+        return list(client.run(environment).values())
+    except Exception as error:
+        raise InputError(f"a worker cannot run clearjax; is it installed there? {error}") from None
+
+
+def run_on_cluster(
+    client: Any, prepare: Callable[[], None], runner: Runner, units: Iterable[Unit]
+) -> Iterator[Outcome]:
+    """Like `runner.run(units)`. Each worker calls `prepare` before it uses JAX."""
+    from distributed import as_completed
+
+    size = GROUPS_A_TASK * runner.lanes
+    tasks = (w[i : i + size] for w in waves(units, runner.lanes) for i in range(0, len(w), size))
+    running, in_flight = as_completed(), dict[str, list[Unit]]()
+    while True:
+        # Only a few tasks at a time, so that neither side's memory grows with the sweep.
+        room = 2 * max(1, sum(client.nthreads().values())) - len(in_flight)
+        for task in itertools.islice(tasks, max(0, room)):
+            job = _Job(task, runner.lanes, runner.keep_arrays, prepare)
+            future = client.submit(job, pure=False, retries=RETRIES)
+            in_flight[future.key] = task
+            running.add(future)
+        if not in_flight:
+            return
+        future = next(running)
+        task = in_flight.pop(future.key)
+        yield from _store(future, task, runner.folder)
+        runner.advance(len(task))
+        future.release()
+
+
+class _Job:
+    """Opaque to Dask, which would otherwise look for tasks inside the units' tuples."""
+
+    def __init__(
+        self, units: list[Unit], lanes: int, keep: bool, prepare: Callable[[], None]
+    ) -> None:
+        self.units, self.lanes, self.keep, self.prepare = units, lanes, keep, prepare
+
+    def __call__(self) -> tuple[list[Outcome], dict[str, bytes]]:
+        self.prepare()
+        with tempfile.TemporaryDirectory(prefix="clearjax-") as name:
+            folder = Path(name)
+            outcomes = list(Runner(folder, self.lanes, self.keep).run(self.units))
+            files = (path for path in folder.rglob("*") if path.is_file())
+            return outcomes, {
+                path.relative_to(folder).as_posix(): path.read_bytes() for path in files
+            }
+
+
+def _store(future: Any, units: list[Unit], folder: Path) -> list[Outcome]:
+    try:
+        outcomes, files = future.result()
+    except Exception as error:  # its retries are used up, or it killed its workers
+        return unit_files.record_failures(folder, [unit.path for unit in units], error)
+    for unit in units:
+        (folder / unit.path / unit_files.FAILURE).unlink(missing_ok=True)
+        for name in (*unit_files.ARRAYS, unit_files.FAILURE, unit_files.METRICS):
+            if content := files.get((unit.path / name).as_posix()):
+                write_atomically(folder / unit.path / name, content)
+    return outcomes

@@ -1,0 +1,158 @@
+"""Which method is best, and whether the evidence supports saying so."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from clearjax import statistics
+from clearjax.learners.base import PREDICTOR
+from clearjax.statistics import Estimate
+from clearjax.study.results import Results
+from clearjax.study.summary import group_by, number
+from clearjax.study.unit_files import Row
+
+FEWEST_UNITS, LEVEL = 6, 0.05
+MAIN_METRICS = ("prediction_error", "fitting_error", "forgetting_ratio")
+
+
+class Pair(NamedTuple):
+    metric: str
+    first: str
+    second: str
+    difference: Estimate
+    improvement: float
+    p_value: float  # after Holm's correction
+
+
+class Comparison:
+    """The scored head of each method, in a sweep at its best setting.
+
+    With several streams the unit is the stream, because more seeds are not more weather.
+    """
+
+    def __init__(self, results: Results) -> None:
+        self.grid = list(results.record["grid"])
+        heads = group_by(results.rows, "head")
+        self.all_rows = heads.get((PREDICTOR,), results.rows)
+        self.unit = "stream" if len(group_by(self.all_rows, "stream")) > 1 else "seed"
+        methods = group_by(self.all_rows, "method")
+        self.rows = {method: self._best_cell(rows) for (method,), rows in methods.items()}
+
+    def values(self, rows: Sequence[Row], metric: str) -> dict[object, float]:
+        """One number for each unit to which the metric applies."""
+        units = group_by([row for row in rows if metric in row], self.unit)
+        return {unit: _defined_mean([r[metric] for r in same]) for (unit,), same in units.items()}
+
+    def mean(self, rows: Sequence[Row], metric: str) -> float:
+        return _defined_mean(list(self.values(rows, metric).values()))
+
+    def estimate(self, method: str, metric: str) -> Estimate | None:
+        values = self.values(self.rows[method], metric)
+        return statistics.mean(list(values.values())) if values else None
+
+    def setting(self, method: str) -> str:
+        return ", ".join(f"{name}={self.rows[method][0][name]}" for name in self.grid)
+
+    def ranking(self) -> list[str]:
+        return sorted(
+            self.rows, key=lambda method: self._rank(self.rows[method], "prediction_error")
+        )
+
+    def pairs(self, metric: str, methods: Sequence[tuple[str, str]] = ()) -> list[Pair]:
+        """By default every pair of methods, corrected together."""
+        found = []
+        for first, second in methods or itertools.combinations(self.ranking(), 2):
+            if any(sides := self._paired(first, second, metric)):
+                difference = statistics.paired_difference(*sides)
+                chance = statistics.probability_of_improvement(*sides)
+                found.append(
+                    Pair(metric, first, second, difference, chance, statistics.wilcoxon(*sides))
+                )
+        corrected = statistics.holm([pair.p_value for pair in found]) if found else []
+        return [pair._replace(p_value=p) for pair, p in zip(found, corrected, strict=True)]
+
+    def main_pairs(self) -> list[Pair]:
+        """All pairs of a few methods; of many, the best against each of the others."""
+        best, *others = self.ranking()
+        chosen = [(best, other) for other in others] if len(others) > 4 else []
+        metrics = ("prediction_error", "forgetting_ratio")
+        return [pair for metric in metrics for pair in self.pairs(metric, chosen)]
+
+    def verdict(self) -> str:
+        best = self.ranking()[0]
+        error = number(self.mean(self.rows[best], "prediction_error"))
+        rival = next((p for p in self.main_pairs() if p[:2] == ("prediction_error", best)), None)
+        if rival is None:
+            return f"{best} has a prediction error of {error}; no other method is there to compare."
+        theirs = np.mean(self._paired(best, rival.second, "prediction_error")[1])
+        lead = f"{-rival.difference.value / theirs if theirs else 0:.1%} below {rival.second}"
+        return f"{best} has the lowest prediction error, {error}: {lead}. {self._evidence(rival)}"
+
+    def _evidence(self, pair: Pair) -> str:
+        units = pair.difference.units
+        count = f"{units} {self.unit}{'s' * (units != 1)}"
+        if units < FEWEST_UNITS:
+            return f"That rests on {count}: too few to conclude anything, as a test needs six."
+        verb = "support" if pair.p_value < LEVEL and pair.improvement > 0.5 else "do not establish"
+        scope = " on this one stream" * (self.unit == "seed")
+        return f"The {count} {verb} that lead{scope} (Wilcoxon and Holm, p = {pair.p_value:.2g})."
+
+    def _paired(self, first: str, second: str, metric: str) -> tuple[list[float], list[float]]:
+        """Only runs that both methods have, so that the pairs are like for like."""
+        runs = [group_by(self.rows[method], "stream", "seed") for method in (first, second)]
+        ours, theirs = (
+            self.values([side[run][0] for run in runs[0] if run in runs[1]], metric)
+            for side in runs
+        )
+        units = [unit for unit in ours if unit in theirs]
+        return [ours[unit] for unit in units], [theirs[unit] for unit in units]
+
+    def _best_cell(self, rows: list[Row]) -> list[Row]:
+        """By prequential error, never by the evaluation rows; an offline method keeps the first."""
+        cells = list(group_by(rows, *self.grid).values())
+        complete = [cell for cell in cells if len(cell) == max(map(len, cells))]
+        return min(complete, key=lambda cell: self._rank(cell, "prequential_error"))
+
+    def _rank(self, rows: Sequence[Row], metric: str) -> float:
+        values = list(self.values(rows, metric).values())
+        return float(np.mean(values)) if values and np.isfinite(values).all() else np.inf
+
+
+def with_interval(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "n/a"
+    text = number(estimate.value)
+    if np.isfinite(estimate.low):
+        text += f" [{number(estimate.low)}, {number(estimate.high)}]"
+    return text + f" ({estimate.undefined} undefined)" * bool(estimate.undefined)
+
+
+def main_table(comparison: Comparison) -> list[list[str]]:
+    """The three metrics with 95% intervals, the best method first."""
+    header = ["method", *(metric.replace("_", " ") for metric in MAIN_METRICS), "prediction IQM"]
+    lines = []
+    for method in comparison.ranking():
+        errors = comparison.values(comparison.rows[method], "prediction_error")
+        estimates = [comparison.estimate(method, metric) for metric in MAIN_METRICS]
+        estimates.append(statistics.interquartile_mean(list(errors.values())))
+        setting = [comparison.setting(method)] * bool(comparison.grid)
+        lines.append([method, *map(with_interval, estimates), *setting])
+    return [header + ["best setting"] * bool(comparison.grid), *lines]
+
+
+def pairs_table(pairs: Sequence[Pair]) -> list[list[str]]:
+    lines = [
+        [
+            *(pair.metric.replace("_", " "), f"{pair.first} − {pair.second}"),
+            *(with_interval(pair.difference), f"{pair.improvement:.0%}", f"{pair.p_value:.2g}"),
+        ]
+        for pair in pairs
+    ]
+    return [["metric", "pair", "difference", "first is lower", "p, Holm"], *lines]
+
+
+def _defined_mean(values: list[float]) -> float:
+    defined = [value for value in values if np.isfinite(value)]
+    return sum(defined) / len(defined) if defined else np.nan
