@@ -1,7 +1,8 @@
 """Control flow that stays cheap under `vmap`, where `lax.cond` would run both branches."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,14 @@ def uneven(work: Function, *, lockstep: bool) -> Function:
     `work` must take every traced value as an argument.
     """
     return work if lockstep else jax.custom_batching.sequential_vmap(work)
+
+
+def unbatched_on_cpu(work: Function) -> Function:
+    """For LAPACK calls. Batched, each waits for the CPU's thread pool from one of that pool's
+    threads, so a few at once deadlock. `work` must take every traced value as an argument.
+    """
+    in_turn = jax.custom_batching.sequential_vmap(work)
+    return cast(Function, partial(jax.lax.platform_dependent, cpu=in_turn, default=work))
 
 
 def when(needed: Array, work: Callable[[State], State], state: State) -> State:

@@ -86,6 +86,9 @@ class Group:
         self._learners = self.stack(learners)
 
     def warm_up(self, seeds: Sequence[int], rows: Sequence[Rows]) -> Any:
+        if self.learners[0].warms_up_on_host:
+            lanes = zip(self.learners, seeds, rows, strict=True)
+            return self.stack([learner.warm_up(jax.random.key(s), r) for learner, s, r in lanes])
         return self._call(_warm_up, self._keys(seeds), self._rows(rows))
 
     def build_on(self, states: Sequence[Any], seeds: Sequence[int], rows: Sequence[Rows]) -> Any:

@@ -3,6 +3,7 @@ import os
 from types import SimpleNamespace
 
 import jax
+import numpy as np
 import pytest
 
 from clearjax import parallel
@@ -89,3 +90,14 @@ def test_lanes_in_lockstep_execute_the_steps_of_the_slowest():
     lanes = [{"first": 10, "second": 1}, {"first": 4}, {"second": 7}]
     assert steps_in_groups(lanes, 1) == 22
     assert steps_in_groups(lanes, 2) == 2 * (10 + 1) + 2 * 7
+
+
+@pytest.mark.parametrize("method", ["recommended", "linear"])
+def test_no_lapack_call_is_batched_on_a_cpu(method):
+    """Batched ones deadlock when several groups run at once."""
+    learner, keys = tiny_learner(method, lockstep=True), jax.random.split(jax.random.key(0), 3)
+    rows = jax.tree.map(lambda leaf: np.stack([leaf] * 3), make_rows(*drifting()))
+    both = jax.vmap(lambda key, rows: learner.learn(learner.warm_up(key, rows), rows))
+    program = jax.jit(both).trace(keys, rows).lower(lowering_platforms=["cpu"]).as_text()
+    calls = [line for line in program.splitlines() if "@lapack_" in line]
+    assert calls and not any("tensor<3x" in line for line in calls)

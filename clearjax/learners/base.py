@@ -36,6 +36,7 @@ class Learner(struct.PyTreeNode):
     """Settings as pytree leaves, shapes as static fields, and three pure functions."""
 
     needs_target: ClassVar[bool] = True
+    warms_up_on_host: ClassVar[bool] = False  # with NumPy rows, outside any compiled program
 
     @property
     def updates(self) -> bool:

@@ -103,13 +103,13 @@ class Calibrated(Learner):
         judged = (jnp.arange(LEVELS) == oldest[1]) & (now.row >= self.label_delay)
         # A margin stops at zero; the other one then takes all the shrinking.
         open_sides = now.margins > 0
-        shrink = (1 - self.coverage) * open_sides / jnp.maximum(open_sides.sum(1, keepdims=True), 1)
+        shrink = (1 - self.coverage) * open_sides / (1 + open_sides[:, ::-1])
         typical = jnp.maximum(now.typical_error, SMALLEST_ERROR)
         moved = jnp.maximum(now.margins + STEP * typical[:, None] * (missed - shrink), 0)
         # One wild label must not set the size of the steps.
         typical += ERROR_RATE * (jnp.minimum(jnp.abs(error), 20 * typical) - typical)
 
-        span = jnp.ptp(now.edges) + now.typical_error.mean()
+        span = jnp.abs(now.edges[-1] - now.edges[0]) + now.typical_error[0]
         after = Calibration(
             now.edges + EDGE_RATE * span * (_edge_quantiles() - (prediction <= now.edges)),
             *select(judged, (moved, typical), (now.margins, now.typical_error)),

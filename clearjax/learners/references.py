@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from clearjax.branching import unbatched_on_cpu
 from clearjax.learners.base import PREDICTOR, Counts, Learner
 from clearjax.learners.standard import Standard
 from clearjax.networks import column_products, matmul
@@ -51,7 +52,7 @@ class Linear(Reference):
         standard, mean, keep = Standard.fit(rows.x, rows.mask), Mean().fit(rows), rows.mask[:, None]
         z, y = jnp.where(keep, standard(rows.x), 0), jnp.where(keep, rows.y - mean, 0)
         gram = column_products(z, z) + 1e-4 * rows.mask.sum() * jnp.eye(z.shape[1], dtype=z.dtype)
-        return standard, jnp.linalg.solve(gram, column_products(z, y)), mean
+        return standard, unbatched_on_cpu(jnp.linalg.solve)(gram, column_products(z, y)), mean
 
     def apply(self, fit: tuple[Standard, Array, Array], x: Array) -> Array:
         standard, slopes, mean = fit

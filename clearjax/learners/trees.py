@@ -1,6 +1,6 @@
 """scikit-learn's boosted trees as a reference, copied into arrays so that no pickle is needed."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -32,8 +32,13 @@ class Forest(NamedTuple):
 
 
 class Trees(Reference):
+    # A long callback would hold one of the few threads that all compiled programs share.
+    warms_up_on_host: ClassVar[bool] = True
+
     def fit(self, rows: Rows) -> Forest:
         arguments = rows.x, rows.y[:, 0], rows.mask
+        if isinstance(rows.x, np.ndarray):
+            return _grow(*arguments)
         return jax.pure_callback(_grow, _empty_forest(), *arguments, vmap_method="sequential")
 
     def apply(self, fit: Forest, x: Array) -> Array:

@@ -37,9 +37,8 @@ def throughput(context: Context) -> None:
         ).result()
     lines = [[name, f"{taken:.2f}", f"{seen / taken:,.0f}"] for name, taken in seconds.items()]
     show_table([["", "seconds", "rows a second"], *lines])
-    if {"River AMFRegressor", "recommended"} <= seconds.keys():
-        ratio = seconds["River AMFRegressor"] / seconds["recommended"]
-        say(f"recommended: {ratio:.1f}× AMFRegressor")
+    for name in (name for name in seconds if "AMF" in name and "recommended" in seconds):
+        say(f"recommended: {seconds[name] / seconds['recommended']:.1f}× {name}")
 
 
 def accuracy(context: Context) -> None:
@@ -104,9 +103,10 @@ def _learning_times(feed: Feed, settings: Any, methods: tuple[str, ...]) -> dict
         learner = make_learner(method, feed.x.shape[1], 1, settings)
         seconds[method] = best_seconds(partial(_learn, learner, feed))
     if module := peer("river_models"):
-        build = module.MODELS["AMFRegressor"]
-        learn = lambda: build().partial_fit(feed.x[:seen], feed.y[:seen, 0])  # noqa: E731
-        seconds["River AMFRegressor"] = best_seconds(learn)
+        build, x, y = module.MODELS["AMFRegressor"], feed.x[:seen], feed.y[:seen, 0]
+        seconds["AMFRegressor, learning only"] = best_seconds(lambda: build().partial_fit(x, y))
+        # Our learners always predict a row before they learn it.
+        seconds["AMFRegressor, predicting too"] = best_seconds(lambda: build().prequential(x, y))
     return seconds
 
 

@@ -14,6 +14,12 @@ class RiverModel:
         for row, target in zip(x.tolist(), y.tolist(), strict=True):
             self.model.learn_one(dict(enumerate(row)), target)
 
+    def prequential(self, x: np.ndarray, y: np.ndarray) -> None:
+        for row, target in zip(x.tolist(), y.tolist(), strict=True):
+            features = dict(enumerate(row))
+            self.model.predict_one(features)
+            self.model.learn_one(features, target)
+
     def predict(self, x: np.ndarray) -> list[float]:
         return [self.model.predict_one(dict(enumerate(row))) for row in x.tolist()]
 

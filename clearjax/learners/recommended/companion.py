@@ -11,7 +11,7 @@ from clearjax.networks import Network
 from clearjax.rows import Examples, concatenate, take
 from clearjax.training import row_errors
 
-HIDDEN = (64, 64)
+HIDDEN = (64, 32)
 HALF_BATCH = 32
 AVERAGING = 0.03
 OPTIMISER = optax.adamw(1e-2, weight_decay=0.15)

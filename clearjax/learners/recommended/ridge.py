@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 
+from clearjax.branching import unbatched_on_cpu
 from clearjax.networks import column_products, matmul
 
 # Added to the diagonal as a share of the trace: above rounding error, so the factor exists.
@@ -37,11 +38,13 @@ def sums(columns: Array, y: Array, weight: Array | None = None) -> Array:
     return column_products(both, both if weight is None else both * weight[:, None])
 
 
+@unbatched_on_cpu
 def solve(sums: Array, strength: Array) -> Array:
     """The coefficients, given a ridge strength for each column."""
     return cho_solve((_factor(sums[:-1, :-1], strength), True), sums[-1, :-1])
 
 
+@unbatched_on_cpu
 def solve_near(sums: Array, centre: Array, strength: float, loose: Array) -> Array:
     """Coefficients shrunk toward `centre`, not zero.
 
@@ -56,17 +59,22 @@ def solve_near(sums: Array, centre: Array, strength: float, loose: Array) -> Arr
 
 def by_evidence(sums: Array, rows: Array, strength: Array, group: Array, groups: int) -> Array:
     """One step of MacKay's update of each group's ridge strength."""
-    factor, moments = _factor(sums[:-1, :-1], strength), sums[-1, :-1]
-    inverse = solve_triangular(factor, jnp.eye(len(factor), dtype=factor.dtype), lower=True)
+    inverse, moments = _inverse_factor(sums[:-1, :-1], strength), sums[-1, :-1]
     coefficients = matmul(matmul(inverse, moments), inverse)
     determined = 1 - strength * jnp.sum(jnp.square(inverse), axis=0)
     residual = sums[-1, -1] - jnp.sum(coefficients * (moments + strength * coefficients))
     noise = CAUTION * jnp.maximum(residual / jnp.maximum(rows - determined.sum(), 1), 1e-6)
-    member = jax.nn.one_hot(group, groups, dtype=factor.dtype)
+    member = jax.nn.one_hot(group, groups, dtype=sums.dtype)
     # Half a column's worth of belief in the first strength steadies small groups.
     freedom = matmul(determined, member) + 0.5
     size = matmul(jnp.square(coefficients), member) + 0.5 * noise / FIRST_STRENGTH
     return jnp.clip(noise * freedom / size, 1e-2, 1e5)[group]
+
+
+@unbatched_on_cpu
+def _inverse_factor(gram: Array, strength: Array) -> Array:
+    identity = jnp.eye(len(gram), dtype=gram.dtype)
+    return solve_triangular(_factor(gram, strength), identity, lower=True)
 
 
 def _factor(gram: Array, strength: Array) -> Array:
