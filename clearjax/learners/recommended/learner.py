@@ -24,7 +24,7 @@ from clearjax.rows import Examples, Rows, front_first, select, take
 WARMUP_STEPS = 400
 EVIDENCE_EVERY = 4  # refits
 # The recent fit: its pull toward the lasting one, and the prior deviation of a change in gain.
-RECENT_STRENGTH, GAIN_DEVIATION = 50.0, 0.15
+RECENT_STRENGTH, GAIN_DEVIATION = 50.0, 0.3
 RECENT_BLEND_ROWS, COMPANION_BLEND_ROWS = 1000.0, 4000.0  # half-lives
 # A target is learned as if at most this far off: in warm-up deviations, plus in median errors.
 OUTLIER_DEVIATIONS, OUTLIER_MEDIANS = 5.0, 10.0
