@@ -138,9 +138,8 @@ def error_matrix(examples: list[Example]) -> Iterator[Chart]:
     names = ["W", *map(str, range(1, blocks - 1)), "E"]
     for ax, example in zip(axes, shown, strict=True):
         image = ax.imshow(example.matrix, cmap="Purples", norm=norm, aspect="auto")
-        ax.stairs(
-            np.arange(steps) - 0.5, np.arange(steps + 1) + 0.5, baseline=None, color="k", lw=0.7
-        )
+        learned, edges = np.arange(steps) + 0.5, np.arange(steps + 1) - 0.5
+        ax.stairs(learned, edges, orientation="horizontal", baseline=None, color="k", lw=0.7)
         ax.set_yticks(range(0, steps, 2), names[:steps:2])
         ax.set(title=example.method, ylabel="after learning block", xlim=(-0.5, blocks - 0.5))
     axes[-1].set_xticks(range(blocks), names, size=8)
