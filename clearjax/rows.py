@@ -53,7 +53,9 @@ class Examples(NamedTuple):
 
 def take(tree: Tree, index: Array | slice) -> Tree:
     """The same rows of every array in a pytree."""
-    return jax.tree.map(lambda leaf: leaf[index], tree)
+    if isinstance(index, slice):
+        return jax.tree.map(lambda leaf: leaf[index], tree)
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], tree)
 
 
 def concatenate(*trees: Tree) -> Tree:

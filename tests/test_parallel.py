@@ -98,6 +98,6 @@ def test_no_lapack_call_is_batched_on_a_cpu(method):
     learner, keys = tiny_learner(method, lockstep=True), jax.random.split(jax.random.key(0), 3)
     rows = jax.tree.map(lambda leaf: np.stack([leaf] * 3), make_rows(*drifting()))
     both = jax.vmap(lambda key, rows: learner.learn(learner.warm_up(key, rows), rows))
-    program = jax.jit(both).trace(keys, rows).lower(lowering_platforms=["cpu"]).as_text()
+    program = jax.jit(both).trace(keys, rows).lower(lowering_platforms=("cpu",)).as_text()
     calls = [line for line in program.splitlines() if "@lapack_" in line]
     assert calls and not any("tensor<3x" in line for line in calls)

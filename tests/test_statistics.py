@@ -41,5 +41,5 @@ def test_the_bootstrap_is_seeded_and_survives_equal_values():
 @pytest.mark.parametrize("runs", [5, 50])
 @pytest.mark.parametrize("estimate", [statistics.mean, statistics.interquartile_mean])
 def test_intervals_cover_95_percent(runs, estimate):
-    samples = np.random.default_rng(0).normal(size=(1500, runs))
+    samples = np.random.default_rng(0).normal(size=(6000 if runs == 5 else 1500, runs))
     assert 0.93 <= np.mean([e.low <= 0 <= e.high for e in map(estimate, samples)]) <= 0.97
