@@ -56,7 +56,7 @@ class Settings(Options):
 
     basis_size: int = option(256, "Random features of recommended.", at_least=1, at_most=8192)
     refit_every: int = option(250, "Rows between the refits of recommended.", at_least=1)
-    recent_half_life: float = option(750.0, "Half-life of its recent fit, in rows.", above=0)
+    recent_half_life: float = option(850.0, "Half-life of its recent fit, in rows.", above=0)
     companion_steps: int = option(25, "Steps of its network at each refit.", at_least=0)
     reservoir_rows: int = option(750, "Old rows that it keeps for its network.", at_least=1)
 

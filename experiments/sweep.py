@@ -51,7 +51,7 @@ def sweep(call: Call) -> int:
     mine = shard(list(study.units()), index, count)
     units = studies.unfinished(mine, folder, keep_arrays=options.keep_arrays)
     sizes = len(study.sources), len(study.scope.methods), len(study.cells()), len(study.seeds)
-    say("{} streams × {} methods × {} settings × {} seeds".format(*sizes))
+    say("streams × methods × settings × seeds: {} × {} × {} × {}".format(*sizes))
     share = f" in shard {options.shard}" if count > 1 else ""
     say(f"{len(mine):,} units{share}, {len(units):,} to compute")
     if options.dry_run:

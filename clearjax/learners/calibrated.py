@@ -17,7 +17,7 @@ from clearjax.learners.base import BOUNDS, PREDICTOR, Counts, Learner, Trace
 from clearjax.rows import Rows, select
 
 LEVELS = 8
-FIRST_WIDENING = 1.7  # the first margins come from training errors, which flatter a model
+FIRST_WIDENING = 1.3  # the first margins come from training errors, which flatter a model
 STEP = 0.2  # of a level's typical error
 ERROR_RATE, EDGE_RATE = 0.02, 0.002
 SMALLEST_ERROR = 1e-6
@@ -71,7 +71,9 @@ class Calibrated(Learner):
         error = jnp.where(rows.mask, jnp.abs(rows.y[:, 0] - prediction), jnp.nan)
         calibration = Calibration(
             jnp.nanquantile(jnp.where(rows.mask, prediction, jnp.nan), _edge_quantiles()),
-            jnp.full((LEVELS, 2), FIRST_WIDENING * jnp.nanquantile(error, self.coverage), jnp.float32),
+            jnp.full(
+                (LEVELS, 2), FIRST_WIDENING * jnp.nanquantile(error, self.coverage), jnp.float32
+            ),
             jnp.full(LEVELS, jnp.nanmean(error), jnp.float32),
             jnp.zeros((self.label_delay + 1, 4), jnp.float32),
             jnp.int32(0),

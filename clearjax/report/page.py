@@ -85,6 +85,9 @@ def _means(comparison: Comparison, headings: dict[str, str]) -> list[list[str]]:
         rows = comparison.rows[method]
         return number(comparison.mean(rows, metric)) if metric in rows[0] else "n/a"
 
+    headings = {
+        n: h for n, h in headings.items() if any(n in r[0] for r in comparison.rows.values())
+    }
     lines = [
         [method, *(cell(method, name) for name in headings)] for method in comparison.ranking()
     ]

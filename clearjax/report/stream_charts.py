@@ -167,7 +167,7 @@ def evaluation_rows(examples: list[Example]) -> Iterator[Chart]:
             series.fill_between(
                 start + rows, *bounds, color=ink, alpha=0.22, lw=0, label="interval"
             )
-        series.plot(start + rows, target[rows], "k", lw=0.8, label="target")
+        series.plot(start + rows, target[rows], "k.", ms=2.5, label="target")
         series.plot(start + rows, prediction[rows], color=ink, lw=1.2, label=best.method)
         series.set(xlabel="row", ylabel=best.quantity)
         figure.legend(loc="outside upper center", ncols=3)

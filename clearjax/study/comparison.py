@@ -85,7 +85,8 @@ class Comparison:
         error = number(self.mean(self.rows[best], "prediction_error"))
         rival = next((p for p in self.main_pairs() if p[:2] == ("prediction_error", best)), None)
         if rival is None:
-            return f"{best} has a prediction error of {error}; no other method is there to compare."
+            at = f" at its best setting, {self.setting(best)}" if self.grid else ""
+            return f"{best} has a prediction error of {error}{at}. No other method was compared."
         theirs = np.mean(self._paired(best, rival.second, "prediction_error")[1])
         lead = f"{-rival.difference.value / theirs if theirs else 0:.1%} below {rival.second}"
         return f"{best} has the lowest prediction error, {error}: {lead}. {self._evidence(rival)}"
