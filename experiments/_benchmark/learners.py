@@ -101,7 +101,8 @@ def _learning_times(feed: Feed, settings: Any, methods: tuple[str, ...]) -> dict
     seconds, seen = {}, feed.stream.phases.seen
     for method in methods:
         learner = make_learner(method, feed.x.shape[1], 1, settings)
-        seconds[method] = best_seconds(partial(_learn, learner, feed))
+        repeats = 5 if method == "recommended" else 1  # the others take seconds
+        seconds[method] = best_seconds(partial(_learn, learner, feed), repeats)
     if module := peer("river_models"):
         build, x, y = module.MODELS["AMFRegressor"], feed.x[:seen], feed.y[:seen, 0]
         seconds["AMFRegressor, learning only"] = best_seconds(lambda: build().partial_fit(x, y))
