@@ -68,8 +68,12 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
             warnings.warn(
                 f"y is {value:g} in row {row}. If that means missing, {advice}.", stacklevel=2
             )
+        known = model.left_out
         model.learn(frame, target)
         self._model = model
+        for name, why in model.left_out.items():
+            if name not in known:
+                warnings.warn(f"Column {name!r} is left out: {why}.", stacklevel=2)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

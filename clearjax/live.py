@@ -66,6 +66,13 @@ class LiveModel:
     def needed_columns(self) -> list[str]:
         return list(self.fitted.encoding.categories) if self.fitted else self.columns
 
+    @property
+    def left_out(self) -> dict[str, str]:
+        """Columns that are not used, and why. Until warm-up ends, this can change."""
+        if self.fitted:
+            return self.fitted.left_out
+        return self._usable(self.collected[0])[0] if self.collected else {}
+
     def learn(self, frame: pd.DataFrame, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which rows were taken, and each one's prediction from just before, after warm-up."""
         taken, before = np.isfinite(y), np.full((len(y), len(OUTPUTS)), np.nan)

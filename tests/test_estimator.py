@@ -94,6 +94,12 @@ def test_columns_are_matched_by_name():
         model.predict(FRAME.rename(columns={"c": "cc"}))
 
 
+def test_a_column_that_is_left_out_is_named():
+    with pytest.warns(UserWarning, match="'remark' is left out: text with 100 values"):
+        model = tiny().fit(FRAME.assign(remark=[f"note {row}" for row in range(len(Y))]), Y)
+    assert model.predict(FRAME).tolist() == tiny().fit(FRAME, Y).predict(FRAME).tolist()
+
+
 def test_a_marker_in_the_target_gets_a_warning():
     with pytest.warns(UserWarning, match="y is -9999 in row 17.*--missing"):
         tiny().fit(X, np.where(np.arange(len(Y)) == 17, -9999, Y))
