@@ -127,7 +127,9 @@ def _days(fields: pd.DataFrame, order: str, usual_order: str) -> tuple[np.ndarra
         month = np.where(each == "mdy", values[0], values[1])
         day = np.select([each == "ymd", each == "mdy"], [values[2], values[1]], values[0])
         first = (12 * (year - 1970) + month - 1).astype(np.int64).astype("datetime64[M]")
-        start, end = (m.astype("datetime64[D]").astype(float) for m in (first, first + 1))
+        start, end = (
+            m.astype("datetime64[D]").astype(float) for m in (first, first + np.timedelta64(1, "M"))
+        )
         exists = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
         return np.where(exists & ~((each == "ymd") & long[2]), start + day - 1, np.nan)
 
