@@ -96,9 +96,10 @@ class LiveModel:
         """The fit, or during warm-up a provisional one on the rows so far."""
         if self.fitted:
             return self.fitted
-        if self.collected is None or not self._usable(self.collected[0])[1].any():
-            raise InputError("the model has not learned any complete row yet")
-        self._provisional = self._provisional or self._warm_up(*self.collected)
+        if self._provisional is None:
+            if self.collected is None or not self._usable(self.collected[0])[1].any():
+                raise InputError("the model has not learned any complete row yet")
+            self._provisional = self._warm_up(*self.collected)
         return self._provisional
 
     def __getstate__(self) -> dict[str, Any]:

@@ -30,7 +30,6 @@ PARTS = {
     "accuracy": learners.accuracy,
     "recovery": learners.recovery,
 }
-ONE_STREAM = {"end_to_end"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +51,7 @@ def benchmark(call: Call) -> int:
     study = Study.load(options, notify)
     if not study.sources[0].stream(0).y.size:
         raise InputError("the benchmark needs a stream with a target")
-    if len(study.sources) > 1 and ONE_STREAM & set(chosen.parts):
+    if len(study.sources) > 1 and "end_to_end" in chosen.parts:
         raise InputError("end_to_end takes one stream; name one file, or other --parts")
     flags = [
         f"--{name}={','.join(value) if isinstance(value, list) else value}"

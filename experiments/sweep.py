@@ -107,7 +107,7 @@ def _show(stored: results.Results) -> None:
     chosen = ", each at its setting with the best prequential error" * bool(comparison.grid)
     say(f"\nMeans with 95% intervals over {comparison.unit}s{chosen}\n")
     show_table(main_table(comparison))
-    if pairs := comparison.main_pairs():
+    if pairs := comparison.main_pairs:
         say()
         show_table(pairs_table(pairs))
     say(f"\n{comparison.verdict()}")

@@ -60,7 +60,7 @@ def write_report(folder: Path, results: Results, notify: Notify) -> Path:
         record=record,
         comparison=comparison,
         main_table=table,
-        pairs_table=pairs_table(comparison.main_pairs()),
+        pairs_table=pairs_table(comparison.main_pairs),
         regression_table=_means(comparison, REGRESSION),
         streaming_table=_means(comparison, STREAMING),
         figures=figures,

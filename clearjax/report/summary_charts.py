@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.colors import LogNorm
 
 from clearjax.report.style import Chart, colour, label, marker, panels, plain_log_ticks
-from clearjax.study.comparison import MAIN_METRICS, Comparison
-from clearjax.study.summary import group_by, number
+from clearjax.study.comparison import Comparison
+from clearjax.study.summary import MAIN_METRICS, group_by, number
 from clearjax.study.unit_files import Row
 
 MOST_FEATURES = 30

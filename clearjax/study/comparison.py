@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,10 @@ from clearjax import statistics
 from clearjax.learners.base import PREDICTOR
 from clearjax.statistics import Estimate
 from clearjax.study.results import Results
-from clearjax.study.summary import group_by, number
+from clearjax.study.summary import MAIN_METRICS, group_by, number
 from clearjax.study.unit_files import Row
 
 FEWEST_UNITS, LEVEL = 6, 0.05
-MAIN_METRICS = ("prediction_error", "fitting_error", "forgetting_ratio")
 
 
 class Pair(NamedTuple):
@@ -73,6 +73,7 @@ class Comparison:
         corrected = statistics.holm([pair.p_value for pair in found]) if found else []
         return [pair._replace(p_value=p) for pair, p in zip(found, corrected, strict=True)]
 
+    @cached_property
     def main_pairs(self) -> list[Pair]:
         """All pairs of a few methods; of many, the best against each of the others."""
         best, *others = self.ranking()
@@ -83,7 +84,7 @@ class Comparison:
     def verdict(self) -> str:
         best = self.ranking()[0]
         error = number(self.mean(self.rows[best], "prediction_error"))
-        rival = next((p for p in self.main_pairs() if p[:2] == ("prediction_error", best)), None)
+        rival = next((p for p in self.main_pairs if p[:2] == ("prediction_error", best)), None)
         if rival is None:
             at = f" at its best setting, {self.setting(best)}" if self.grid else ""
             return f"{best} has a prediction error of {error}{at}. No other method was compared."
@@ -113,7 +114,8 @@ class Comparison:
     def _best_cell(self, rows: list[Row]) -> list[Row]:
         """By prequential error, never by the evaluation rows; an offline method keeps the first."""
         cells = list(group_by(rows, *self.grid).values())
-        complete = [cell for cell in cells if len(cell) == max(map(len, cells))]
+        most_runs = max(map(len, cells))
+        complete = [cell for cell in cells if len(cell) == most_runs]
         return min(complete, key=lambda cell: self._rank(cell, "prequential_error"))
 
     def _rank(self, rows: Sequence[Row], metric: str) -> float:

@@ -19,7 +19,7 @@ HEADINGS = {
     "generalized_r2": "gen. R²",
     "updates": "updates",
 }
-WITH_SPREAD = ("prediction_error", "fitting_error", "forgetting_ratio")
+MAIN_METRICS = ("prediction_error", "fitting_error", "forgetting_ratio")
 
 
 def group_by(rows: Sequence[Row], *columns: str) -> dict[tuple[Any, ...], list[Row]]:
@@ -66,7 +66,7 @@ def _cell(rows: list[Row], name: str) -> str:
     seeds = [np.mean([row[name] for row in same]) for same in group_by(defined, "seed").values()]
     mean = float(np.mean([row[name] for row in defined]))
     text = f"{mean:.1f}" if name == "updates" else f"{mean:.3f}" if "r2" in name else number(mean)
-    if name in WITH_SPREAD and len(seeds) > 1:
+    if name in MAIN_METRICS and len(seeds) > 1:
         text += f" ± {number(float(np.std(seeds, ddof=1)), 2)}"
     left_out = len(applicable) - len(defined)
     return f"{text} ({left_out} undefined)" if left_out else text
