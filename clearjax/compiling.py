@@ -8,6 +8,8 @@ from typing import Any
 
 import jax
 
+from clearjax.traced import TraceCache, on_leaves
+
 Device = Any
 
 CPU_OPTIONS = {
@@ -25,19 +27,31 @@ class _Program:
 
 
 PROGRAMS: dict[Any, _Program] = {}
+# Only the commands set one: it cannot see code that was patched while running.
+trace_cache: TraceCache | None = None
 
 
 def call(function: Callable[..., Any], device: Device, *arguments: Any) -> Any:
-    """Like `jax.jit(function)(*arguments)`, which would let two threads compile one program."""
-    arguments = jax.device_put(arguments, device)
+    """Like `jax.jit(function)(*arguments)`, which would let two threads compile one program.
+
+    The arguments must be on the device.
+    """
     leaves, structure = jax.tree.flatten(arguments)
     signature = (function, device, structure, *((leaf.shape, leaf.dtype) for leaf in leaves))
     program = PROGRAMS.setdefault(signature, _Program(threading.Lock()))
     with program.lock:
         if program.executable is None:
-            options = _cpu_options() if device.platform == "cpu" else None
-            program.executable = jax.jit(function).lower(*arguments).compile(options)
-    return program.executable(*arguments)
+            program.executable = _compile(function, device.platform, arguments)
+    return program.executable(*leaves)
+
+
+def _compile(function: Callable[..., Any], platform: str, arguments: Any) -> Any:
+    if trace_cache:
+        flat = trace_cache.program(function, platform, arguments)
+    else:
+        flat = on_leaves(function, arguments)
+    options = _cpu_options() if platform == "cpu" else None
+    return jax.jit(flat).lower(*jax.tree.leaves(arguments)).compile(options)
 
 
 @functools.cache

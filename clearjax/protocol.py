@@ -107,38 +107,43 @@ def predict_stream(group: Group, state: Any, feeds: Sequence[Feed]) -> list[Arra
 
 
 def update_phase(
-    group: Group, state: Any, feeds: Sequence[Feed], advance: Callable[[float], None]
-) -> tuple[Any, list[Arrays]]:
-    """The final state and each lane's trace. `advance` hears of each share of the rows done."""
+    group: Group,
+    state: Any,
+    outputs: list[Arrays],
+    feeds: Sequence[Feed],
+    advance: Callable[[float], None],
+) -> tuple[Any, list[Arrays], list[Arrays]]:
+    """From a state and its `predict_stream` to the final ones, and each lane's trace.
+
+    `advance` hears of each share of the rows done.
+    """
     phases = feeds[0].stream.phases
     edges = block_edges(phases)
-    traces, matrix = [], [_errors_by_block(group, state, feeds)]
+    traces, matrix = [], [list(map(_errors_by_block, feeds, outputs))]
     for start in range(phases.warmup, phases.seen, BLOCK):
         stop = min(start + BLOCK, phases.seen)
         state, trace = group.learn(state, [feed.block(start, stop) for feed in feeds])
         traces.append(take(trace, slice(stop - start)))
         if stop in edges:
-            changed = group.learners[0].updates
-            matrix.append(_errors_by_block(group, state, feeds) if changed else matrix[0])
+            # Even a frozen model's intervals move, so the last outputs are always new.
+            if group.learners[0].updates or stop == phases.seen:
+                outputs = predict_stream(group, state, feeds)
+            matrix.append(list(map(_errors_by_block, feeds, outputs)))
         advance((stop - start) / phases.update)
-    return state, [
+    whole_traces = [
         _in_own_units(feed, concatenate_on_host([trace[lane] for trace in traces]))
         | concatenate_on_host([errors[lane] for errors in matrix])
         for lane, feed in enumerate(feeds)
     ]
+    return state, outputs, whole_traces
 
 
-def _errors_by_block(group: Group, state: Any, feeds: Sequence[Feed]) -> list[Arrays]:
-    return [
-        {
-            f"{head}/block_errors": block_errors(feed.target(head), output, feed.stream.phases)[
-                None
-            ]
-            for head, output in outputs.items()
-            if head not in BOUNDS
-        }
-        for feed, outputs in zip(feeds, predict_stream(group, state, feeds), strict=True)
-    ]
+def _errors_by_block(feed: Feed, outputs: Arrays) -> Arrays:
+    return {
+        f"{head}/block_errors": block_errors(feed.target(head), output, feed.stream.phases)[None]
+        for head, output in outputs.items()
+        if head not in BOUNDS
+    }
 
 
 def _in_own_units(feed: Feed, trace: Arrays) -> Arrays:

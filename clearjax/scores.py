@@ -1,12 +1,11 @@
 """From predictions on the host to rows of results."""
 
-import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -35,6 +34,10 @@ class Forecasts(NamedTuple):
     prequential_bounds: tuple[np.ndarray, ...] = ()
 
 
+class _Static(struct.PyTreeNode):
+    phases: Phases = struct.field(pytree_node=False)
+
+
 def score(
     forecasts: Forecasts,
     block_errors: np.ndarray,
@@ -48,8 +51,9 @@ def score(
     # Every measure ignores a common shift; without one, float32 would blur a large offset.
     centre = forecasts.target[: phases.warmup].mean(axis=0)
     centred = jax.tree.map(lambda values: np.float32(values - centre), forecasts)
-    arguments = centred, np.float32(block_errors), label_delay, coverage
-    scores = compiling.call(_scorer(phases), jax.local_devices()[0], *arguments)
+    arguments = centred, np.float32(block_errors), np.int32(label_delay), np.float32(coverage)
+    device = jax.local_devices()[0]
+    scores = compiling.call(_score, device, *jax.device_put(arguments, device), _Static(phases))
     return {
         name: float(value)
         for name, value in jax.device_get(scores).items()
@@ -88,14 +92,10 @@ def _score_forecast(
     return scores | ({"interval_coverage": metrics.coverage(target, *bounds)} if bounds else {})
 
 
-@functools.cache
-def _scorer(phases: Phases) -> Callable[..., dict[str, Array]]:
-    return jax.jit(functools.partial(_score, phases=phases))
-
-
 def _score(
-    forecasts: Forecasts, block_errors: Array, label_delay: int, nominal: float, phases: Phases
+    forecasts: Forecasts, block_errors: Array, label_delay: int, nominal: float, static: _Static
 ) -> dict[str, Array]:
+    phases = static.phases
     target, early, final, prequential, bounds, prequential_bounds = forecasts
     warmup, seen, unseen = slice(phases.warmup), slice(phases.seen), slice(phases.seen, None)
     before, after = (metrics.mse(target[warmup], output[warmup]) for output in (early, final))

@@ -60,20 +60,21 @@ class Runner:
             rows = [feed.first_rows(units[0].learner) for feed in feeds]
             warm = protocol.warm_up(group, [unit.seed for unit in units], rows, foundations)
             self._store_states(WARMUP, group.unstack(warm), units, feeds)
+        early = protocol.predict_stream(group, warm, feeds)
         advance(WARMUP_SHARE)
 
         traces = [stored.arrays for stored in self._stored(TRACE, units)]
         final = self._stored_states(UPDATE, group, units, feeds) if traces else None
         if final is None:
-            final, traces = protocol.update_phase(
-                group, warm, feeds, lambda share: advance(share * (1 - WARMUP_SHARE))
+            final, late, traces = protocol.update_phase(
+                group, warm, early, feeds, lambda share: advance(share * (1 - WARMUP_SHARE))
             )
             self._store(TRACE, units, traces)
             self._store_states(UPDATE, group.unstack(final), units, feeds)
         else:
+            late = protocol.predict_stream(group, final, feeds)
             advance(1 - WARMUP_SHARE)
 
-        early, late = (protocol.predict_stream(group, state, feeds) for state in (warm, final))
         for lane in zip(units, feeds, early, late, traces, group.unstack(final), strict=True):
             self._finish(*lane)
 

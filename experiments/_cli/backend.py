@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import scipy.linalg  # noqa: F401  (loads the LAPACK that JAX calls, so that it can be limited)
 from platformdirs import user_cache_path
 from threadpoolctl import threadpool_limits
 
+from clearjax import compiling
+from clearjax.traced import TraceCache
 from experiments._cli.terminal import notify
 
 CACHE_BYTES = 2**30
+# For libraries that load later, such as the LAPACK that JAX takes from SciPy.
+THREAD_COUNTS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 DETERMINISTIC = "--xla_gpu_deterministic_ops=true"
 
 
@@ -24,6 +27,7 @@ def configure(*, deterministic: bool = False) -> None:
         os.environ["XLA_FLAGS"] = f"{flags} {DETERMINISTIC}"
     # Each core has a group of its own; more threads would only compete with them.
     threadpool_limits(1)
+    os.environ.update(dict.fromkeys(THREAD_COUNTS, "1"))
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     _use_compilation_cache()
 
@@ -34,6 +38,9 @@ def _use_compilation_cache() -> None:
         jax.config.update("jax_compilation_cache_dir", str(user_cache_path("clearjax") / "jax"))
         jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    folder = str(jax.config.jax_compilation_cache_dir)  # type: ignore[attr-defined]
+    if jax.config.jax_enable_compilation_cache and folder and "://" not in folder:  # type: ignore[attr-defined]
+        compiling.trace_cache = compiling.trace_cache or TraceCache(Path(folder, "traced"))
     warnings.filterwarnings("always", "Error reading persistent compilation cache")
     warnings.showwarning = _show_warning
 
