@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.experimental.xla_metadata import set_xla_metadata
 
 State = TypeVar("State")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,6 +29,18 @@ def unbatched_on_cpu(work: Function) -> Function:
     """
     in_turn = jax.custom_batching.sequential_vmap(work)
     return cast(Function, partial(jax.lax.platform_dependent, cpu=in_turn, default=work))
+
+
+def one_kernel_on_cpu(work: Function) -> Function:
+    """For many small, independent copies. Given more than eight kernels that are ready to run,
+    XLA hands some to another core, which takes longer than they do. `work` must hold no matmul.
+    """
+
+    def fused(*arguments: Any) -> Any:
+        results = jax.jit(work)(*arguments)
+        return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
+
+    return cast(Function, partial(jax.lax.platform_dependent, cpu=fused, default=work))
 
 
 def when(needed: Array, work: Callable[[State], State], state: State) -> State:

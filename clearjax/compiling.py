@@ -1,9 +1,10 @@
 """Compiles each function once for a set of shapes and a device, whichever thread asks first."""
 
+import copy
 import functools
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -22,7 +23,8 @@ CPU_OPTIONS = {
 
 @dataclass
 class _Program:
-    lock: threading.Lock
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    own: threading.local = field(default_factory=threading.local)
     executable: Any = None
 
 
@@ -38,11 +40,14 @@ def call(function: Callable[..., Any], device: Device, *arguments: Any) -> Any:
     """
     leaves, structure = jax.tree.flatten(arguments)
     signature = (function, device, structure, *((leaf.shape, leaf.dtype) for leaf in leaves))
-    program = PROGRAMS.setdefault(signature, _Program(threading.Lock()))
+    program = PROGRAMS.setdefault(signature, _Program())
     with program.lock:
         if program.executable is None:
             program.executable = _compile(function, device.platform, arguments)
-    return program.executable(*leaves)
+    # JAX makes other threads wait until an executable's first call has returned, however long.
+    if not hasattr(program.own, "executable"):
+        program.own.executable = copy.copy(program.executable)
+    return program.own.executable(*leaves)
 
 
 def _compile(function: Callable[..., Any], platform: str, arguments: Any) -> Any:

@@ -16,6 +16,7 @@ from flax import linen as nn
 from flax import struct
 from jax import Array
 
+from clearjax.branching import one_kernel_on_cpu
 from clearjax.rows import Examples
 
 # The default is TF32 on recent GPUs and bfloat16 on TPUs.
@@ -142,6 +143,10 @@ def _flatten(layers: Layers) -> Array:
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _unflatten(widths: tuple[int, ...], weights: Array) -> Layers:
+    return one_kernel_on_cpu(partial(_cut, widths))(weights)
+
+
+def _cut(widths: tuple[int, ...], weights: Array) -> Layers:
     layers, start = [], 0
     for fan_in, fan_out in pairwise(widths):
         middle = start + fan_in * fan_out

@@ -54,16 +54,16 @@ class TraceCache:
         path = self.folder / f"{function.__name__}-{key}"
         _register_named_tuples()
         if (content := _read(path)) is None:
-            exporter = export.export(jax.jit(flat), platforms=[platform])
             try:
-                content = bytes(exporter(*shapes).serialize())
+                content = _exported(flat, platform, shapes)
             except (ValueError, NotImplementedError):  # host callbacks, or a state of other classes
                 return flat
             with contextlib.suppress(OSError):  # a cache is never worth a failed run
                 self._write(path, content)
         # Also when it is new, so that JAX's cache meets the same program each time.
         exported = export.deserialize(bytearray(content))
-        return _named_like(function, lambda *leaves: exported.call(*leaves))
+        (used,), _ = jax.tree.unflatten(exported.in_tree, exported.in_avals)
+        return _named_like(function, lambda *given: exported.call({i: given[int(i)] for i in used}))
 
     def _write(self, path: Path, content: bytes) -> None:
         write_atomically(path, hashlib.sha256(content).digest() + content)
@@ -76,6 +76,20 @@ def on_leaves(function: Callable[..., Any], arguments: Any) -> Callable[..., Any
     """The function, taking the leaves of such arguments."""
     structure = jax.tree.structure(arguments)
     return _named_like(function, lambda *leaves: function(*jax.tree.unflatten(structure, leaves)))
+
+
+def _exported(flat: Callable[..., Any], platform: str, shapes: list[Any]) -> bytes:
+    """It takes a dict of only the leaves it reads, so learners that predict alike compile once."""
+    jitted = jax.jit(flat)
+    jaxpr = jitted.trace(*shapes).jaxpr.jaxpr
+    read = {id(v) for step in jaxpr.eqns for v in step.invars} | set(map(id, jaxpr.outvars))
+    leaves = {f"{index:04}": shape for index, shape in enumerate(shapes)}
+    used = {i: leaves[i] for i, v in zip(leaves, jaxpr.invars, strict=True) if id(v) in read}
+
+    def pruned(used: dict[str, Any]) -> Any:
+        return jitted(*(used.get(i, np.zeros(s.shape, s.dtype)) for i, s in leaves.items()))
+
+    return bytes(export.export(jax.jit(pruned), platforms=[platform])(used).serialize())
 
 
 def _named_like(original: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,6 +5,10 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from experiments._cli import backend
+from experiments._cli.command import Call, Command
+from experiments._cli.terminal import notify, say
+
 from clearjax import parallel
 from clearjax.data.sources import DataOptions
 from clearjax.errors import InputError
@@ -15,9 +19,6 @@ from clearjax.study.plan import Study
 from clearjax.study.record import environment
 from experiments._benchmark import learners, scaling, speed
 from experiments._benchmark.context import Context
-from experiments._cli import backend
-from experiments._cli.command import Call, Command
-from experiments._cli.terminal import notify, say
 
 PARTS = {
     "end_to_end": speed.end_to_end,

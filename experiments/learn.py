@@ -7,6 +7,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from experiments._cli import backend
+from experiments._cli.command import Call, Command
+from experiments._cli.terminal import notify, say
+
 import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
@@ -20,11 +24,9 @@ from clearjax.settings import Settings
 from clearjax.study.summary import number
 from clearjax.tables import checks, labelled
 from clearjax.tables.cells import plain
-from clearjax.tables.labelled import Columns, Labelled
-from clearjax.tables.table import Spelling, Table
-from experiments._cli import backend
-from experiments._cli.command import Call, Command
-from experiments._cli.terminal import notify, say
+from clearjax.tables.labelled import Labelled
+from clearjax.tables.options import Columns, Spelling
+from clearjax.tables.table import Table
 
 
 @dataclass(frozen=True, kw_only=True)

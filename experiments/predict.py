@@ -5,6 +5,10 @@ import io
 import sys
 from dataclasses import dataclass
 
+from experiments._cli import backend
+from experiments._cli.command import Call, Command
+from experiments._cli.terminal import notify, say
+
 import numpy as np
 import pandas as pd
 
@@ -12,10 +16,8 @@ from clearjax.errors import InputError
 from clearjax.files import spreadsheet_text, write_atomically
 from clearjax.model_file import load_model
 from clearjax.options import Options, option
-from clearjax.tables.table import Spelling, Table
-from experiments._cli import backend
-from experiments._cli.command import Call, Command
-from experiments._cli.terminal import notify, say
+from clearjax.tables.options import Spelling
+from clearjax.tables.table import Table
 
 OUTPUTS = ("prediction", "lower", "upper")
 

@@ -3,10 +3,11 @@
 import sys
 from pathlib import Path
 
-from clearjax.report.page import write_report
-from clearjax.study.results import load_results
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say
+
+from clearjax.report.page import write_report
+from clearjax.study.results import load_results
 
 
 def report(call: Call) -> int:

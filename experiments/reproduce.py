@@ -5,14 +5,15 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from experiments._cli import backend, studies
+from experiments._cli.command import Call, Command
+from experiments._cli.terminal import notify, say
+
 from clearjax.errors import InputError
 from clearjax.options import Options, option
 from clearjax.study import record, reproduction, results
 from clearjax.study.runner import Runner
 from clearjax.study.unit_files import METRICS
-from experiments._cli import backend, studies
-from experiments._cli.command import Call, Command
-from experiments._cli.terminal import notify, say
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,12 +2,13 @@
 
 import sys
 
-from clearjax.study import record, results
-from clearjax.study.plan import Execution, Study
-from clearjax.study.runner import Runner
 from experiments._cli import backend, studies
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify
+
+from clearjax.study import record, results
+from clearjax.study.plan import Execution, Study
+from clearjax.study.runner import Runner
 
 
 def run(call: Call) -> int:

@@ -5,6 +5,9 @@ import math
 import sys
 from dataclasses import dataclass
 
+from experiments._cli.command import Call, Command
+from experiments._cli.terminal import notify, say, show_table
+
 import numpy as np
 
 from clearjax.errors import InputError
@@ -12,9 +15,8 @@ from clearjax.options import Options, option
 from clearjax.scores import score_forecast
 from clearjax.study.summary import number
 from clearjax.tables.checks import marker_warnings
-from clearjax.tables.table import Spelling, Table
-from experiments._cli.command import Call, Command
-from experiments._cli.terminal import notify, say, show_table
+from clearjax.tables.options import Spelling
+from clearjax.tables.table import Table
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,10 @@ import sys
 from dataclasses import dataclass
 from functools import partial
 
+from experiments._cli import backend, studies
+from experiments._cli.command import Call, Command
+from experiments._cli.terminal import notify, say, show_table
+
 from clearjax.errors import InputError
 from clearjax.options import Options, option
 from clearjax.study import cluster, record, results
@@ -14,9 +18,6 @@ from clearjax.study.runner import Runner
 from clearjax.study.schedule import shard
 from clearjax.study.summary import group_by
 from clearjax.study.unit_files import Outcome
-from experiments._cli import backend, studies
-from experiments._cli.command import Call, Command
-from experiments._cli.terminal import notify, say, show_table
 
 MOST_LINES = 60
 

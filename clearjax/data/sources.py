@@ -8,12 +8,10 @@ from pathlib import Path
 
 from clearjax.data.artificial import artificial_stream
 from clearjax.data.stream import Phases, Sizes, Source, Stream, TooShort
-from clearjax.data.table import table_stream
-from clearjax.data.wind import BUNDLED_FARM, bundled_farm, europe_wind_farm
+from clearjax.data.wind import BUNDLED_FARM, bundled_farm
 from clearjax.errors import InputError, Notify
 from clearjax.options import option
-from clearjax.tables.labelled import Columns
-from clearjax.tables.table import Spelling, Table
+from clearjax.tables.options import Columns, Spelling
 
 SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".parquet")
 
@@ -55,6 +53,8 @@ def _wind(options: DataOptions, notify: Notify) -> list[Source]:
     columns, sizes = Columns.pick(vars(options)), options.sizes
     if not options.data:
         return [_recorded(BUNDLED_FARM, bundled_farm(columns, sizes, notify))]
+    from clearjax.data.europe import europe_wind_farm
+
     spelling = Spelling.pick(vars(options))
     return _from_files(
         options, notify, lambda path: europe_wind_farm(path, columns, spelling, sizes, notify)
@@ -62,6 +62,9 @@ def _wind(options: DataOptions, notify: Notify) -> list[Source]:
 
 
 def _table(options: DataOptions, notify: Notify) -> list[Source]:
+    from clearjax.data.table import table_stream
+    from clearjax.tables.table import Table
+
     if not (options.data and options.target):
         raise InputError("--dataset=table needs --data=FILE and --target=COLUMN")
 

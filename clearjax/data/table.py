@@ -4,7 +4,7 @@ from clearjax.data.stream import Phases, Sizes, Stream
 from clearjax.errors import InputError, Notify
 from clearjax.tables import checks, labelled
 from clearjax.tables.encoding import Encoding, complete_rows, unusable_columns
-from clearjax.tables.labelled import Columns
+from clearjax.tables.options import Columns
 from clearjax.tables.table import Table
 
 

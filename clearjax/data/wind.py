@@ -1,44 +1,37 @@
-"""Real wind power: the bundled La Haute Borne farm, and EuropeWindFarm files."""
+"""The La Haute Borne wind farm, which ships with the package."""
 
+import gzip
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from clearjax.data.stream import Sizes, Stream
-from clearjax.data.table import table_stream
+from clearjax.data.stream import Phases, Sizes, Stream
 from clearjax.errors import Notify
-from clearjax.tables.labelled import Columns
-from clearjax.tables.table import Spelling, Table
+from clearjax.tables.options import Columns, Spelling
 
 BUNDLED_FARM = Path(__file__).with_name("la_haute_borne.csv.gz")
-
-TARGET, TIME = "PowerGeneration", "Time"
-WEATHER = ("AirPressure", "Temperature", "Humidity", "WindSpeed100m", "WindSpeed10m")
-DIRECTIONS = ("WindDirectionZonal", "WindDirectionMeridional")
+TARGET = "power"
+# In fewer rows a column can look constant or like a counter, and the reader leaves it out.
+FEWEST_ROWS = 100
 
 
 def bundled_farm(columns: Columns, sizes: Sizes, notify: Notify) -> Stream:
-    table = Table(BUNDLED_FARM, ["power"], Spelling())
-    columns = replace(columns, target=columns.target or "power")
-    # The file is ours and known to be clean, so only the user's own choices need a report.
+    """The file is known to be clean, so only a user's own choices need the table reader."""
+    header, *lines = gzip.decompress(BUNDLED_FARM.read_bytes()).decode().splitlines()
+    phases = Phases.fit(sizes, len(lines), BUNDLED_FARM.name)
+    if columns != Columns() or phases.seen < FEWEST_ROWS:
+        return as_table(columns, sizes, notify)
+    _time, *features, _target = header.split(",")
+    values = np.loadtxt((line.partition(",")[2] for line in lines[: phases.total]), delimiter=",")
+    x, y = values[:, :-1].copy(), values[:, -1:].copy()
+    return Stream(x, y, phases, tuple(features), TARGET)
+
+
+def as_table(columns: Columns, sizes: Sizes, notify: Notify) -> Stream:
+    from clearjax.data.table import table_stream
+    from clearjax.tables.table import Table
+
+    table = Table(BUNDLED_FARM, [TARGET], Spelling())
+    columns = replace(columns, target=columns.target or TARGET)
     return table_stream(table, columns, sizes, notify if columns.features else lambda _: None)
-
-
-def europe_wind_farm(
-    path: Path, columns: Columns, spelling: Spelling, sizes: Sizes, notify: Notify
-) -> Stream:
-    table = Table(path, [columns.target or TARGET], spelling)
-    # Some copies of the data set add the height to these two names.
-    directions = [f"{name}100m" if table.matches(f"{name}100m") else name for name in DIRECTIONS]
-    columns = Columns(
-        target=columns.target or TARGET,
-        features=columns.features or (*WEATHER, *directions),
-        time=columns.time or tuple(table.matches(TIME)),
-    )
-    stream = table_stream(table, columns, sizes, notify)
-    warmup = np.hstack([stream.x, stream.y])[: stream.phases.warmup]
-    if np.median(np.abs(warmup), axis=0).max() > 2:
-        notify("  these values are not scaled to [0, 1] as EuropeWindFarm's are, so we scale them")
-        return stream
-    return replace(stream, arrives_scaled=True)

@@ -1,26 +1,16 @@
 """A table's rows for learning: those with a target, in time order if there is a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from clearjax.errors import InputError, Notify
-from clearjax.options import Options, option
 from clearjax.tables import checks
 from clearjax.tables.encoding import Encoding
+from clearjax.tables.options import Columns
 from clearjax.tables.table import Table
-
-
-@dataclass(frozen=True, kw_only=True)
-class Columns(Options):
-    """Columns of a table"""
-
-    target: str = option("", "The column to predict.")
-    features: tuple[str, ...] = option((), "The inputs; by default every column that can be one.")
-    time: tuple[str, ...] = option((), "The column or columns that put rows in order.")
 
 
 class Labelled(NamedTuple):

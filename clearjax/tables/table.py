@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,27 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clearjax.errors import InputError
-from clearjax.options import Options, option
 from clearjax.tables import numbers, times
 from clearjax.tables.cells import SEPARATORS, plain, read_cells
+from clearjax.tables.options import Spelling
 
 # Up to this share of unreadable cells in a column of numbers is a glitch, not its spelling.
 MOST_STRAY = 0.01
-
-
-@dataclass(frozen=True, kw_only=True)
-class Spelling(Options):
-    """How the file is written"""
-
-    missing: tuple[str, ...] = option((), "More markers of a missing value, such as -200.")
-    decimal: str = option(
-        "auto", "The decimal mark, if the file leaves it open.", choices=("auto", "point", "comma")
-    )
-    date_order: str = option(
-        "auto",
-        "The order of day, month and year, if the file leaves it open.",
-        choices=("auto", *times.DATE_ORDERS),
-    )
 
 
 class Table:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from clearjax.errors import InputError
+from clearjax.tables.options import DATE_ORDERS
 
 DAY = 86_400
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
 _DATE = (

@@ -6,6 +6,9 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
 
+from experiments._cli import backend
+from experiments._cli.terminal import say, show_table
+
 import numpy as np
 
 from clearjax import checkpoint, parallel, protocol
@@ -18,8 +21,6 @@ from clearjax.study.summary import group_by, number
 from clearjax.study.unit_files import PREDICTIONS, TRACE
 from experiments._benchmark.context import Context, best_seconds, peer
 from experiments._benchmark.measured_run import Measured
-from experiments._cli import backend
-from experiments._cli.terminal import say, show_table
 
 MEASURES = ("prediction_error", "fitting_error", "forgetting_ratio", "prequential_error")
 RECOVERY_WINDOW, RECOVERY_MARGIN = 500, 1.2

@@ -60,6 +60,7 @@ def measure(flags: Sequence[str], scratch: Path, cache: str, cores: int = 0) -> 
 def _main(cores: str, *flags: str) -> int:
     if int(cores):  # before JAX counts them
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
+    import experiments._cli  # noqa: F401, I001  (first, as in a command)
     import jax
 
     from clearjax import compiling

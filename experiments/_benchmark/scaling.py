@@ -3,10 +3,11 @@
 import os
 from functools import partial
 
+from experiments._cli.terminal import say, show_table
+
 from clearjax import parallel
 from experiments._benchmark.context import Context
 from experiments._benchmark.measured_run import Measured
-from experiments._cli.terminal import say, show_table
 
 
 def start_up(context: Context) -> None:

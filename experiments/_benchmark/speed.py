@@ -5,6 +5,8 @@ from dataclasses import asdict
 from functools import partial
 from itertools import pairwise
 
+from experiments._cli.terminal import say, show_table
+
 import jax
 import numpy as np
 
@@ -19,7 +21,6 @@ from clearjax.training import Training, train
 from experiments._benchmark.context import Context, best_seconds, peer
 from experiments._benchmark.measured_run import Measured, timed_module
 from experiments._benchmark.waste import executed_steps
-from experiments._cli.terminal import say, show_table
 
 ERRORS = ("prediction_error", "fitting_error")
 

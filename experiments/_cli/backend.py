@@ -6,13 +6,14 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from experiments._cli.terminal import notify
+
 import jax
 from platformdirs import user_cache_path
 from threadpoolctl import threadpool_limits
 
 from clearjax import compiling
 from clearjax.traced import TraceCache
-from experiments._cli.terminal import notify
 
 CACHE_BYTES = 2**30
 # For libraries that load later, such as the LAPACK that JAX takes from SciPy.

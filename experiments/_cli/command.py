@@ -9,11 +9,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from experiments._cli.terminal import notify, say
+
 from absl import flags
 
 from clearjax.errors import InputError
 from clearjax.options import Options
-from experiments._cli.terminal import notify, say
 
 
 class Call(NamedTuple):

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from experiments._cli.terminal import notify, progress_bar, say, show_table
+
 from clearjax.data.sources import DataOptions
 from clearjax.options import Options, option
 from clearjax.scenario import Scenario
@@ -15,7 +17,6 @@ from clearjax.study.results import Results
 from clearjax.study.runner import Runner
 from clearjax.study.summary import ablation_table, summary_table
 from clearjax.study.unit_files import Outcome, Row
-from experiments._cli.terminal import notify, progress_bar, say, show_table
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,8 @@ import pytest
 
 from clearjax.errors import InputError
 from clearjax.tables import cells
-from clearjax.tables.table import Spelling, Table
+from clearjax.tables.options import Spelling
+from clearjax.tables.table import Table
 
 CLEAN = "time,wind,power\n2024-01-13 06:00,1.5,1200.25\n2024-01-13 18:30,-2,\n"
 GERMAN = "time;wind;power\n13.01.2024 06:00;1,5;1.200,25\n13.01.2024 18:30;-2;NA\n"
