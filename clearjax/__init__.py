@@ -4,6 +4,7 @@ The public API is these names and those that `metrics` and `statistics` export.
 """
 
 import importlib
+import time
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ __all__ = [
     "metrics",
     "statistics",
 ]
+
+_IMPORTED_AT = time.time()  # a source file that is newer may differ from the running code
 
 # Loaded on first use, so that nobody waits for a library they do not need.
 _HOMES = {

@@ -5,11 +5,12 @@ import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import jax
 
-from clearjax.traced import TraceCache, on_leaves
+from clearjax import traced
 
 Device = Any
 
@@ -29,8 +30,8 @@ class _Program:
 
 
 PROGRAMS: dict[Any, _Program] = {}
-# Only the commands set one: it cannot see code that was patched while running.
-trace_cache: TraceCache | None = None
+# Where traced programs are kept. Only for processes in which nobody patches our code.
+trace_folder: Path | None = None
 
 
 def call(function: Callable[..., Any], device: Device, *arguments: Any) -> Any:
@@ -51,10 +52,10 @@ def call(function: Callable[..., Any], device: Device, *arguments: Any) -> Any:
 
 
 def _compile(function: Callable[..., Any], platform: str, arguments: Any) -> Any:
-    if trace_cache:
-        flat = trace_cache.program(function, platform, arguments)
+    if trace_folder:
+        flat = traced.program(trace_folder, function, arguments)
     else:
-        flat = on_leaves(function, arguments)
+        flat = traced.on_leaves(function, arguments)
     options = _cpu_options() if platform == "cpu" else None
     return jax.jit(flat).lower(*jax.tree.leaves(arguments)).compile(options)
 

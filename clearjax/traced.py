@@ -19,12 +19,12 @@ import numpy as np
 import optax
 from jax import export
 
+import clearjax
 from clearjax.files import write_atomically
 
 SOURCE = Path(__file__).parent
 LIBRARIES = (jax, jaxlib, flax, optax, chex, np)
-# Code from anywhere else could change without our noticing.
-KNOWN_PACKAGES = ("builtins", "clearjax", *(library.__name__ for library in LIBRARIES))
+KNOWN_PACKAGES = {"builtins", "clearjax", *(library.__name__ for library in LIBRARIES)}
 MOST_ENTRIES = 500
 DIGEST_BYTES = 32
 
@@ -32,44 +32,25 @@ _registered: set[type] = set()
 _registering = threading.Lock()
 
 
-class TraceCache:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._code = [
-            *(hashlib.sha256(path.read_bytes()).digest() for path in sorted(SOURCE.rglob("*.py"))),
-            *(library.__version__ for library in LIBRARIES),
-        ]
-
-    def program(
-        self, function: Callable[..., Any], platform: str, arguments: Any
-    ) -> Callable[..., Any]:
-        """`on_leaves(function, arguments)`, traced only if no earlier process has done so."""
-        leaves, structure = jax.tree.flatten(arguments)
-        flat, nodes = on_leaves(function, arguments), list(_nodes(structure))
-        if not (_is_known(function) and all(_is_known(kind) for kind, *_ in nodes)):
+def program(folder: Path, function: Callable[..., Any], arguments: Any) -> Callable[..., Any]:
+    """`on_leaves(function, arguments)`, traced only if the folder does not hold it yet."""
+    flat, leaves = on_leaves(function, arguments), jax.tree.leaves(arguments)
+    shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
+    if not (key := _key(function, jax.tree.structure(arguments), shapes)):
+        return flat
+    path = folder / f"{function.__name__}-{key}"
+    _register_named_tuples()
+    if (content := _read(path)) is None:
+        try:
+            content = _exported(flat, shapes)
+        except (ValueError, NotImplementedError):  # host callbacks, or a state of other classes
             return flat
-        shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
-        causes = self._code, _jax_settings(), platform, function.__module__, shapes
-        key = hashlib.sha256(repr((causes, nodes)).encode()).hexdigest()
-        path = self.folder / f"{function.__name__}-{key}"
-        _register_named_tuples()
-        if (content := _read(path)) is None:
-            try:
-                content = _exported(flat, platform, shapes)
-            except (ValueError, NotImplementedError):  # host callbacks, or a state of other classes
-                return flat
-            with contextlib.suppress(OSError):  # a cache is never worth a failed run
-                self._write(path, content)
-        # Also when it is new, so that JAX's cache meets the same program each time.
-        exported = export.deserialize(bytearray(content))
-        (used,), _ = jax.tree.unflatten(exported.in_tree, exported.in_avals)
-        return _named_like(function, lambda *given: exported.call({i: given[int(i)] for i in used}))
-
-    def _write(self, path: Path, content: bytes) -> None:
-        write_atomically(path, hashlib.sha256(content).digest() + content)
-        by_age = sorted(self.folder.iterdir(), key=lambda entry: entry.stat().st_mtime)
-        for entry in by_age[:-MOST_ENTRIES]:
-            entry.unlink()
+        with contextlib.suppress(OSError):  # a cache is never worth a failed run
+            _write(path, content)
+    # Also when it is new, so that JAX's cache meets the same program each time.
+    exported = export.deserialize(bytearray(content))
+    (used,), _ = jax.tree.unflatten(exported.in_tree, exported.in_avals)
+    return _named_like(function, lambda *given: exported.call({i: given[int(i)] for i in used}))
 
 
 def on_leaves(function: Callable[..., Any], arguments: Any) -> Callable[..., Any]:
@@ -78,7 +59,25 @@ def on_leaves(function: Callable[..., Any], arguments: Any) -> Callable[..., Any
     return _named_like(function, lambda *leaves: function(*jax.tree.unflatten(structure, leaves)))
 
 
-def _exported(flat: Callable[..., Any], platform: str, shapes: list[Any]) -> bytes:
+def _key(function: Callable[..., Any], structure: Any, shapes: list[Any]) -> str:
+    """Empty if the code that would be traced may not be the code that can be hashed."""
+    nodes, files = list(_nodes(structure)), sorted(SOURCE.rglob("*.py"))
+    packages = {code.__module__.partition(".")[0] for code in [function, *(n[0] for n in nodes)]}
+    try:
+        source = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+        edited = max(file.stat().st_mtime for file in files) > clearjax._IMPORTED_AT
+    except (OSError, ValueError):  # the files have gone, or lie in an archive
+        return ""
+    if edited or not packages <= KNOWN_PACKAGES:
+        return ""
+    versions = [library.__version__ for library in LIBRARIES]
+    # Each worker has a default device of its own, and one trace serves them all.
+    settings = jax.config.values | {"jax_default_device": export.default_export_platform()}
+    causes = source, versions, sorted(settings.items()), function.__module__, nodes, shapes
+    return hashlib.sha256(repr(causes).encode()).hexdigest()
+
+
+def _exported(flat: Callable[..., Any], shapes: list[Any]) -> bytes:
     """It takes a dict of only the leaves it reads, so learners that predict alike compile once."""
     jitted = jax.jit(flat)
     jaxpr = jitted.trace(*shapes).jaxpr.jaxpr
@@ -89,7 +88,7 @@ def _exported(flat: Callable[..., Any], platform: str, shapes: list[Any]) -> byt
     def pruned(used: dict[str, Any]) -> Any:
         return jitted(*(used.get(i, np.zeros(s.shape, s.dtype)) for i, s in leaves.items()))
 
-    return bytes(export.export(jax.jit(pruned), platforms=[platform])(used).serialize())
+    return bytes(export.export(jax.jit(pruned))(used).serialize())
 
 
 def _named_like(original: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
@@ -107,13 +106,11 @@ def _read(path: Path) -> bytes | None:
     return content if digest == hashlib.sha256(content).digest() else None
 
 
-def _jax_settings() -> list[tuple[str, Any]]:
-    # Each worker has a default device of its own, and one trace serves them all.
-    return sorted(item for item in jax.config.values.items() if item[0] != "jax_default_device")
-
-
-def _is_known(definition: Any) -> bool:
-    return definition.__module__.partition(".")[0] in KNOWN_PACKAGES
+def _write(path: Path, content: bytes) -> None:
+    write_atomically(path, hashlib.sha256(content).digest() + content)
+    by_age = sorted(path.parent.iterdir(), key=lambda entry: entry.stat().st_mtime)
+    for entry in by_age[:-MOST_ENTRIES]:
+        entry.unlink()
 
 
 def _nodes(structure: Any) -> Iterator[tuple[type, Any, int]]:

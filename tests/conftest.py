@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -9,8 +10,14 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="clearjax-tests-")
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
+from clearjax import compiling
 from experiments import run
 from tests.support import TINY_FLAGS
+
+
+def pytest_configure():
+    # As in a command, so that workers and subprocesses share their programs.
+    compiling.trace_folder = Path(os.environ["JAX_COMPILATION_CACHE_DIR"], "traced")
 
 
 def pytest_unconfigure():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from clearjax import parallel
+from clearjax.networks import Network
 from clearjax.rows import make_rows
 from experiments import run
 from experiments._benchmark.waste import steps_in_groups
@@ -23,7 +24,6 @@ from tests.support import (
 COUNT_DEVICES = """
 import sys
 from clearjax import compiling
-from clearjax.rows import make_rows
 from experiments import run
 assert run.main(sys.argv[1:]) == 0
 print(len({signature[1] for signature in compiling.PROGRAMS}))
@@ -55,6 +55,7 @@ def test_the_compilation_cache_is_used_and_a_damaged_entry_is_replaced(tmp_path)
         return json.loads(done.stdout.splitlines()[-1])["cache_misses"]
 
     assert misses("cold") > 1
+    assert len(list((tmp_path / "cache" / "traced").iterdir())) == 6
     (entry,) = (tmp_path / "cache").glob("jit__predict-*")
     entry.write_bytes(entry.read_bytes()[:100])
     assert (misses("damaged"), misses("mended")) == (1, 0)
@@ -78,6 +79,14 @@ def test_an_update_has_no_host_callback_and_only_full_precision_matmuls():
     products = [line for line in program.splitlines() if "stablehlo.dot_general" in line]
     assert products and all("HIGHEST, HIGHEST" in line for line in products)
     assert "callback" not in program
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
+def test_only_a_cpu_is_told_to_cut_the_weights_in_one_kernel(platform):
+    network = Network(0.05, (7, 3, 1))
+    traced = jax.jit(network.__call__).trace(np.zeros(network.size, np.float32), drifting()[0])
+    program = traced.lower(lowering_platforms=(platform,)).as_text()
+    assert ("xla_cpu_small_call" in program) == (platform == "cpu")
 
 
 def test_deterministic_asks_xla_for_it(tmp_path, monkeypatch):

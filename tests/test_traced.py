@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import jax
@@ -7,8 +8,7 @@ import pytest
 from clearjax import parallel, traced
 from clearjax.learners.references import Mean
 from clearjax.rows import make_rows
-from clearjax.traced import TraceCache
-from tests.support import drifting, same_bits, tiny_learner
+from tests.support import drifting, in_new_process, same_bits, tiny_learner
 
 
 def lanes(*trees):
@@ -21,9 +21,7 @@ def arguments(learner=None, rows=20):
 
 def warm_up(folder, given):
     """As a new process would. `Mean`'s state is the mean target."""
-    program = TraceCache(folder).program(parallel._warm_up, "cpu", given)
-    with jax.default_device(jax.devices("cpu")[0]):
-        return program(*jax.tree.leaves(given))
+    return traced.program(folder, parallel._warm_up, given)(*jax.tree.leaves(given))
 
 
 @pytest.fixture
@@ -56,19 +54,44 @@ def test_other_shapes_settings_versions_or_source_are_traced_again(tmp_path, tra
         note(arguments())
     monkeypatch.setattr(traced.optax, "__version__", "99")
     note(arguments())
-    (source / "recommended" / "blend.py").write_text("PRIOR_ROWS = 61")
+    (edited := source / "recommended" / "blend.py").write_text("PRIOR_ROWS = 61")
+    os.utime(edited, (0, 0))  # before this process began
     note(arguments())
     note(arguments())
     assert counts == [1, 2, 3, 4, 5, 5]
 
 
+def test_nothing_is_stored_after_an_edit_that_this_process_has_not_loaded(tmp_path, monkeypatch):
+    monkeypatch.setattr(traced, "SOURCE", tmp_path)
+    (tmp_path / "edited.py").touch()
+    warm_up(tmp_path, arguments())
+    assert [path.name for path in tmp_path.iterdir()] == ["edited.py"]
+
+
+def test_a_program_that_calls_a_command_keeps_no_traces():
+    program = "from experiments._cli.backend import *; configure(); print(compiling.trace_folder)"
+    assert in_new_process("-c", program).stdout.strip() == "None"
+
+
 def test_static_fields_tell_programs_apart(tmp_path):
     for delay in (0, 3):
         learner = tiny_learner("mean").replace(label_delay=delay)
-        given = jax.device_put(arguments(learner))
-        program = TraceCache(tmp_path).program(parallel._warm_up, "cpu", given)
+        given = arguments(learner)
+        program = traced.program(tmp_path, parallel._warm_up, given)
         state = jax.eval_shape(program, *jax.tree.leaves(given))
         assert state.calibration.issued.shape == (2, delay + 1, 4)
+
+
+def test_learners_that_predict_alike_give_one_program(tmp_path):
+    def program(method):
+        learner, rows = tiny_learner(method), make_rows(*drifting(20))
+        state = jax.eval_shape(learner.warm_up, jax.random.key(0), rows)
+        given = lanes(learner, jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), state), rows.x)
+        flat = traced.program(tmp_path, parallel._predict, given)
+        return jax.jit(flat).lower(*jax.tree.leaves(given)).as_text()
+
+    assert program("a") == program("baseline") != program("mean")
+    assert program("a") == program("b")
 
 
 def test_a_users_own_learner_is_never_stored(tmp_path):

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ class Measured(NamedTuple):
     folder: Path
     seconds: float
     compile_seconds: float  # while any thread was compiling, or loading from the cache
+    tracing_seconds: float  # and lowering
     programs: int
     cache_misses: int
     peak_bytes: float
@@ -57,6 +58,11 @@ def measure(flags: Sequence[str], scratch: Path, cache: str, cores: int = 0) -> 
     return Measured(folder, seconds, **figures)
 
 
+def typical(runs: Sequence[Measured]) -> Measured:
+    """The run of median length. One that lasts seconds can fall into a machine's bad moment."""
+    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+
+
 def _main(cores: str, *flags: str) -> int:
     if int(cores):  # before JAX counts them
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
@@ -68,11 +74,10 @@ def _main(cores: str, *flags: str) -> int:
     from experiments import run
 
     events: Counter[str] = Counter()
-    spans: list[tuple[float, float]] = []
+    spans: dict[str, list[tuple[float, float]]] = defaultdict(list)
 
     def note_span(event: str, start_time: float, end_time: float, **_: Any) -> None:
-        if event.endswith("backend_compile_duration"):
-            spans.append((start_time, end_time))
+        spans[event.rpartition("/")[2]].append((start_time, end_time))
 
     jax.monitoring.register_event_listener(lambda event, **_: events.update([event]))
     jax.monitoring.register_event_time_span_listener(note_span)
@@ -80,7 +85,10 @@ def _main(cores: str, *flags: str) -> int:
         return status
     folder = Path(flags[-1].removeprefix("--out="))
     figures = {
-        "compile_seconds": _covered(spans),
+        "compile_seconds": _covered(spans["backend_compile_duration"]),
+        "tracing_seconds": _covered(
+            spans["jaxpr_trace_duration"] + spans["jaxpr_to_mlir_module_duration"]
+        ),
         "programs": len(compiling.PROGRAMS),
         "cache_misses": events["/jax/compilation_cache/cache_misses"],
         "peak_bytes": _peak_bytes(),

@@ -7,24 +7,27 @@ from experiments._cli.terminal import say, show_table
 
 from clearjax import parallel
 from experiments._benchmark.context import Context
-from experiments._benchmark.measured_run import Measured
+from experiments._benchmark.measured_run import Measured, typical
 
 
 def start_up(context: Context) -> None:
     """The default run, with a cold and a warm compilation cache"""
     run = partial(context.run, "--seeds=5", "--report", cache="start_up")
-    _show({"cold": run(), "warm": run()})
+    cold, warm = run(), run()
+    _show({"cold": cold, "warm": warm})
+    say(f"A cold cache adds {cold.seconds - warm.seconds:.1f} s")
 
 
 def cores(context: Context) -> None:
-    """Instance C on one core and on all, warm"""
+    """Instance C on one core and on all, warm: medians of three runs in turn"""
     if not hasattr(os, "sched_setaffinity"):
         say("Left out: this system cannot hold a process to one core.")
         return
     run = partial(context.run, "--methods=c")
     for count in (1, 0):
         run("--seeds=1", cores=count)
-    one, every = run(cores=1), run()
+    pairs = [(run(cores=1), run()) for _ in range(3)]
+    one, every = map(typical, zip(*pairs, strict=True))
     _show({"1 core": one, f"{parallel.cores()} cores": every})
     same = "identical" if one.rows == every.rows else "different"
     say(f"{one.seconds / every.seconds:.2f}× as fast, with {same} results")
@@ -57,6 +60,7 @@ def _show(runs: dict[str, Measured]) -> None:
     header = [
         "",
         "seconds",
+        "tracing",
         "compiling",
         "programs",
         "cache misses",
@@ -66,7 +70,8 @@ def _show(runs: dict[str, Measured]) -> None:
     ]
     lines = [
         [
-            *(name, f"{run.seconds:.1f}", f"{run.compile_seconds:.1f} s", str(run.programs)),
+            *(name, f"{run.seconds:.1f}", f"{run.tracing_seconds:.1f} s"),
+            *(f"{run.compile_seconds:.1f} s", str(run.programs)),
             *(str(run.cache_misses), f"{run.microseconds_a_step:.1f}"),
             f"{max(row['state_bytes'] for row in run.rows):,} B",
             f"{run.peak_bytes / 1e9:.2f} GB",

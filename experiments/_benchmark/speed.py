@@ -19,7 +19,7 @@ from clearjax.strategies.base import Lesson
 from clearjax.strategies.online_ewc import OnlineEWC
 from clearjax.training import Training, train
 from experiments._benchmark.context import Context, best_seconds, peer
-from experiments._benchmark.measured_run import Measured, timed_module
+from experiments._benchmark.measured_run import Measured, timed_module, typical
 from experiments._benchmark.waste import executed_steps
 
 ERRORS = ("prediction_error", "fitting_error")
@@ -27,9 +27,11 @@ ERRORS = ("prediction_error", "fitting_error")
 
 def end_to_end(context: Context) -> None:
     """Instance C end to end: whole processes, imports and files included"""
-    seeds = context.study.scope.seeds
-    run = partial(context.run, "--methods=c")
-    runs = {"clearjax, cold": run(cache="end_to_end"), "clearjax, warm": run(cache="end_to_end")}
+    run = partial(context.run, "--methods=c", cache="end_to_end")
+    cold, first, second = run(), run(), run()
+    pytorch = peer("torch_clear") and _pytorch(context, context.study.scope.seeds)
+    warm = typical([first, second, run()])  # from both sides of the long PyTorch run
+    runs = {"clearjax, cold": cold, "clearjax, warm": warm}
     if jax.default_backend() == "cpu":
         lockstep = partial(run, "--training=lockstep", "--lanes=4")
         lockstep()
@@ -40,16 +42,14 @@ def end_to_end(context: Context) -> None:
         scored = [row for row in measured.rows if row["head"] == "predictor"]
         wasted = 1 - measured.steps / executed_steps(measured.folder, "c")
         lines.append(_line(name, measured.seconds, measured.steps, wasted, scored))
-    warm = runs["clearjax, warm"]
-    if peer("torch_clear"):
-        seconds, rows = _pytorch(context, seeds)
+    if pytorch:
+        seconds, rows = pytorch
         steps = sum(row["steps"] for row in rows)
         lines.append(_line("PyTorch", seconds, steps, 0, rows))
     show_table(lines)
-    if lines[-1][0] == "PyTorch":
-        for name in ("clearjax, warm", "clearjax, cold"):
-            ratio = seconds / steps * 1e6 / runs[name].microseconds_a_step
-            say(f"{name}: {ratio:.1f}× PyTorch per useful step")
+    for name in ("clearjax, warm", "clearjax, cold") if pytorch else ():
+        ratio = seconds / steps * 1e6 / runs[name].microseconds_a_step
+        say(f"{name}: {ratio:.1f}× PyTorch per useful step")
     ours, peak = _useful_flops(context, warm) / warm.seconds / 1e9, _peak_flops() / 1e9
     say(f"Training matmuls, warm: {ours:.1f} GFLOP/s, {ours / peak:.0%} of a peak of {peak:.0f}")
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import warnings
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ from platformdirs import user_cache_path
 from threadpoolctl import threadpool_limits
 
 from clearjax import compiling
-from clearjax.traced import TraceCache
 
 CACHE_BYTES = 2**30
 # For libraries that load later, such as the LAPACK that JAX takes from SciPy.
@@ -39,11 +39,19 @@ def _use_compilation_cache() -> None:
         jax.config.update("jax_compilation_cache_dir", str(user_cache_path("clearjax") / "jax"))
         jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    folder = str(jax.config.jax_compilation_cache_dir)  # type: ignore[attr-defined]
-    if jax.config.jax_enable_compilation_cache and folder and "://" not in folder:  # type: ignore[attr-defined]
-        compiling.trace_cache = compiling.trace_cache or TraceCache(Path(folder, "traced"))
+    _use_trace_folder()
     warnings.filterwarnings("always", "Error reading persistent compilation cache")
     warnings.showwarning = _show_warning
+
+
+def _use_trace_folder() -> None:
+    """Not when a user's program calls a command: it may have changed clearjax in memory."""
+    module = getattr(sys.modules["__main__"].__spec__, "name", "")
+    is_command = module.startswith("experiments.") or Path(sys.argv[0]).stem == "clearjax"
+    settings = jax.config.values
+    cache = settings["jax_enable_compilation_cache"] and str(settings["jax_compilation_cache_dir"])
+    if is_command and cache and "://" not in cache:
+        compiling.trace_folder = Path(cache, "traced")
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
