@@ -25,5 +25,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev-ready: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@

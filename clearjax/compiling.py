@@ -52,10 +52,7 @@ def call(function: Callable[..., Any], device: Device, *arguments: Any) -> Any:
 
 
 def _compile(function: Callable[..., Any], platform: str, arguments: Any) -> Any:
-    if trace_folder:
-        flat = traced.program(trace_folder, function, arguments)
-    else:
-        flat = traced.on_leaves(function, arguments)
+    flat = traced.program(trace_folder, function, arguments)
     options = _cpu_options() if platform == "cpu" else None
     return jax.jit(flat).lower(*jax.tree.leaves(arguments)).compile(options)
 

@@ -24,6 +24,7 @@ from clearjax.files import write_atomically
 
 SOURCE = Path(__file__).parent
 LIBRARIES = (jax, jaxlib, flax, optax, chex, np)
+# Code from anywhere else could change without our noticing.
 KNOWN_PACKAGES = {"builtins", "clearjax", *(library.__name__ for library in LIBRARIES)}
 MOST_ENTRIES = 500
 DIGEST_BYTES = 32
@@ -32,52 +33,58 @@ _registered: set[type] = set()
 _registering = threading.Lock()
 
 
-def program(folder: Path, function: Callable[..., Any], arguments: Any) -> Callable[..., Any]:
-    """`on_leaves(function, arguments)`, traced only if the folder does not hold it yet."""
-    flat, leaves = on_leaves(function, arguments), jax.tree.leaves(arguments)
-    shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
-    if not (key := _key(function, jax.tree.structure(arguments), shapes)):
+def program(
+    folder: Path | None, function: Callable[..., Any], arguments: Any
+) -> Callable[..., Any]:
+    """The function on the arguments' leaves, traced only if the folder does not hold it yet.
+
+    Our own code is exported even without a folder, so that JAX's cache always meets one program.
+    """
+    leaves, structure = jax.tree.flatten(arguments)
+    flat = _named_like(function, lambda *given: function(*jax.tree.unflatten(structure, given)))
+    nodes = list(_nodes(structure))
+    packages = {code.__module__.partition(".")[0] for code in [function, *(n[0] for n in nodes)]}
+    if not packages <= KNOWN_PACKAGES:
         return flat
-    path = folder / f"{function.__name__}-{key}"
-    _register_named_tuples()
-    if (content := _read(path)) is None:
-        try:
-            content = _exported(flat, shapes)
-        except (ValueError, NotImplementedError):  # host callbacks, or a state of other classes
-            return flat
-        with contextlib.suppress(OSError):  # a cache is never worth a failed run
-            _write(path, content)
-    # Also when it is new, so that JAX's cache meets the same program each time.
-    exported = export.deserialize(bytearray(content))
+    shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
+    try:
+        if folder and (key := _key(function.__module__, nodes, shapes)):
+            exported = _stored(folder / f"{function.__name__}-{key}", flat, shapes)
+        else:
+            exported = _export(flat, shapes)
+    except (ValueError, NotImplementedError):  # host callbacks, or a state of other classes
+        return flat
     (used,), _ = jax.tree.unflatten(exported.in_tree, exported.in_avals)
     return _named_like(function, lambda *given: exported.call({i: given[int(i)] for i in used}))
 
 
-def on_leaves(function: Callable[..., Any], arguments: Any) -> Callable[..., Any]:
-    """The function, taking the leaves of such arguments."""
-    structure = jax.tree.structure(arguments)
-    return _named_like(function, lambda *leaves: function(*jax.tree.unflatten(structure, leaves)))
-
-
-def _key(function: Callable[..., Any], structure: Any, shapes: list[Any]) -> str:
-    """Empty if the code that would be traced may not be the code that can be hashed."""
-    nodes, files = list(_nodes(structure)), sorted(SOURCE.rglob("*.py"))
-    packages = {code.__module__.partition(".")[0] for code in [function, *(n[0] for n in nodes)]}
+def _key(*signature: Any) -> str:
+    """Empty if the source on disk may not be the code that is running."""
+    files = sorted(SOURCE.rglob("*.py"))
     try:
         source = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-        edited = max(file.stat().st_mtime for file in files) > clearjax._IMPORTED_AT
-    except (OSError, ValueError):  # the files have gone, or lie in an archive
-        return ""
-    if edited or not packages <= KNOWN_PACKAGES:
+        if not files or max(file.stat().st_mtime for file in files) > clearjax._IMPORTED_AT:
+            return ""
+    except OSError:
         return ""
     versions = [library.__version__ for library in LIBRARIES]
     # Each worker has a default device of its own, and one trace serves them all.
     settings = jax.config.values | {"jax_default_device": export.default_export_platform()}
-    causes = source, versions, sorted(settings.items()), function.__module__, nodes, shapes
+    causes = source, versions, sorted(settings.items()), signature
     return hashlib.sha256(repr(causes).encode()).hexdigest()
 
 
-def _exported(flat: Callable[..., Any], shapes: list[Any]) -> bytes:
+def _stored(path: Path, flat: Callable[..., Any], shapes: list[Any]) -> export.Exported:
+    _register_named_tuples()
+    if content := _read(path):
+        return export.deserialize(bytearray(content))
+    exported = _export(flat, shapes)
+    with contextlib.suppress(OSError):  # a cache is never worth a failed run
+        _write(path, bytes(exported.serialize()))
+    return exported
+
+
+def _export(flat: Callable[..., Any], shapes: list[Any]) -> export.Exported:
     """It takes a dict of only the leaves it reads, so learners that predict alike compile once."""
     jitted = jax.jit(flat)
     jaxpr = jitted.trace(*shapes).jaxpr.jaxpr
@@ -88,7 +95,7 @@ def _exported(flat: Callable[..., Any], shapes: list[Any]) -> bytes:
     def pruned(used: dict[str, Any]) -> Any:
         return jitted(*(used.get(i, np.zeros(s.shape, s.dtype)) for i, s in leaves.items()))
 
-    return bytes(export.export(jax.jit(pruned))(used).serialize())
+    return export.export(jax.jit(pruned))(used)
 
 
 def _named_like(original: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:

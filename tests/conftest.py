@@ -16,7 +16,7 @@ from tests.support import TINY_FLAGS
 
 
 def pytest_configure():
-    # As in a command, so that workers and subprocesses share their programs.
+    # As in a command, so that workers and subprocesses trace each program once.
     compiling.trace_folder = Path(os.environ["JAX_COMPILATION_CACHE_DIR"], "traced")
 
 

@@ -94,6 +94,14 @@ def test_learners_that_predict_alike_give_one_program(tmp_path):
     assert program("a") == program("b")
 
 
+def test_a_program_is_the_same_when_new_stored_or_never_stored(tmp_path):
+    given = arguments(tiny_learner("linear"))
+    programs = [
+        traced.program(folder, parallel._warm_up, given) for folder in [None, *[tmp_path] * 2]
+    ]
+    assert len({jax.jit(p).lower(*jax.tree.leaves(given)).as_text() for p in programs}) == 1
+
+
 def test_a_users_own_learner_is_never_stored(tmp_path):
     class Own(Mean):
         def fit(self, rows):
