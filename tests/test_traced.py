@@ -12,7 +12,7 @@ from tests.support import drifting, in_new_process, same_bits, tiny_learner
 
 
 def lanes(*trees):
-    return jax.tree.map(lambda leaf: np.stack([leaf] * 2), trees)
+    return jax.device_put(jax.tree.map(lambda leaf: np.stack([leaf] * 2), trees))
 
 
 def arguments(learner=None, rows=20):
