@@ -1,4 +1,4 @@
-"""Keeps traced programs on disk, as StableHLO.
+"""Traces programs to StableHLO, and keeps them on disk.
 
 JAX's own cache spares the compiling, but finds a program only by tracing it again: seconds of
 Python, on one core. This one finds it by all that the tracing could depend on.
