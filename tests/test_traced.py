@@ -68,9 +68,12 @@ def test_nothing_is_stored_after_an_edit_that_this_process_has_not_loaded(tmp_pa
     assert [path.name for path in tmp_path.iterdir()] == ["edited.py"]
 
 
-def test_a_program_that_calls_a_command_keeps_no_traces():
+def test_a_users_own_experiment_keeps_no_traces(tmp_path):
+    (tmp_path / "experiments").mkdir()
     program = "from experiments._cli.backend import *; configure(); print(compiling.trace_folder)"
-    assert in_new_process("-c", program).stdout.strip() == "None"
+    (tmp_path / "experiments" / "own.py").write_text(program)
+    done = in_new_process("-m", "experiments.own", PYTHONPATH=str(tmp_path))
+    assert done.stdout.strip() == "None"
 
 
 def test_static_fields_tell_programs_apart(tmp_path):

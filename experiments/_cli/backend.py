@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from experiments._cli.commands import COMMANDS
 from experiments._cli.terminal import notify
 
 import jax
@@ -46,8 +47,9 @@ def _use_compilation_cache() -> None:
 
 def _use_trace_folder() -> None:
     """Not when a user's program calls a command: it may have changed clearjax in memory."""
-    module = getattr(sys.modules["__main__"].__spec__, "name", "")
-    is_command = module.startswith("experiments.") or Path(sys.argv[0]).stem == "clearjax"
+    main = getattr(sys.modules["__main__"], "__spec__", None)
+    ours = [f"experiments.{name}" for name in (*COMMANDS, "_benchmark.measured_run")]
+    is_command = (main and main.name in ours) or Path(sys.argv[0]).stem == "clearjax"
     settings = jax.config.values
     cache = settings["jax_enable_compilation_cache"] and str(settings["jax_compilation_cache_dir"])
     if is_command and cache and "://" not in cache:
