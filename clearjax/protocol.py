@@ -119,7 +119,8 @@ def update_phase(
     """
     phases = feeds[0].stream.phases
     edges = block_edges(phases)
-    traces, matrix = [], [list(map(_errors_by_block, feeds, outputs))]
+    errors = list(map(_errors_by_block, feeds, outputs))
+    traces, matrix = [], [errors]
     for start in range(phases.warmup, phases.seen, BLOCK):
         stop = min(start + BLOCK, phases.seen)
         state, trace = group.learn(state, [feed.block(start, stop) for feed in feeds])
@@ -128,11 +129,12 @@ def update_phase(
             # Even a frozen model's intervals move, so the last outputs are always new.
             if group.learners[0].updates or stop == phases.seen:
                 outputs = predict_stream(group, state, feeds)
-            matrix.append(list(map(_errors_by_block, feeds, outputs)))
+                errors = list(map(_errors_by_block, feeds, outputs))
+            matrix.append(errors)
         advance((stop - start) / phases.update)
     whole_traces = [
         _in_own_units(feed, concatenate_on_host([trace[lane] for trace in traces]))
-        | concatenate_on_host([errors[lane] for errors in matrix])
+        | concatenate_on_host([row[lane] for row in matrix])
         for lane, feed in enumerate(feeds)
     ]
     return state, outputs, whole_traces
