@@ -1,7 +1,9 @@
 """Small problems. They share one shape, because compiling is most of the suite's time."""
 
 import csv
+import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +18,7 @@ from clearjax.rows import concatenate_on_host, make_rows, take
 from clearjax.settings import Settings
 
 ROOT = Path(__file__).parent.parent
+STORED, FARM = ROOT / "tests/stored", ROOT / "clearjax/data/la_haute_borne.csv.gz"
 WARMUP, UPDATE, EVALUATION = 100, 300, 50
 TINY = {
     "encoder_widths": 3,
@@ -100,3 +103,26 @@ def in_new_process(*arguments, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done
+
+
+# In a process of its own, because an example may add to the registries.
+RUN_BLOCKS = """
+import json, os, shlex, sys
+from experiments._cli import commands
+folder, blocks = sys.argv[1:]
+os.chdir(folder)
+names = {"__name__": "__main__"}
+for language, code in json.loads(blocks):
+    if language == "python":
+        exec(code, names)
+        continue
+    for line in code.replace("\\\\\\n", " ").splitlines():
+        sys.argv = shlex.split(line)
+        assert commands.main() == 0, line
+"""
+
+
+def run_page(page, folder):
+    blocks = re.findall(r"```(python|sh)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    assert blocks
+    in_new_process("-c", RUN_BLOCKS, folder, json.dumps(blocks))
