@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from clearjax import metrics, statistics
-    from clearjax.errors import InputError
-    from clearjax.estimator import ContinualRegressor
-    from clearjax.evaluation import evaluate
+    from clearjax.core.errors import InputError
+    from clearjax.core.rows import make_rows
+    from clearjax.evaluation.any_model import evaluate
     from clearjax.methods import make_learner
-    from clearjax.rows import make_rows
+    from clearjax.serving.estimator import ContinualRegressor
     from clearjax.settings import Settings
 
 __all__ = [
@@ -31,12 +31,12 @@ _IMPORTED_AT = time.time()  # a source file that is newer may differ from the ru
 
 # Loaded on first use, so that nobody waits for a library they do not need.
 _HOMES = {
-    "ContinualRegressor": "estimator",
-    "InputError": "errors",
+    "ContinualRegressor": "serving.estimator",
+    "InputError": "core.errors",
     "Settings": "settings",
-    "evaluate": "evaluation",
+    "evaluate": "evaluation.any_model",
     "make_learner": "methods",
-    "make_rows": "rows",
+    "make_rows": "core.rows",
 }
 
 

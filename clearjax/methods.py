@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from clearjax.errors import InputError
+from clearjax.core.errors import InputError
+from clearjax.learners.analytic.learner import Recommended
 from clearjax.learners.base import Learner
 from clearjax.learners.calibrated import Calibrated
-from clearjax.learners.clear import Clear
-from clearjax.learners.frozen import Architecture, Frozen
-from clearjax.learners.gate import Gate
-from clearjax.learners.recommended.learner import Recommended
+from clearjax.learners.clear.frozen import Architecture, Frozen
+from clearjax.learners.clear.gate import Gate
+from clearjax.learners.clear.learner import Clear
 from clearjax.learners.references import Linear, Mean
 from clearjax.learners.trees import Trees
+from clearjax.nets.training import Training
 from clearjax.settings import Settings
 from clearjax.strategies.anchor import L2Anchor
 from clearjax.strategies.base import Strategy
@@ -21,7 +22,6 @@ from clearjax.strategies.mas import MemoryAwareSynapses
 from clearjax.strategies.online_ewc import OnlineEWC
 from clearjax.strategies.replay import Replay
 from clearjax.strategies.synaptic import SynapticIntelligence
-from clearjax.training import Training
 
 
 class Problem(NamedTuple):

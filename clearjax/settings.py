@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from clearjax.options import Options, option
+from clearjax.core.options import Options, option
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,11 +9,11 @@ from experiments._cli import backend
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say
 
-from clearjax import parallel
+from clearjax.core.errors import InputError
+from clearjax.core.options import Options, option
 from clearjax.data.sources import DataOptions
-from clearjax.errors import InputError
 from clearjax.methods import METHODS
-from clearjax.options import Options, option
+from clearjax.runtime import group as parallel
 from clearjax.settings import Settings
 from clearjax.study.plan import Study
 from clearjax.study.record import environment

@@ -15,18 +15,18 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from clearjax.errors import InputError
-from clearjax.live import LiveModel, Recipe
-from clearjax.model_file import load_model, save_model
-from clearjax.options import Options, option
-from clearjax.scores import score_forecast
+from clearjax.core.errors import InputError
+from clearjax.core.options import Options, option
+from clearjax.data.tables import checks, labelled
+from clearjax.data.tables.cells import plain
+from clearjax.data.tables.labelled import Labelled
+from clearjax.data.tables.options import Columns, Spelling
+from clearjax.data.tables.table import Table
+from clearjax.evaluation.scores import score_forecast
+from clearjax.serving.model import LiveModel, Recipe
+from clearjax.serving.model_file import load_model, save_model
 from clearjax.settings import Settings
 from clearjax.study.summary import number
-from clearjax.tables import checks, labelled
-from clearjax.tables.cells import plain
-from clearjax.tables.labelled import Labelled
-from clearjax.tables.options import Columns, Spelling
-from clearjax.tables.table import Table
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,12 +12,12 @@ from experiments._cli.terminal import notify, say
 import numpy as np
 import pandas as pd
 
-from clearjax.errors import InputError
-from clearjax.files import spreadsheet_text, write_atomically
-from clearjax.model_file import load_model
-from clearjax.options import Options, option
-from clearjax.tables.options import Spelling
-from clearjax.tables.table import Table
+from clearjax.core.errors import InputError
+from clearjax.core.files import spreadsheet_text, write_atomically
+from clearjax.core.options import Options, option
+from clearjax.data.tables.options import Spelling
+from clearjax.data.tables.table import Table
+from clearjax.serving.model_file import load_model
 
 OUTPUTS = ("prediction", "lower", "upper")
 

@@ -9,8 +9,8 @@ from experiments._cli import backend, studies
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say
 
-from clearjax.errors import InputError
-from clearjax.options import Options, option
+from clearjax.core.errors import InputError
+from clearjax.core.options import Options, option
 from clearjax.study import record, reproduction, results
 from clearjax.study.runner import Runner
 from clearjax.study.unit_files import METRICS

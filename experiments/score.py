@@ -10,13 +10,13 @@ from experiments._cli.terminal import notify, say, show_table
 
 import numpy as np
 
-from clearjax.errors import InputError
-from clearjax.options import Options, option
-from clearjax.scores import score_forecast
+from clearjax.core.errors import InputError
+from clearjax.core.options import Options, option
+from clearjax.data.tables.checks import marker_warnings
+from clearjax.data.tables.options import Spelling
+from clearjax.data.tables.table import Table
+from clearjax.evaluation.scores import score_forecast
 from clearjax.study.summary import number
-from clearjax.tables.checks import marker_warnings
-from clearjax.tables.options import Spelling
-from clearjax.tables.table import Table
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,8 @@ from experiments._cli import backend, studies
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say, show_table
 
-from clearjax.errors import InputError
-from clearjax.options import Options, option
+from clearjax.core.errors import InputError
+from clearjax.core.options import Options, option
 from clearjax.study import cluster, record, results
 from clearjax.study.comparison import Comparison, main_table, pairs_table
 from clearjax.study.plan import Execution, Grid, Study, Unit

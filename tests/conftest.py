@@ -10,7 +10,7 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="clearjax-tests-")
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
-from clearjax import compiling
+from clearjax.runtime import compiling
 from experiments import run
 from tests.support import TINY_FLAGS
 

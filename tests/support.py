@@ -11,10 +11,10 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from clearjax.core.rows import concatenate_on_host, make_rows, take
+from clearjax.evaluation.protocol import BLOCK, warm_up
 from clearjax.methods import make_learner
-from clearjax.parallel import Group
-from clearjax.protocol import BLOCK, warm_up
-from clearjax.rows import concatenate_on_host, make_rows, take
+from clearjax.runtime.group import Group
 from clearjax.settings import Settings
 
 ROOT = Path(__file__).parent.parent

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from clearjax.core.errors import Notify
 from clearjax.data.stream import Sizes, Stream
 from clearjax.data.table import table_stream
-from clearjax.errors import Notify
-from clearjax.tables.options import Columns, Spelling
-from clearjax.tables.table import Table
+from clearjax.data.tables.options import Columns, Spelling
+from clearjax.data.tables.table import Table
 
 TARGET, TIME = "PowerGeneration", "Time"
 WEATHER = ("AirPressure", "Temperature", "Humidity", "WindSpeed100m", "WindSpeed10m")

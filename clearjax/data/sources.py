@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from clearjax.core.errors import InputError, Notify
+from clearjax.core.options import option
 from clearjax.data.artificial import artificial_stream
 from clearjax.data.stream import Phases, Sizes, Source, Stream, TooShort
+from clearjax.data.tables.options import Columns, Spelling
 from clearjax.data.wind import BUNDLED_FARM, bundled_farm
-from clearjax.errors import InputError, Notify
-from clearjax.options import option
-from clearjax.tables.options import Columns, Spelling
 
 SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".parquet")
 
@@ -63,7 +63,7 @@ def _wind(options: DataOptions, notify: Notify) -> list[Source]:
 
 def _table(options: DataOptions, notify: Notify) -> list[Source]:
     from clearjax.data.table import table_stream
-    from clearjax.tables.table import Table
+    from clearjax.data.tables.table import Table
 
     if not (options.data and options.target):
         raise InputError("--dataset=table needs --data=FILE and --target=COLUMN")

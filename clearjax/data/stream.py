@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import chex
 import numpy as np
 
-from clearjax.errors import InputError
+from clearjax.core.errors import InputError
 
 Sizes = tuple[float, float, float]  # of the phases as asked for: rows, or fractions
 

@@ -1,11 +1,11 @@
 """A user's table as a stream."""
 
+from clearjax.core.errors import InputError, Notify
+from clearjax.data.features.encoding import Encoding, complete_rows, unusable_columns
 from clearjax.data.stream import Phases, Sizes, Stream
-from clearjax.errors import InputError, Notify
-from clearjax.tables import checks, labelled
-from clearjax.tables.encoding import Encoding, complete_rows, unusable_columns
-from clearjax.tables.options import Columns
-from clearjax.tables.table import Table
+from clearjax.data.tables import checks, labelled
+from clearjax.data.tables.options import Columns
+from clearjax.data.tables.table import Table
 
 
 def table_stream(table: Table, columns: Columns, sizes: Sizes, notify: Notify) -> Stream:

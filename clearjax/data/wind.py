@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from clearjax.core.errors import Notify
 from clearjax.data.stream import Phases, Sizes, Stream
-from clearjax.errors import Notify
-from clearjax.tables.options import Columns, Spelling
+from clearjax.data.tables.options import Columns, Spelling
 
 BUNDLED_FARM = Path(__file__).with_name("la_haute_borne.csv.gz")
 TARGET = "power"
@@ -30,7 +30,7 @@ def bundled_farm(columns: Columns, sizes: Sizes, notify: Notify) -> Stream:
 
 def as_table(columns: Columns, sizes: Sizes, notify: Notify) -> Stream:
     from clearjax.data.table import table_stream
-    from clearjax.tables.table import Table
+    from clearjax.data.tables.table import Table
 
     table = Table(BUNDLED_FARM, [TARGET], Spelling())
     columns = replace(columns, target=columns.target or TARGET)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from clearjax.rows import Rows
+from clearjax.core.rows import Rows
 
 AUTOENCODER, PREDICTOR = "autoencoder", "predictor"
 BOUNDS = ("lower", "upper")  # of the predictor, where a learner gives intervals

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from clearjax.core.rows import Rows, select
 from clearjax.learners.base import BOUNDS, PREDICTOR, Counts, Learner, Trace
-from clearjax.rows import Rows, select
 
 LEVELS = 8
 FIRST_WIDENING = 1.3  # the first margins come from training errors, which flatter a model

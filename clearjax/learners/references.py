@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from clearjax.branching import unbatched_on_cpu
+from clearjax.core.branching import unbatched_on_cpu
+from clearjax.core.rows import Rows
 from clearjax.learners.base import PREDICTOR, Counts, Learner
 from clearjax.learners.standard import Standard
-from clearjax.networks import column_products, matmul
-from clearjax.rows import Rows
+from clearjax.nets.networks import column_products, matmul
 
 
 class Fitted(NamedTuple):

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from clearjax.core.rows import Rows
 from clearjax.learners.references import Reference
-from clearjax.rows import Rows
 
 TREES, DEPTH = 200, 4
 SETTINGS = {

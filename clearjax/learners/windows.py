@@ -13,8 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from clearjax.core.rows import Rows, front_first, pad, select, take
 from clearjax.learners.base import Trace
-from clearjax.rows import Rows, front_first, pad, select, take
 
 
 def learn_in_windows(

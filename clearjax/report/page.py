@@ -9,8 +9,8 @@ from pathlib import Path
 import jinja2
 import matplotlib
 
-from clearjax.errors import InputError, Notify
-from clearjax.files import write_atomically
+from clearjax.core.errors import InputError, Notify
+from clearjax.core.files import write_atomically
 from clearjax.report import stream_charts, style, summary_charts
 from clearjax.report.markup import latex_table, markdown_table
 from clearjax.study.comparison import Comparison, main_table, pairs_table

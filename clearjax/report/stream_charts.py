@@ -9,11 +9,11 @@ import pandas as pd
 from matplotlib.colors import LogNorm
 from matplotlib.lines import Line2D
 
-from clearjax import checkpoint
+from clearjax.core.errors import DamagedFile, Notify
 from clearjax.data.stream import Phases
-from clearjax.errors import DamagedFile, Notify
-from clearjax.protocol import block_edges
+from clearjax.evaluation.protocol import block_edges
 from clearjax.report.style import Chart, colour, label, marker, panels, plain_log_ticks
+from clearjax.storage import checkpoint
 from clearjax.study.comparison import Comparison
 from clearjax.study.plan import unit_path
 from clearjax.study.record import Record

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from clearjax.networks import Model
-from clearjax.rows import Examples
+from clearjax.core.rows import Examples
+from clearjax.nets.networks import Model
 
 
 class Lesson(NamedTuple):

@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
-from clearjax.networks import Model
-from clearjax.rows import Examples
+from clearjax.core.rows import Examples
+from clearjax.nets.networks import Model
 from clearjax.strategies.base import Lesson, Rehearsal
 from clearjax.strategies.replay import Replay, Reservoir
 

@@ -2,8 +2,8 @@
 
 from jax import Array
 
-from clearjax.networks import Model
-from clearjax.rows import Examples
+from clearjax.core.rows import Examples
+from clearjax.nets.networks import Model
 from clearjax.strategies.base import Rehearsal, Strategy
 
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from clearjax.networks import Model
-from clearjax.rows import Examples, concatenate, take
+from clearjax.core.rows import Examples, concatenate, take
+from clearjax.nets.networks import Model
 from clearjax.strategies.base import Lesson, Rehearsal, Strategy
 
 EMPTY = 1e30

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from clearjax.errors import InputError
-from clearjax.files import write_atomically
+from clearjax.core.errors import InputError
+from clearjax.core.files import write_atomically
 from clearjax.study import unit_files
 from clearjax.study.plan import Unit
 from clearjax.study.record import environment

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple, Self
 
 import jax
 
-from clearjax import parallel
+from clearjax.core.errors import InputError, Notify
+from clearjax.core.options import Options, option
 from clearjax.data.sources import DataOptions, load_sources
 from clearjax.data.stream import Source
-from clearjax.errors import InputError, Notify
+from clearjax.evaluation.protocol import Feed
+from clearjax.evaluation.scenario import Scenario
 from clearjax.learners.base import Learner
 from clearjax.methods import METHODS, make_learner
-from clearjax.options import Options, option
-from clearjax.protocol import Feed
-from clearjax.scenario import Scenario
+from clearjax.runtime import group as parallel
 from clearjax.settings import DATASET_DEFAULTS, Settings
 
 PAPER_METHODS = ("baseline", "a", "b", "c")

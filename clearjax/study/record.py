@@ -9,9 +9,9 @@ from typing import Any
 import jax
 from filelock import FileLock
 
+from clearjax.core.errors import DamagedFile, InputError, NewerFormat
+from clearjax.core.files import write_json
 from clearjax.data.stream import Source
-from clearjax.errors import DamagedFile, InputError, NewerFormat
-from clearjax.files import write_json
 from clearjax.study.plan import Study
 
 FORMAT = 1

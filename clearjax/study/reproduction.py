@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from clearjax.errors import DamagedFile, Notify
+from clearjax.core.errors import DamagedFile, Notify
 from clearjax.study.plan import Study
 from clearjax.study.record import Record
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from clearjax.errors import DamagedFile, Notify
-from clearjax.files import spreadsheet_text, write_atomically
+from clearjax.core.errors import DamagedFile, Notify
+from clearjax.core.files import spreadsheet_text, write_atomically
 from clearjax.learners.base import PREDICTOR
 from clearjax.study.plan import folder_name
 from clearjax.study.record import Record, folder_lock, read_record

@@ -9,12 +9,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from clearjax import checkpoint, parallel, protocol
-from clearjax.errors import DamagedFile
+from clearjax.core.errors import DamagedFile
+from clearjax.evaluation import protocol
+from clearjax.evaluation.protocol import Feed
+from clearjax.evaluation.scores import Forecasts, score
 from clearjax.learners.base import BOUNDS, scored_head
-from clearjax.parallel import Arrays, Device, Group
-from clearjax.protocol import Feed
-from clearjax.scores import Forecasts, score
+from clearjax.runtime import group as parallel
+from clearjax.runtime.group import Arrays, Device, Group
+from clearjax.storage import checkpoint
 from clearjax.study import unit_files
 from clearjax.study.plan import Unit
 from clearjax.study.schedule import Batch, batches, waves

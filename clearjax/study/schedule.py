@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from clearjax.parallel import Device, Group
+from clearjax.runtime.group import Device, Group
 from clearjax.study.plan import Unit
 
 

@@ -5,9 +5,9 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from clearjax import checkpoint
-from clearjax.errors import DamagedFile, NewerFormat, Notify
-from clearjax.files import write_json
+from clearjax.core.errors import DamagedFile, NewerFormat, Notify
+from clearjax.core.files import write_json
+from clearjax.storage import checkpoint
 
 FORMAT = 1
 ARRAYS = WARMUP, UPDATE, TRACE, PREDICTIONS = (

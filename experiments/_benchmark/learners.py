@@ -11,11 +11,13 @@ from experiments._cli.terminal import say, show_table
 
 import numpy as np
 
-from clearjax import checkpoint, parallel, protocol
 from clearjax.data.stream import Source, Stream
-from clearjax.evaluation import evaluate
+from clearjax.evaluation import protocol
+from clearjax.evaluation.any_model import evaluate
+from clearjax.evaluation.protocol import BLOCK, Feed
 from clearjax.methods import make_learner
-from clearjax.protocol import BLOCK, Feed
+from clearjax.runtime import group as parallel
+from clearjax.storage import checkpoint
 from clearjax.study.plan import folder_name
 from clearjax.study.summary import group_by, number
 from clearjax.study.unit_files import PREDICTIONS, TRACE

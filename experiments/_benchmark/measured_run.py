@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from clearjax.errors import InputError
+from clearjax.core.errors import InputError
 
 
 class Measured(NamedTuple):
@@ -69,7 +69,7 @@ def _main(cores: str, *flags: str) -> int:
     import experiments._cli  # noqa: F401, I001  (first, as in a command)
     import jax
 
-    from clearjax import compiling
+    from clearjax.runtime import compiling
     from clearjax.study import record, results
     from experiments import run
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from experiments._cli.terminal import say, show_table
 
-from clearjax import parallel
+from clearjax.runtime import group as parallel
 from experiments._benchmark.context import Context
 from experiments._benchmark.measured_run import Measured, typical
 

@@ -10,14 +10,14 @@ from experiments._cli.terminal import say, show_table
 import jax
 import numpy as np
 
-from clearjax import parallel
+from clearjax.core.rows import Examples
 from clearjax.methods import Problem, frozen
-from clearjax.networks import Model, Network, matmul
-from clearjax.rows import Examples
+from clearjax.nets.networks import Model, Network, matmul
+from clearjax.nets.training import Training, train
+from clearjax.runtime import group as parallel
 from clearjax.strategies.anchor import Anchor
 from clearjax.strategies.base import Lesson
 from clearjax.strategies.online_ewc import OnlineEWC
-from clearjax.training import Training, train
 from experiments._benchmark.context import Context, best_seconds, peer
 from experiments._benchmark.measured_run import Measured, timed_module, typical
 from experiments._benchmark.waste import executed_steps

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from clearjax import checkpoint
-from clearjax.protocol import BLOCK
+from clearjax.evaluation.protocol import BLOCK
+from clearjax.storage import checkpoint
 from clearjax.study.record import read_record
 from clearjax.study.unit_files import TRACE, UPDATE, read_metrics
 

@@ -14,7 +14,7 @@ import jax
 from platformdirs import user_cache_path
 from threadpoolctl import threadpool_limits
 
-from clearjax import compiling
+from clearjax.runtime import compiling
 
 CACHE_BYTES = 2**30
 # For libraries that load later, such as the LAPACK that JAX takes from SciPy.

@@ -13,8 +13,8 @@ from experiments._cli.terminal import notify, say
 
 from absl import flags
 
-from clearjax.errors import InputError
-from clearjax.options import Options
+from clearjax.core.errors import InputError
+from clearjax.core.options import Options
 
 
 class Call(NamedTuple):

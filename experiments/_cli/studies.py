@@ -7,9 +7,9 @@ from pathlib import Path
 
 from experiments._cli.terminal import notify, progress_bar, say, show_table
 
+from clearjax.core.options import Options, option
 from clearjax.data.sources import DataOptions
-from clearjax.options import Options, option
-from clearjax.scenario import Scenario
+from clearjax.evaluation.scenario import Scenario
 from clearjax.settings import Settings
 from clearjax.study import record, unit_files
 from clearjax.study.plan import Execution, Scope, Study, Unit

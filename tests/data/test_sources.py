@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from clearjax.core.errors import InputError
 from clearjax.data.sources import DataOptions, load_sources
 from clearjax.data.stream import Phases, TooShort
+from clearjax.data.tables.options import Columns
 from clearjax.data.wind import as_table, bundled_farm
-from clearjax.errors import InputError
-from clearjax.tables.options import Columns
 from tests.support import in_new_process, write_farm
 
 SMALL = {"warmup": 100, "update": 300, "evaluation": 50}

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from clearjax import metrics
+from clearjax.core.rows import make_rows
 from clearjax.methods import make_learner
-from clearjax.rows import make_rows
 from clearjax.settings import Settings
 
 

@@ -6,11 +6,11 @@ import jax
 import numpy as np
 import pytest
 
-from clearjax import checkpoint
+from clearjax.core.rows import make_rows
+from clearjax.evaluation.protocol import predict_rows
 from clearjax.learners.base import BOUNDS
 from clearjax.methods import METHODS
-from clearjax.protocol import predict_rows
-from clearjax.rows import make_rows
+from clearjax.storage import checkpoint
 from tests.support import UPDATE, WARMUP, drifting, fed, same_bits, tiny_learner, warmed
 
 X, Y = drifting()

@@ -4,8 +4,8 @@ from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 
+from clearjax.core.rows import make_rows
 from clearjax.methods import make_learner
-from clearjax.rows import make_rows
 from tests.support import drifting
 
 TREES = HistGradientBoostingRegressor(

@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from clearjax.networks import Model, Network
-from clearjax.rows import Examples
+from clearjax.core.rows import Examples
+from clearjax.nets.networks import Model, Network
 from clearjax.strategies.anchor import Anchor
 from clearjax.strategies.base import Lesson
 from clearjax.strategies.online_ewc import OnlineEWC, empirical_fisher, exact_fisher

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from clearjax.networks import Model, Network
-from clearjax.rows import Examples
+from clearjax.core.rows import Examples
+from clearjax.nets.networks import Model, Network
+from clearjax.nets.training import Training, train
 from clearjax.strategies.anchor import L2Anchor
 from clearjax.strategies.base import Lesson
 from clearjax.strategies.der import DarkReplay
@@ -14,7 +15,6 @@ from clearjax.strategies.lwf import LearningWithoutForgetting
 from clearjax.strategies.mas import MemoryAwareSynapses
 from clearjax.strategies.replay import Replay
 from clearjax.strategies.synaptic import SynapticIntelligence
-from clearjax.training import Training, train
 
 LINE, KEY = Model(Network(0.05, (1, 1))), jax.random.key(0)
 

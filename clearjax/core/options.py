@@ -1,0 +1,78 @@
+"""Dataclasses of checked, documented options. The scripts turn each field into a flag."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any, Self
+
+from clearjax.core.errors import InputError
+
+LARGEST_INTEGER = 2**31 - 1
+
+
+def option(default: Any, meaning: str, **limits: Any) -> Any:
+    """A field. Limits: `at_least`, `above`, `at_most`, `below` or `choices`."""
+    return dataclasses.field(default=default, metadata={"meaning": meaning, **limits})
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """Converts each value, which may be text, to the type of its default and checks its limits."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, _checked(field, getattr(self, field.name)))
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls)]
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> Self:
+        """Takes its own options from `values`, and the defaults for the rest."""
+        return cls(**{name: values[name] for name in cls.names() if name in values})
+
+
+_LIMITS = {
+    "at_least": lambda value, limit: value >= limit,
+    "above": lambda value, limit: value > limit,
+    "at_most": lambda value, limit: value <= limit,
+    "below": lambda value, limit: value < limit,
+}
+
+
+def _checked(field: dataclasses.Field, given: Any) -> Any:
+    def refuse(requirement: str) -> InputError:
+        return InputError(f"{field.name} must be {requirement}, not {given!r}")
+
+    def single(value: Any, kind: type) -> Any:
+        try:
+            value = _convert(value, kind)
+        except (TypeError, ValueError, KeyError, OverflowError):
+            words = {bool: "true or false", int: "a whole number", float: "a finite number"}
+            raise refuse(words[kind]) from None
+        for name, holds in _LIMITS.items():
+            if name in field.metadata and not holds(value, field.metadata[name]):
+                raise refuse(f"{name.replace('_', ' ')} {field.metadata[name]}")
+        if value not in field.metadata.get("choices", [value]):
+            raise refuse("one of " + ", ".join(field.metadata["choices"]))
+        return value
+
+    if not isinstance(field.default, tuple):
+        return single(given, type(field.default))
+    values = [given] if isinstance(given, str | numbers.Number) else given
+    if field.default and not len(values):
+        raise refuse("one value or more")
+    return tuple(single(value, type((*field.default, "")[0])) for value in values)
+
+
+def _convert(value: Any, kind: type) -> Any:
+    if kind is bool:
+        return {"true": True, "1": True, "false": False, "0": False}[str(value).lower()]
+    if kind is str:
+        return str(value)
+    number = float(value)
+    if not math.isfinite(number) or (kind is int and (number % 1 or number > LARGEST_INTEGER)):
+        raise ValueError(value)
+    return kind(number)

@@ -1,0 +1,1 @@
+"""From a typed frame to the rows that a learner takes."""

@@ -1,0 +1,255 @@
+"""From a file to named columns of cells: formats, encodings, separators and the header."""
+
+import codecs
+import csv
+import gzip
+import io
+import itertools
+import re
+import unicodedata
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clearjax.core.errors import InputError
+
+MAX_BYTES, MAX_COLUMNS, MAX_CELLS = 4 * 10**9, 2000, 2 * 10**8
+HEADER_WITHIN, LONGEST_LINE = 200, 10**6
+CHUNK_CELLS = 200_000
+SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+SUMMARY_ROW = re.compile(r"(grand )?(total|sum|summe|mean|average)s?:?", re.IGNORECASE)
+
+Line = tuple[int, list[str]]  # its number and its cells
+
+
+class Cells(NamedTuple):
+    columns: dict[str, pa.ChunkedArray]  # trimmed text, or Parquet's numbers
+    lines: np.ndarray  # where each row stands in the file
+    separator: str  # empty for Excel and Parquet
+    ignored: Counter[str]  # lines that were no rows, by kind
+
+
+def plain(name: str) -> str:
+    """A column's name without the differences that people do not mean."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def read_cells(path: Path, known_names: Collection[str]) -> Cells:
+    """The header is the line that holds one of `known_names`; whatever is above it is ignored."""
+    if path.is_dir() or not path.exists():
+        raise InputError(
+            f"{path} {'is a folder, not a file' if path.is_dir() else 'does not exist'}"
+        )
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path.name} is larger than the limit of {MAX_BYTES / 1e9:g} GB")
+    with path.open("rb") as file:
+        magic = file.read(4)
+    known = {plain(name) for name in known_names}
+    try:
+        if magic == b"PAR1":
+            return _parquet(path)
+        if magic == b"PK\x03\x04":
+            return _excel(path, known)
+        if magic == b"\xd0\xcf\x11\xe0":
+            raise InputError("it is in the old .xls format; save it as .xlsx or CSV")
+        return _text(path, known, gzipped=magic.startswith(b"\x1f\x8b"))
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
+    except (EOFError, UnicodeError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile) as error:
+        raise InputError(f"{path.name} is cut off or damaged: {error}") from None
+
+
+def _text(path: Path, known: set[str], *, gzipped: bool) -> Cells:
+    opener: Any = gzip.open if gzipped else open
+    with opener(path, "rb") as file:
+        utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+    def read(encoding: str, errors: str = "strict") -> Cells:
+        with opener(path, "rt", encoding=encoding, errors=errors, newline="") as file:
+            sample = "".join(itertools.islice(_bounded_lines(file), HEADER_WITHIN))
+            if "\0" in sample:
+                raise InputError("it is not text; CSV, TSV, gzip, Excel and Parquet can be read")
+            headers = {s: _header(_split_each(sample, s), known) for s in SEPARATORS}
+            separator = max(headers, key=lambda s: (headers[s][0][0], s != " ", *headers[s][0]))
+            above = headers[separator][1] - 1
+            file.seek(0)
+            rest = itertools.islice(_bounded_lines(file), above, None)
+            return _gather(_split(rest, separator, above), separator, above)
+
+    try:
+        return read("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        if utf16:
+            raise
+        return read("cp1252", errors="replace")
+
+
+def _bounded_lines(file: io.TextIOBase) -> Iterator[str]:
+    while line := file.readline(LONGEST_LINE):
+        if len(line) == LONGEST_LINE:
+            raise InputError(f"a line is longer than the limit of {LONGEST_LINE:,} characters")
+        yield line.strip(" \r\n\x1a") + "\n"
+
+
+def _split(lines: Iterable[str], separator: str, above: int) -> Iterator[Line]:
+    reader, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), above + 1
+    try:
+        for cells in reader:
+            # An unclosed quote would swallow the rows after it without a word.
+            if above + reader.line_num > start and _swallows_rows(cells, separator):
+                raise csv.Error("a quote is not closed")
+            yield start, cells
+            start = above + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"line {start:,}: {error}") from None
+
+
+def _swallows_rows(cells: list[str], separator: str) -> bool:
+    inner_lines = (line for cell in cells for line in cell.splitlines()[1:])
+    return any(line.count(separator) >= max(2, len(cells) - 1) for line in inner_lines)
+
+
+def _split_each(sample: str, separator: str) -> list[Line]:
+    """Leniently, for finding the header: a stray quote in a title must not hide it."""
+    lines = sample.split("\n")[:-1]
+    split = []
+    for index, line in enumerate(lines):
+        # A header cell may hold a line break.
+        text = "\n".join(lines[index : index + 8]) if line.count('"') % 2 else line
+        reader = csv.reader(io.StringIO(text[:100_000]), delimiter=separator, skipinitialspace=True)
+        split.append((index + 1, next(reader, [])))
+    return split
+
+
+def _header(lines: Iterable[Line], known: set[str]) -> tuple[tuple[Any, ...], int]:
+    """How convincing the best header among these lines is, and its line number."""
+
+    def merit(line: Line) -> tuple[Any, ...]:
+        number, cells = line
+        names = [plain(cell).lstrip("# ") for cell in cells if cell.strip()]
+        found = bool(known.intersection([*names, *map(plain, cells)]))
+        words = sum(any(map(str.isalpha, name)) for name in names)
+        commented = bool(cells) and cells[0].startswith("#")
+        return (
+            found and len(names) > 1,
+            found,
+            len(names) if found else words,
+            not commented,
+            -number,
+        )
+
+    best = max(lines, key=merit, default=None)
+    if best is None:
+        raise InputError("it is empty")
+    return merit(best), best[0]
+
+
+def _gather(lines: Iterator[Line], separator: str, above: int) -> Cells:
+    _, header = next(lines)
+    if len(header) > MAX_COLUMNS:
+        raise InputError(f"it has {len(header):,} columns; the limit is {MAX_COLUMNS:,}")
+    ignored = Counter({"line(s) above the header": above})
+    rows, chunks = _rows(lines, header, ignored), list[list[pa.Array]]()
+    numbers: list[int] = []
+    while chunk := list(itertools.islice(rows, CHUNK_CELLS // max(1, len(header)))):
+        new_numbers, cells = zip(*chunk, strict=True)
+        numbers += new_numbers
+        if len(numbers) * len(header) > MAX_CELLS:
+            raise InputError(f"it has more than the limit of {MAX_CELLS:,} cells")
+        columns = zip(*cells, strict=True)
+        chunks.append([pc.utf8_trim_whitespace(pa.array(c, pa.string())) for c in columns])
+    if not chunks:
+        raise InputError("it has no rows below its header")
+    names = [header[0].removeprefix("# "), *header[1:]]
+    whole = (pa.chunked_array(column) for column in zip(*chunks, strict=True))
+    return Cells(_named(names, whole), np.array(numbers), separator, +ignored)
+
+
+def _rows(lines: Iterator[Line], header: list[str], ignored: Counter[str]) -> Iterator[Line]:
+    width = len(header)
+    named = max((index + 1 for index, name in enumerate(header) if name.strip()), default=0)
+    for number, cells in lines:
+        first = next(filter(None, map(str.strip, cells)), "")
+        if not first:
+            ignored["empty row(s)"] += 1
+        elif cells == header:
+            ignored["repeated header(s)"] += 1
+        elif _is_remark(first, cells, width):
+            ignored["comment or summary line(s)"] += 1
+        elif len(cells) > width and "".join(cells[width:]).strip():
+            raise InputError(f"line {number:,} has {len(cells)} cells and the header {width}")
+        elif len(cells) == width:
+            yield number, cells
+        else:
+            ignored["missing cell(s) at the end of a row"] += max(0, named - len(cells))
+            yield number, (cells + [""] * width)[:width]
+
+
+def _is_remark(first: str, cells: list[str], width: int) -> bool:
+    if first[0].isdigit():
+        return False
+    alone = width > 2 and first[0].isalpha() and sum(bool(cell.strip()) for cell in cells) == 1
+    comment = first.startswith("# ") or (first.startswith("#") and len(cells) != width)
+    return alone or comment or bool(SUMMARY_ROW.fullmatch(first) and "" in cells)
+
+
+def _named(names: list[str], columns: Iterable[pa.ChunkedArray]) -> dict[str, pa.ChunkedArray]:
+    named: dict[str, pa.ChunkedArray] = {}
+    for position, (given, column) in enumerate(zip(names, columns, strict=True), 1):
+        name = " ".join(given.split())
+        if not name and not pc.any(pc.not_equal(column.cast(pa.string()), "")).as_py():
+            continue
+        if name in named and not named[name].equals(column):
+            raise InputError(f"two different columns are named {name!r}; rename one")
+        named[name or f"column {position}"] = column
+    return named
+
+
+def _excel(path: Path, known: set[str]) -> Cells:
+    import openpyxl
+
+    def lines(sheet: Any) -> Iterator[Line]:
+        for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+            yield number, ["" if value is None else str(value) for value in row]
+
+    with path.open("rb") as file:
+        try:
+            sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+        except (KeyError, ValueError, OSError):
+            raise InputError("it is a zip archive but no Excel workbook; unpack it") from None
+        starts = ([*itertools.islice(lines(sheet), HEADER_WITHIN)] or [(1, [])] for sheet in sheets)
+        headers = [_header(start, known) for start in starts]
+        chosen = max(range(len(sheets)), key=lambda index: headers[index][0][:2])
+        above = headers[chosen][1] - 1
+        cells = _gather(itertools.islice(lines(sheets[chosen]), above, None), "", above)
+    if len(sheets) > 1:
+        cells.ignored[f"sheet(s) other than {sheets[chosen].title!r}"] = len(sheets) - 1
+    return cells
+
+
+def _parquet(path: Path) -> Cells:
+    from pyarrow import parquet
+
+    def simple(column: pa.ChunkedArray) -> pa.ChunkedArray:
+        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+            return column
+        return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+
+    try:
+        file = parquet.ParquetFile(path)
+        rows, columns = file.metadata.num_rows, file.metadata.num_columns
+        if columns > MAX_COLUMNS or not 0 < rows * columns <= MAX_CELLS:
+            limits = f"the limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
+            raise InputError(f"it has {rows:,} rows of {columns:,} columns; {limits}")
+        table = file.read()
+        named = _named(table.column_names, map(simple, table.columns))
+    except pa.ArrowException as error:
+        raise InputError(f"it cannot be read as Parquet: {error}") from None
+    return Cells(named, np.arange(1, rows + 1), "", Counter())

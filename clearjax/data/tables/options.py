@@ -1,0 +1,31 @@
+"""What a user says about a table. Apart from the readers, which are slow to import."""
+
+from dataclasses import dataclass
+
+from clearjax.core.options import Options, option
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spelling(Options):
+    """How the file is written"""
+
+    missing: tuple[str, ...] = option((), "More markers of a missing value, such as -200.")
+    decimal: str = option(
+        "auto", "The decimal mark, if the file leaves it open.", choices=("auto", "point", "comma")
+    )
+    date_order: str = option(
+        "auto",
+        "The order of day, month and year, if the file leaves it open.",
+        choices=("auto", *DATE_ORDERS),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns(Options):
+    """Columns of a table"""
+
+    target: str = option("", "The column to predict.")
+    features: tuple[str, ...] = option((), "The inputs; by default every column that can be one.")
+    time: tuple[str, ...] = option((), "The column or columns that put rows in order.")

@@ -1,0 +1,153 @@
+"""Dates and times as seconds. Done by hand because pandas guesses day or month row by row."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from clearjax.core.errors import InputError
+from clearjax.data.tables.options import DATE_ORDERS
+
+DAY = 86_400
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+
+_MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
+_DATE = (
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"(?P<a>\d{{4}}|\d\d?|{_MONTH})(?:st|nd|rd|th)?[-/. ]+(?P<b>\d\d?|{_MONTH})(?:st|nd|rd|th)?"
+    r"[-/., ]+(?P<c>\d{4}|\d\d?)"
+)
+_CLOCK = (
+    r"(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?|(?=\s?[ap]m))"
+    r"\s?(?P<half>[ap])?\.?m?\.?\s?(?P<zone>z|utc|gmt)?"
+    r"\s?(?:(?P<sign>[+-])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
+)
+STAMP = re.compile(rf"^(?:{_DATE}(?:[t_, ]+|$))?(?:{_CLOCK})?$")
+_REWRITES = {
+    r"^(\d{4})(\d\d)(\d\d)(?=[t ]|$)": r"\1-\2-\3",
+    r"(?<=-\d\d[t ])(\d\d)(\d\d)(\d\d)?(?=[z+-]|$)": lambda m: f"{m[1]}:{m[2]}:{m[3] or '00'}",
+    r"^(\d{4}[-/]\d\d?[-/]\d\d?[t ]\d\d?)$": r"\1:00",
+    r"^(\d{4})-(\d\d)$": r"\1-\2-01",
+}
+
+
+class Stamps(NamedTuple):
+    seconds: np.ndarray  # from 1970 in UTC, or from midnight if there are no dates
+    dated: bool
+    order: str  # of day, month and year, where the file had to show it
+
+
+class BadTime(InputError):
+    """A cell that is no date or time."""
+
+    def __init__(self, position: int) -> None:
+        super().__init__(position)
+        self.position = position
+
+
+def look_like_times(texts: pd.Series) -> bool:
+    sample = texts.dropna().head(50)
+    # Not plain numbers: 12.30 could be a time, but is likelier a value.
+    marked = sample.str.contains(r"[-/:\s]|\..*\.|\dT\d")
+    return len(sample) > 0 and bool((_fields(sample).notna().any(axis=1) & marked).mean() > 0.8)
+
+
+def parse_times(
+    texts: pd.Series, order: str = "", usual_order: str = "", *, beside_date: bool = False
+) -> Stamps:
+    """`texts` has no missing values. Times without an offset are taken as they stand.
+
+    `order` is that of day, month and year; `usual_order` settles dates that leave it open.
+    """
+    # 18.00.00 has the form of a date, but no day or month is 00.
+    if texts.str.fullmatch(r"\d\d?\.\d\d\.\d\d").all() and (
+        beside_date or texts.str.contains(r"\.00").any()
+    ):
+        texts = texts.str.replace(".", ":")
+    fields = _fields(texts)
+    dated, zoned = fields["a"].notna(), fields["zone"].notna() | fields["sign"].notna()
+    timed = fields["hour"].notna()
+    _require(dated | timed)
+    _require(dated == dated.iloc[0])
+    if zoned.any() and not zoned[timed].all():
+        raise InputError("some times have an offset from UTC and some have none")
+    seconds = _clock_seconds(fields)
+    if not dated.iloc[0]:
+        return Stamps(seconds, False, "")
+    days, order = _days(fields, order, usual_order)
+    return Stamps(days * DAY + seconds, True, order)
+
+
+def _fields(texts: pd.Series) -> pd.DataFrame:
+    """In slices, because a million rows of Python strings would take gigabytes."""
+
+    def extract(part: pd.Series) -> pd.DataFrame:
+        part = part.astype(object).str.lower().str.replace(r"\s+", " ", regex=True)
+        fields = part.str.extract(STAMP)
+        if fields["a"].isna().any():
+            for pattern, replacement in _REWRITES.items():
+                part = part.str.replace(pattern, replacement, regex=True)
+            fields = part.str.extract(STAMP)
+        return fields.astype("string[pyarrow]")
+
+    parts = [extract(texts.iloc[i : i + 50_000]) for i in range(0, max(1, len(texts)), 50_000)]
+    return pd.concat(parts)
+
+
+def _number(field: pd.Series) -> np.ndarray:
+    return field.str.replace(",", ".").fillna("0").astype("float64[pyarrow]").to_numpy(float)
+
+
+def _clock_seconds(fields: pd.DataFrame) -> np.ndarray:
+    hour, minute, second = (_number(fields[name]) for name in ("hour", "minute", "second"))
+    half = fields["half"].fillna("").to_numpy()
+    _require((hour <= np.where(half == "", 24, 12)) & (minute < 60) & (second < 61))
+    hour = np.where(half == "", hour, hour % 12 + 12 * (half == "p"))
+    offset = 3600 * _number(fields["zone_hour"]) + 60 * _number(fields["zone_minute"])
+    return (
+        3600 * hour + 60 * minute + second + np.where(fields["sign"].isin(["-"]), offset, -offset)
+    )
+
+
+def _days(fields: pd.DataFrame, order: str, usual_order: str) -> tuple[np.ndarray, str]:
+    parts = [fields[name] for name in "abc"]
+    named = [part.str.isalpha().to_numpy(bool) for part in parts]
+    long = [(part.str.len() == 4).to_numpy(bool) & ~n for part, n in zip(parts, named, strict=True)]
+    month_numbers = {name: str(number) for number, name in enumerate(MONTHS, 1)}
+    values = np.stack(
+        [_number(p.where(~p.str.isalpha(), p.str[:3].map(month_numbers))) for p in parts]
+    )
+
+    def read_as(order: str) -> np.ndarray:
+        """NaN where no such date exists. A long year or a month's name settles its own row."""
+        each = np.select([long[0], named[0], named[1]], ["ymd", "mdy", "dmy"], order)
+        year = np.where(each == "ymd", values[0], values[2])
+        year += np.where(long[0] | long[2], 0, np.where(year < 70, 2000, 1900))
+        month = np.where(each == "mdy", values[0], values[1])
+        day = np.select([each == "ymd", each == "mdy"], [values[2], values[1]], values[0])
+        first = (12 * (year - 1970) + month - 1).astype(np.int64).astype("datetime64[M]")
+        start, end = (
+            m.astype("datetime64[D]").astype(float) for m in (first, first + np.timedelta64(1, "M"))
+        )
+        exists = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
+        return np.where(exists & ~((each == "ymd") & long[2]), start + day - 1, np.nan)
+
+    readings = {name: read_as(name) for name in ([order] if order else DATE_ORDERS)}
+    _require(np.isfinite(min(readings.values(), key=lambda days: np.isnan(days).sum())))
+    possible = {name: days for name, days in readings.items() if np.isfinite(days).all()}
+    # 15/01/24 could have its year first, but then each day's rows would lie a year apart.
+    if "ymd" in possible and np.ptp(possible["ymd"]) > min(map(np.ptp, possible.values())):
+        del possible["ymd"]
+    if usual_order in possible:
+        return possible[usual_order], ""
+    name, days = next(iter(possible.items()))
+    if any((days != other).any() for other in possible.values()):
+        flags = " or ".join(f"--date_order={name}" for name in possible)
+        raise InputError(f"the dates do not show whether day or month comes first; pass {flags}")
+    return days, name if len(possible) == 1 else ""
+
+
+def _require(valid: np.ndarray | pd.Series) -> None:
+    if not np.all(valid):
+        raise BadTime(int(np.argmin(valid)))

@@ -1,0 +1,1 @@
+"""The one stream loop, the three phases, their conditions and their scores."""

@@ -1,0 +1,55 @@
+"""The conditions of an evaluation: late labels, injected drift, and the shuffled control."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clearjax.core.errors import InputError
+from clearjax.core.options import Options, option
+from clearjax.data.stream import Stream
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario(Options):
+    """Conditions"""
+
+    label_delay: int = option(0, "Rows by which each label arrives late.", at_least=0)
+    drift: str = option(
+        "none",
+        "A change to inject: a step or gradual derating of the target, or a sensor offset.",
+        choices=("none", "step", "gradual", "offset"),
+    )
+    drift_size: float = option(
+        0.3, "The share derated, or the offset in the feature's warm-up deviations."
+    )
+    drift_start: float = option(
+        0.5, "Where the change begins, as a share of the update phase.", at_least=0, below=1
+    )
+    drift_feature: str = option("", "The feature that gets the offset; by default all of them.")
+    shuffle: bool = option(False, "Put all rows in random order, as a control without drift.")
+
+    def apply(self, stream: Stream, seed: int) -> Stream:
+        if self.label_delay >= stream.phases.update:
+            raise InputError(f"label_delay must be below the {stream.phases.update:,} update rows")
+        if self.drift != "none":
+            stream = self._drifted(stream)
+        if self.shuffle:
+            order = np.random.default_rng([seed, 1]).permutation(len(stream.x))
+            stream = replace(stream, x=stream.x[order], y=stream.y[order])
+        return stream
+
+    def _drifted(self, stream: Stream) -> Stream:
+        phases, rows = stream.phases, np.arange(len(stream.x))[:, None]
+        start = phases.warmup + int(self.drift_start * phases.update)
+        ramp = phases.seen - start if self.drift == "gradual" else 1
+        size = self.drift_size * np.clip((rows - start + 1) / ramp, 0, 1)
+        if self.drift == "offset":
+            chosen = [self.drift_feature.casefold() in ("", f.casefold()) for f in stream.features]
+            if not any(chosen):
+                names = ", ".join(dict.fromkeys(stream.features))
+                raise InputError(f"drift_feature {self.drift_feature!r} is not one of {names}")
+            deviation = stream.x[: phases.warmup].std(axis=0)
+            return replace(stream, x=stream.x + size * deviation * chosen)
+        if stream.y.size:
+            return replace(stream, y=stream.y * (1 - size))
+        return replace(stream, x=stream.x * (1 - size))

@@ -1,0 +1,145 @@
+"""From predictions on the host to rows of results."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+from jax.typing import ArrayLike
+
+from clearjax import metrics
+from clearjax.core.rows import take
+from clearjax.data.stream import Phases
+from clearjax.metrics.regression import MEASURES
+from clearjax.runtime import compiling
+
+# These mean nothing for a model that is never updated.
+NEED_UPDATES = ("forgetting_ratio", "backward_transfer")
+GENERALIZED = {
+    "generalized_r2": metrics.mse,
+    "generalized_r2_mae": metrics.mae,
+    "generalized_r2_median_absolute_error": metrics.median_absolute_error,
+}
+
+
+class Forecasts(NamedTuple):
+    """Arrays of (rows, outputs), in the target's units."""
+
+    target: np.ndarray
+    after_warmup: np.ndarray
+    after_update: np.ndarray
+    prequential: np.ndarray | None = None  # the update phase alone
+    bounds: tuple[np.ndarray, ...] = ()  # the final model's lower and upper
+    prequential_bounds: tuple[np.ndarray, ...] = ()
+
+
+class _Static(struct.PyTreeNode):
+    phases: Phases = struct.field(pytree_node=False)
+
+
+def score(
+    forecasts: Forecasts,
+    block_errors: np.ndarray,
+    phases: Phases,
+    *,
+    label_delay: int,
+    updates: bool,
+    coverage: float = 0,
+) -> dict[str, float]:
+    """The measures that apply. One that applies but is undefined is NaN."""
+    # Every measure ignores a common shift; without one, float32 would blur a large offset.
+    centre = forecasts.target[: phases.warmup].mean(axis=0)
+    centred = jax.tree.map(lambda values: np.float32(values - centre), forecasts)
+    arguments = centred, np.float32(block_errors), np.int32(label_delay), np.float32(coverage)
+    device = jax.local_devices()[0]
+    scores = compiling.call(_score, device, *jax.device_put(arguments, device), _Static(phases))
+    return {
+        name: float(value)
+        for name, value in jax.device_get(scores).items()
+        if updates or name not in NEED_UPDATES
+    }
+
+
+def score_forecast(
+    target: np.ndarray,
+    prediction: np.ndarray,
+    reference: np.ndarray | None = None,
+    bounds: tuple[np.ndarray, ...] = (),
+) -> dict[str, float]:
+    """Every regression measure on the rows where all values are there; nothing if none is."""
+    columns = np.stack([target, prediction, target if reference is None else reference, *bounds])
+    columns = columns[:, np.isfinite(columns).all(axis=0)]
+    if not columns.size:
+        return {}
+    with jax.enable_x64():
+        scores = jax.device_get(_score_forecast(*columns))
+    names = [
+        *MEASURES,
+        *(GENERALIZED if reference is not None else ()),
+        *["interval_coverage"] * bool(bounds),
+    ]
+    return {"rows": columns.shape[1]} | {name: float(scores[name]) for name in names}
+
+
+@jax.jit
+def _score_forecast(
+    target: Array, prediction: Array, reference: Array, *bounds: Array
+) -> dict[str, Array]:
+    scores = {name: measure(target, prediction) for name, measure in MEASURES.items()}
+    for name, measure in GENERALIZED.items():
+        scores[name] = metrics.generalized_r2(target, prediction, reference, measure)
+    return scores | ({"interval_coverage": metrics.coverage(target, *bounds)} if bounds else {})
+
+
+def _score(
+    forecasts: Forecasts, block_errors: Array, label_delay: int, nominal: float, static: _Static
+) -> dict[str, Array]:
+    phases = static.phases
+    target, early, final, prequential, bounds, prequential_bounds = forecasts
+    warmup, seen, unseen = slice(phases.warmup), slice(phases.seen), slice(phases.seen, None)
+    before, after = (metrics.mse(target[warmup], output[warmup]) for output in (early, final))
+    mean = jnp.broadcast_to(target[seen].mean(axis=0), target[unseen].shape)
+    scores = {
+        "prediction_error": metrics.prediction_error(target[unseen], final[unseen]),
+        "fitting_error": metrics.fitting_error(target[seen], final[seen]),
+        "forgetting_ratio": metrics.forgetting_ratio(before, after),
+        "warmup_before": before,
+        "warmup_after": after,
+        "backward_transfer": metrics.backward_transfer(block_errors),
+        "generalized_r2": metrics.generalized_r2(target[unseen], final[unseen], mean),
+        **{name: measure(target[unseen], final[unseen]) for name, measure in MEASURES.items()},
+    }
+    if bounds:
+        scores["evaluation_coverage"] = metrics.coverage(target[unseen], *take(bounds, unseen))
+    if prequential is not None:
+        scored = jnp.arange(phases.update) >= label_delay
+        arriving = target[phases.warmup : phases.seen]
+        scores["prequential_error"] = metrics.mse(arriving, prequential, scored)
+        if prequential_bounds:
+            scores |= _score_intervals(arriving, prequential, prequential_bounds, nominal, scored)
+    return scores
+
+
+def _score_intervals(
+    target: ArrayLike,
+    prediction: ArrayLike,
+    bounds: tuple[ArrayLike, ...],
+    nominal: float,
+    scored: Array,
+) -> dict[str, Array]:
+    lower, upper = bounds
+    rank = jnp.argsort(jnp.argsort(jnp.where(scored, jnp.ravel(prediction), jnp.inf)))
+    quarter = 4 * rank // scored.sum()
+    return {
+        "interval_coverage": metrics.coverage(target, lower, upper, scored),
+        "interval_width": metrics.interval_width(lower, upper, scored),
+        "interval_score": metrics.interval_score(target, lower, upper, nominal, scored),
+        **{
+            f"coverage_quarter_{index + 1}": metrics.coverage(
+                target, lower, upper, quarter == index
+            )
+            for index in range(4)
+        },
+    }

@@ -1,0 +1,80 @@
+"""Random tanh features, stretched along the inputs that mattered in warm-up."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from clearjax.core.rows import Examples
+from clearjax.learners.analytic import ridge
+from clearjax.nets.networks import matmul
+
+SINGLE_INPUT_SHARE = 0.25  # of the features; the others mix all inputs
+MIXED_STEEPNESS, SINGLE_STEEPNESS = 1.3, 3.0
+RELEVANCE_ROUNDS, RELEVANCE_RIDGE = 2, 10.0
+EVEN_RELEVANCE = 0.05  # spread over all inputs, since one may start to matter later
+# The sizes of the columns, which set their shares of the prior.
+INTERCEPT, LINEAR, TANH = 3.0, 0.2, 18.0**0.5
+
+
+class Basis(NamedTuple):
+    directions: Array  # (inputs, features)
+    offsets: Array
+    group: Array  # of each column; columns in a group share a ridge strength
+
+    @classmethod
+    def fit(cls, key: Array, examples: Examples, size: int) -> tuple["Basis", Array]:
+        """The basis and each input's relevance: its share of the fit's mean squared gradient."""
+        z, y, weight = examples
+        inputs = z.shape[1]
+        normal_key, uniform_key = jax.random.split(key)
+        noise = jax.random.normal(normal_key, (2 * inputs + 1, size), jnp.float32)
+        luck = jax.random.uniform(uniform_key, (2, size), jnp.float32)
+        steepness = jnp.exp(0.5 * noise[-1])
+        # Each feature bends near a warm-up row.
+        centres = z[_draw(luck[0], weight)].T + noise[inputs:-1]
+
+        def build(relevance: Array, single: np.ndarray) -> "Basis":
+            chosen = _draw(luck[1], jnp.sqrt(relevance))
+            alone = SINGLE_STEEPNESS * (jnp.arange(inputs)[:, None] == chosen)
+            mixed = MIXED_STEEPNESS * jnp.sqrt(relevance)[:, None]
+            directions = jnp.where(single, alone, mixed) * noise[:inputs] * steepness
+            # Groups: intercept, linear, gentle, steep, then one for each input.
+            group = jnp.where(single, 4 + chosen, 2 + (steepness > 1))
+            group = jnp.concatenate([jnp.array([0] + [1] * inputs), group]).astype(jnp.int32)
+            return cls(directions, -jnp.sum(centres * directions, axis=0), group)
+
+        def refine(_: Array, relevance: Array) -> Array:
+            basis = build(relevance, np.zeros(size, bool))
+            sums = ridge.sums(basis(z), y, weight)
+            slopes = basis._slopes(z, ridge.solve(sums, jnp.full(len(sums) - 1, RELEVANCE_RIDGE)))
+            energy = matmul(weight, jnp.square(slopes)) + 1e-12
+            return (1 - EVEN_RELEVANCE) * energy / energy.sum() + EVEN_RELEVANCE / inputs
+
+        even = jnp.full(inputs, 1 / inputs, jnp.float32)
+        relevance = jax.lax.fori_loop(0, RELEVANCE_ROUNDS, refine, even)
+        return build(relevance, np.arange(size) < SINGLE_INPUT_SHARE * size), relevance
+
+    def __call__(self, z: Array) -> Array:
+        """The columns: an intercept, the inputs, the tanh features."""
+        intercept = jnp.full((len(z), 1), INTERCEPT, z.dtype)
+        return jnp.hstack([intercept, LINEAR * z, self._size() * self._tanh(z)])
+
+    def _tanh(self, z: Array) -> Array:
+        return jnp.tanh(matmul(z, self.directions) + self.offsets)
+
+    def _size(self) -> float:
+        return TANH / len(self.offsets) ** 0.5
+
+    def _slopes(self, z: Array, coefficients: Array) -> Array:
+        linear, curved = jnp.split(coefficients[1:], [z.shape[1]])
+        through_tanh = self._size() * curved * (1 - jnp.square(self._tanh(z)))
+        return LINEAR * linear + matmul(through_tanh, self.directions.T)
+
+
+def _draw(luck: Array, weight: Array) -> Array:
+    """Indices in proportion to their weights, from uniform numbers."""
+    reach = jnp.cumsum(weight)
+    return jnp.sum(reach <= luck[:, None] * reach[-1], axis=1)

@@ -1,0 +1,54 @@
+"""A small network that keeps learning features, on new rows mixed with replayed ones."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from clearjax.core.rows import Examples, concatenate, take
+from clearjax.nets.networks import Network
+from clearjax.nets.training import row_errors
+
+HIDDEN = (64, 32)
+HALF_BATCH = 32
+AVERAGING = 0.03
+OPTIMISER = optax.adamw(1e-2, weight_decay=0.15)
+
+
+def _network(inputs: int) -> Network:
+    return Network(0.05, (inputs, *HIDDEN, 1))
+
+
+class Companion(NamedTuple):
+    weights: Array
+    averaged: Array  # these predict: they lack most of the steps' noise
+    moments: optax.OptState
+    steps: Array
+
+    @classmethod
+    def start(cls, key: Array, inputs: int) -> Self:
+        weights = _network(inputs).init(key)
+        return cls(weights, weights, OPTIMISER.init(weights), jnp.int32(0))
+
+    def __call__(self, x: Array) -> Array:
+        return _network(x.shape[1])(self.averaged, x)[:, 0]
+
+    def trained(self, key: Array, new: Examples, old: Examples, steps: int | Array) -> Self:
+        """Half of each batch is new rows and half old. Both come with their padding last."""
+        network, rows = _network(new.x.shape[1]), concatenate(new, old)
+        counts = jnp.repeat(jnp.stack([new.count(), old.count()]), HALF_BATCH).astype(jnp.uint32)
+        firsts = jnp.repeat(jnp.array([0, len(new.x)], jnp.uint32), HALF_BATCH)
+
+        def step(_: Array, now: Self) -> Self:
+            luck = jax.random.bits(jax.random.fold_in(key, now.steps), counts.shape, jnp.uint32)
+            x, y, _ = take(rows, firsts + luck % counts)
+            gradient = jax.grad(lambda w: row_errors(network(w, x), y).mean())(now.weights)
+            change, moments = OPTIMISER.update(gradient, now.moments, now.weights)
+            weights = now.weights + change
+            rate = jnp.maximum(AVERAGING, 5 / (now.steps.astype(jnp.float32) + 5))
+            averaged = now.averaged + rate * (weights - now.averaged)
+            return type(self)(weights, averaged, moments, now.steps + 1)
+
+        return jax.lax.fori_loop(0, steps, step, self)

@@ -1,0 +1,201 @@
+"""Puts the parts together: a lasting fit, a recent one, and the companion network."""
+
+from functools import partial
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from clearjax.core.branching import uneven, when
+from clearjax.core.rows import Examples, Rows, front_first, select, take
+from clearjax.learners.analytic import ridge
+from clearjax.learners.analytic.basis import INTERCEPT, Basis
+from clearjax.learners.analytic.blend import Blend
+from clearjax.learners.analytic.companion import Companion
+from clearjax.learners.base import PREDICTOR, Counts, Learner, Trace
+from clearjax.learners.standard import Standard
+from clearjax.learners.windows import learn_in_windows
+from clearjax.nets.buffers import Buffer
+from clearjax.nets.networks import matmul
+
+WARMUP_STEPS = 400
+EVIDENCE_EVERY = 4  # refits
+# The recent fit: its pull toward the lasting one, and the prior deviation of a change in gain.
+RECENT_STRENGTH, GAIN_DEVIATION = 50.0, 0.3
+RECENT_BLEND_ROWS, COMPANION_BLEND_ROWS = 1000.0, 4000.0  # half-lives
+# A target is learned as if at most this far off: in warm-up deviations, plus in median errors.
+OUTLIER_DEVIATIONS, OUTLIER_MEDIANS = 5.0, 10.0
+
+
+class Inputs(NamedTuple):
+    """All that warm-up fixes."""
+
+    x: Standard
+    y: Standard
+    basis: Basis
+    emphasis: Array  # what the companion's inputs are multiplied by
+
+
+class Fit(NamedTuple):
+    """All that is learned from the stream."""
+
+    lasting_sums: ridge.Total
+    recent_sums: Array
+    strength: Array
+    coefficients: Array  # (columns, 2): lasting and recent
+    companion: Companion
+    reservoir: Buffer
+    recent_blend: Blend
+    companion_blend: Blend
+    lowest: Array
+    highest: Array
+
+
+class RecommendedState(NamedTuple):
+    key: Array
+    row: Array
+    inputs: Inputs
+    fit: Fit
+    pending: tuple[Array, ...]  # x and y of the rows since the last refit
+    counts: dict[str, Counts]
+
+
+class Recommended(Learner):
+    recent_half_life: float
+    companion_steps: int
+    basis_size: int = struct.field(pytree_node=False)
+    refit_every: int = struct.field(pytree_node=False)
+    reservoir_rows: int = struct.field(pytree_node=False)
+    lockstep: bool = struct.field(pytree_node=False)
+
+    @property
+    def updates(self) -> bool:
+        return True
+
+    def warm_up(self, key: Array, rows: Rows) -> RecommendedState:
+        chex.assert_shape(rows.y, (None, 1))
+        rows = take(rows, front_first(rows.mask))
+        basis_key, companion_key, key = jax.random.split(key, 3)
+        standards = Standard.fit(rows.x, rows.mask), Standard.fit(rows.y, rows.mask)
+        z = jnp.where(rows.mask[:, None], _tamed(standards[0](rows.x)), 0)
+        y = jnp.where(rows.mask[:, None], standards[1](rows.y), 0)
+        examples = Examples(z, y, rows.mask.astype(jnp.float32))
+
+        basis, relevance = Basis.fit(basis_key, examples, self.basis_size)
+        inputs = Inputs(*standards, basis, (relevance / relevance.max()) ** 0.25)
+        sums = ridge.sums(basis(z), y, examples.weight)
+        strength = jax.lax.fori_loop(
+            0,
+            2,
+            lambda _, strength: _by_evidence(inputs, sums, strength),
+            jnp.full(len(sums) - 1, ridge.FIRST_STRENGTH, jnp.float32),
+        )
+        emphasised = examples._replace(x=z * inputs.emphasis)
+        companion = Companion.start(companion_key, z.shape[1])
+        luck = jax.random.bits(companion_key, rows.mask.shape, jnp.uint32)
+        reservoir = Buffer.empty(self.reservoir_rows, z.shape[1], 1)
+        fit = Fit(
+            ridge.Total(sums, jnp.zeros_like(sums)),
+            sums * 0.5 ** (rows.mask.sum() / 2 / self.recent_half_life),  # by the rows' mean age
+            strength,
+            jnp.stack([ridge.solve(sums, strength)] * 2, axis=1),
+            companion.trained(key, emphasised, emphasised, WARMUP_STEPS),
+            reservoir.add(emphasised.x, y, rows.mask, luck),
+            Blend.even(),
+            Blend.even(),
+            y.min(),
+            y.max(),
+        )
+        pending = tuple(jnp.zeros((self.refit_every, a.shape[1]), jnp.float32) for a in (z, y))
+        counts = {PREDICTOR: Counts.zero()._replace(steps=fit.companion.steps)}
+        return RecommendedState(
+            jax.random.key_data(key), jnp.int32(0), inputs, fit, pending, counts
+        )
+
+    def learn(self, state: RecommendedState, rows: Rows) -> tuple[RecommendedState, Trace]:
+        update = partial(uneven(Recommended._refit_if_due, lockstep=self.lockstep), self)
+        return learn_in_windows(state, rows, self.refit_every, self._observe, self._due, update)
+
+    def predict(self, state: RecommendedState, x: Array) -> dict[str, Array]:
+        inputs, fit = state.inputs, state.fit
+        lasting, recent, companion = _opinions(inputs, fit, _tamed(inputs.x(x)))
+        blended = fit.companion_blend(fit.recent_blend(lasting, recent), companion)
+        return {PREDICTOR: inputs.y.undo(blended[:, None])}
+
+    def _observe(
+        self, state: RecommendedState, window: Rows
+    ) -> tuple[RecommendedState, Array, Trace]:
+        trace = {
+            "prediction": self.predict(state, window.ahead)[PREDICTOR],
+            f"{PREDICTOR}/updated": jnp.arange(self.refit_every) == self.refit_every - 1,
+        }
+        pending = select(window.mask, (window.x, window.y), state.pending)
+        return state._replace(pending=pending), window.mask, trace
+
+    def _due(self, state: RecommendedState) -> Array:
+        return state.row // self.refit_every > state.counts[PREDICTOR].updates
+
+    def _refit_if_due(self, state: RecommendedState) -> RecommendedState:
+        return when(self._due(state), self._refit, state)
+
+    def _refit(self, state: RecommendedState) -> RecommendedState:
+        inputs, fit, counts = state.inputs, state.fit, state.counts[PREDICTOR]
+        z, y = _tamed(inputs.x(state.pending[0])), inputs.y(state.pending[1])[:, 0]
+
+        # These rows are still unseen, so they can judge the blends.
+        lasting, recent, companion = _opinions(inputs, fit, z)
+        analytic = fit.recent_blend(lasting, recent)
+        reach = OUTLIER_DEVIATIONS + OUTLIER_MEDIANS * jnp.median(jnp.abs(y - analytic))
+        y = jnp.clip(y, analytic - reach, analytic + reach)
+
+        sums = ridge.sums(inputs.basis(z), y[:, None])
+        total = fit.lasting_sums.add(sums)
+        recent_sums = 0.5 ** (self.refit_every / self.recent_half_life) * fit.recent_sums + sums
+        review = (counts.updates + 1) % EVIDENCE_EVERY == 0
+        strength = when(review, partial(_by_evidence, inputs, total.value), fit.strength)
+
+        new = Examples(z * inputs.emphasis, y[:, None], jnp.ones_like(y))
+        key = jax.random.fold_in(state.key, state.row)
+        luck = jax.random.bits(key, y.shape, jnp.uint32)
+        refitted = Fit(
+            total,
+            recent_sums,
+            strength,
+            _coefficients(total.value, recent_sums, strength),
+            fit.companion.trained(key, new, fit.reservoir.examples(), self.companion_steps),
+            fit.reservoir.add(new.x, new.y, new.weight > 0, luck),
+            fit.recent_blend.judged(lasting, recent, y, RECENT_BLEND_ROWS),
+            fit.companion_blend.judged(analytic, companion, y, COMPANION_BLEND_ROWS),
+            jnp.minimum(fit.lowest, y.min()),
+            jnp.maximum(fit.highest, y.max()),
+        )
+        sound = jnp.isfinite(refitted.coefficients.sum() + refitted.companion.averaged.sum())
+        counts = Counts(counts.updates + 1, refitted.companion.steps, counts.diverged + ~sound)
+        return state._replace(fit=select(sound, refitted, fit), counts={PREDICTOR: counts})
+
+
+def _tamed(standardised: Array) -> Array:
+    """Near the identity within two deviations and logarithmic beyond, where drift takes inputs."""
+    return 2 * jnp.arcsinh(standardised / 2)
+
+
+def _opinions(inputs: Inputs, fit: Fit, z: Array) -> list[Array]:
+    """What the lasting fit, the recent fit and the companion predict, within the range seen."""
+    opinions = *matmul(inputs.basis(z), fit.coefficients).T, fit.companion(z * inputs.emphasis)
+    return [jnp.clip(opinion, fit.lowest, fit.highest) for opinion in opinions]
+
+
+def _by_evidence(inputs: Inputs, sums: Array, strength: Array) -> Array:
+    rows, groups = sums[0, 0] / INTERCEPT**2, 4 + len(inputs.emphasis)
+    return ridge.by_evidence(sums, rows, strength, inputs.basis.group, groups)
+
+
+def _coefficients(lasting_sums: Array, recent_sums: Array, strength: Array) -> Array:
+    lasting = ridge.solve(lasting_sums, strength)
+    # Drift often scales or shifts the whole response, so those two changes come cheap.
+    gain_and_shift = jnp.stack([lasting, jnp.zeros_like(lasting).at[0].set(1 / INTERCEPT)], axis=1)
+    loose = GAIN_DEVIATION * gain_and_shift
+    return jnp.stack([lasting, ridge.solve_near(recent_sums, lasting, RECENT_STRENGTH, loose)], 1)

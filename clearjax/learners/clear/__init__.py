@@ -1,0 +1,1 @@
+"""CLeaR: an autoencoder and a predictor, each updated when its gate opens."""

@@ -1,0 +1,137 @@
+"""CLeaR: each head is updated by its strategy whenever its gate opens."""
+
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from clearjax.core.branching import uneven, when
+from clearjax.core.rows import Rows, select, take
+from clearjax.learners.base import Counts, Learner, Trace
+from clearjax.learners.clear.frozen import Architecture, Frozen, FrozenState, head_examples
+from clearjax.learners.clear.gate import Gate, GateState
+from clearjax.learners.windows import learn_in_windows
+from clearjax.nets.training import Training, mean_error, row_errors, split, train
+from clearjax.strategies.base import Lesson, Strategy
+
+WINDOW = 125
+
+
+class ClearState(NamedTuple):
+    key: Array
+    row: Array  # rows taken since warm-up
+    weights: dict[str, Array]
+    memory: dict[str, Any]
+    gates: dict[str, GateState]
+    counts: dict[str, Counts]
+
+
+class Clear(Learner):
+    needs_target: ClassVar[bool] = False
+
+    architecture: Architecture
+    training: Training
+    gate: Gate
+    strategies: tuple[Strategy, ...]  # one for each head
+    train_on: str = struct.field(pytree_node=False)
+    lockstep: bool = struct.field(pytree_node=False)
+
+    @property
+    def updates(self) -> bool:
+        return True
+
+    def foundation(self) -> Frozen:
+        watcher = self.strategies[0] if self.strategies[0].tracks_steps else Strategy()
+        return Frozen(self.architecture, self.training, self.lockstep, watcher=watcher)
+
+    def warm_up(self, key: Array, rows: Rows) -> ClearState:
+        return self.build_on(self.foundation().warm_up(key, rows), key, rows)
+
+    def build_on(self, foundation_state: FrozenState, key: Array, rows: Rows) -> ClearState:
+        weights, tracked, counts = foundation_state
+        # The foundation used the key's first few children.
+        key = jax.random.key_data(jax.random.fold_in(key, 2**16))
+        memory, gates = {}, {}
+        for head, strategy in zip(self.architecture.heads, self.strategies, strict=True):
+            model, examples = self.architecture.model(head, weights), head_examples(head, rows)
+            lesson = Lesson(model, weights[head], examples, tracked[head], key)
+            memory[head] = strategy.remember(strategy.empty_memory(lesson), lesson)
+            error = mean_error(model, weights[head], examples)
+            gates[head] = self.gate.start(error, examples.x.shape[1], examples.y.shape[1])
+        return ClearState(key, jnp.int32(0), weights, memory, gates, counts)
+
+    def learn(self, state: ClearState, rows: Rows) -> tuple[ClearState, Trace]:
+        update = partial(uneven(Clear._update_due, lockstep=self.lockstep), self)
+        return learn_in_windows(state, rows, WINDOW, self._observe, self._due, update)
+
+    def predict(self, state: ClearState, x: Array) -> dict[str, Array]:
+        return self.architecture.predict(state.weights, x)
+
+    def _observe(self, state: ClearState, window: Rows) -> tuple[ClearState, Array, Trace]:
+        heads = self.architecture.heads
+        both = self.predict(state, jnp.concatenate([window.x, window.ahead]))
+        outputs, ahead = take(both, slice(WINDOW)), take(both, slice(WINDOW, None))
+        targets = {head: head_examples(head, window).y for head in heads}
+        errors = {head: row_errors(outputs[head], targets[head]) for head in heads}
+        novel = {head: errors[head] > state.gates[head].threshold for head in heads}
+        opens = {h: self.gate.open_after(state.gates[h], novel[h], window.mask) for h in heads}
+        # The first row that opens a gate is the last one these weights may score.
+        any_open = jnp.stack(list(opens.values())).any(axis=0)
+        taken = window.mask & (jnp.cumsum(any_open) <= 1)
+
+        window_key = jax.random.fold_in(state.key, 2 * (state.row // WINDOW))
+        luck = jax.random.bits(window_key, (len(heads), WINDOW), jnp.uint32)
+        gates, trace = {}, {"prediction": ahead[heads[-1]]}
+        for head, head_luck in zip(heads, luck, strict=True):
+            gate, rows = state.gates[head], (window.x, targets[head])
+            gates[head] = gate._replace(
+                novel=gate.novel.add(*rows, taken & novel[head], head_luck),
+                familiar=gate.familiar.add(*rows, taken & ~novel[head], head_luck),
+            )
+            trace |= {
+                f"{head}/error": errors[head],
+                f"{head}/threshold": jnp.full(WINDOW, gate.threshold),
+                f"{head}/updated": opens[head],
+                f"{head}/steps": jnp.full(WINDOW, state.counts[head].steps),
+            }
+        return state._replace(gates=gates), taken, trace
+
+    def _due(self, state: ClearState) -> Array:
+        return jnp.stack([self.gate.is_open(gate) for gate in state.gates.values()]).any()
+
+    def _update_due(self, state: ClearState) -> ClearState:
+        for head in self.architecture.heads:
+            is_open = self.gate.is_open(state.gates[head])
+            state = when(is_open, partial(self._update, head=head), state)
+        return state
+
+    def _update(self, state: ClearState, head: str) -> ClearState:
+        index = self.architecture.heads.index(head)
+        strategy, gate, memory = self.strategies[index], state.gates[head], state.memory[head]
+        model, examples = self.architecture.model(head, state.weights), gate.examples()
+        # Odd children of the key serve updates, even ones the windows.
+        row_key = jax.random.fold_in(state.key, 2 * state.row + 1)
+        train_key, split_key, lesson_key = jax.random.split(row_key, (2, 3))[index]
+
+        if self.train_on == "both":
+            parts = split(split_key, examples, self.training.validation_fraction)
+        else:
+            parts = gate.novel.examples(), gate.familiar.examples()
+        weights, tracked, steps, diverged = train(
+            self.training, train_key, model, state.weights[head], *parts, strategy, memory
+        )
+
+        error = mean_error(model, weights, examples)
+        learned = strategy.remember(memory, Lesson(model, weights, examples, tracked, lesson_key))
+        sound = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(learned)]).all()
+        old = state.counts[head]
+        counts = Counts(old.updates + 1, old.steps + steps, old.diverged + (diverged | ~sound))
+        return state._replace(
+            weights=state.weights | {head: weights},
+            memory=state.memory | {head: select(sound, learned, memory)},
+            gates=state.gates | {head: self.gate.restart(gate, error)},
+            counts=state.counts | {head: counts},
+        )

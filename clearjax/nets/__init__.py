@@ -1,0 +1,1 @@
+"""Networks, buffers and the one training loop."""

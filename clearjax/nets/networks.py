@@ -1,0 +1,162 @@
+"""Dense networks whose weights are one flat vector.
+
+One vector makes Adam and every penalty a single kernel, and halves the time to compile.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from flax import struct
+from jax import Array
+
+from clearjax.core.branching import one_kernel_on_cpu
+from clearjax.core.rows import Examples
+
+# The default is TF32 on recent GPUs and bfloat16 on TPUs.
+matmul = partial(jnp.matmul, precision="highest")
+
+
+def column_products(a: Array, b: Array) -> Array:
+    """aᵀb. With the transpose folded in, a CPU splits the sum among its cores and the bits vary."""
+    return matmul(jax.lax.optimization_barrier(a.T), b)
+
+
+Layers = list[dict[str, Array]]
+
+
+class MLP(nn.Module):
+    """Leaky-ReLU layers. Returns the output and the input of every layer."""
+
+    widths: tuple[int, ...]
+    linear_layers: tuple[int, ...]
+
+    @nn.compact
+    def __call__(
+        self, x: Array, slope: float, nudges: Sequence[Array] | None = None
+    ) -> tuple[Array, list[Array]]:
+        inputs = []
+        for index, width in enumerate(self.widths):
+            inputs.append(x)
+            x = nn.Dense(width, precision="highest", name=str(index))(x)
+            if nudges is not None:
+                x += nudges[index]
+            if index not in self.linear_layers:
+                x = nn.leaky_relu(x, slope)
+        return x, inputs
+
+
+class Network(struct.PyTreeNode):
+    """An architecture. `widths` starts with the input; the last layer and the code are linear."""
+
+    slope: float
+    widths: tuple[int, ...] = struct.field(pytree_node=False)
+    code_layer: int | None = struct.field(pytree_node=False, default=None)
+
+    @property
+    def size(self) -> int:
+        return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(self.widths))
+
+    def init(self, key: Array) -> Array:
+        """LeCun-normal kernels and zero biases, in one draw: each draw is slow to compile."""
+        scales = [
+            np.repeat([fan_in**-0.5, 0], [fan_in * fan_out, fan_out])
+            for fan_in, fan_out in pairwise(self.widths)
+        ]
+        return jax.random.normal(key, (self.size,), jnp.float32) * np.float32(np.hstack(scales))
+
+    def __call__(self, weights: Array, x: Array) -> Array:
+        return self._forward(weights, x)[0]
+
+    def encode(self, weights: Array, x: Array) -> Array:
+        """The output of the code layer."""
+        assert self.code_layer is not None
+        return self._forward(weights, x)[1][self.code_layer + 1]
+
+    def mean_row_gradient(
+        self,
+        weights: Array,
+        examples: Examples,
+        row_loss: Callable[[Array, Array], Array],
+        transform: Callable[[Array], Array],
+    ) -> Array:
+        """The weighted mean over single rows of `transform(gradient of row_loss)`.
+
+        One row's gradient of a kernel is the outer product of the layer's input and the gradient
+        at its output. `transform` must be multiplicative (square, abs); the mean is then one
+        matmul a layer, and no per-row Jacobian is ever held.
+        """
+
+        def total(nudges: list[Array]) -> tuple[Array, list[Array]]:
+            output, inputs = self._forward(weights, examples.x, nudges)
+            return jnp.sum(jax.vmap(row_loss)(output, examples.y)), inputs
+
+        nudges = [jnp.zeros((len(examples.x), width), jnp.float32) for width in self.widths[1:]]
+        at_outputs, inputs = jax.grad(total, has_aux=True)(nudges)
+        share = (examples.weight / examples.weight.sum())[:, None]
+        weighted = [share * transform(gradient) for gradient in at_outputs]
+        return _flatten(
+            [
+                {"kernel": column_products(transform(x), gradient), "bias": gradient.sum(axis=0)}
+                for x, gradient in zip(inputs, weighted, strict=True)
+            ]
+        )
+
+    @jax.jit  # traced once for a shape, however many loops use it
+    def _forward(self, weights: Array, x: Array, nudges: list[Array] | None = None) -> Any:
+        chex.assert_shape(weights, (self.size,))
+        chex.assert_shape(x, (None, self.widths[0]))
+        linear = tuple({len(self.widths) - 2, self.code_layer} - {None})
+        layers = _unflatten(self.widths, weights)
+        variables = {"params": {str(index): layer for index, layer in enumerate(layers)}}
+        return MLP(self.widths[1:], linear).apply(variables, x, self.slope, nudges)  # type: ignore[arg-type]
+
+
+class Model(struct.PyTreeNode):
+    """A network to train, behind a frozen encoder if it has one."""
+
+    network: Network
+    encoder: tuple[Network, Array] | None = None
+
+    def inputs(self, x: Array) -> Array:
+        """What the network reads for these raw rows."""
+        return x if self.encoder is None else self.encoder[0].encode(self.encoder[1], x)
+
+    def encoded(self, examples: Examples) -> Examples:
+        return examples._replace(x=self.inputs(examples.x))
+
+    def __call__(self, weights: Array, x: Array) -> Array:
+        return self.network(weights, self.inputs(x))
+
+
+def _flatten(layers: Layers) -> Array:
+    parts = [layer[name].ravel() for layer in layers for name in ("kernel", "bias")]
+    # Fused with its neighbours, the concatenation compiles to a scalar loop on a CPU.
+    return jax.lax.optimization_barrier(jnp.concatenate(jax.lax.optimization_barrier(parts)))
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _unflatten(widths: tuple[int, ...], weights: Array) -> Layers:
+    return one_kernel_on_cpu(partial(_cut, widths))(weights)
+
+
+def _cut(widths: tuple[int, ...], weights: Array) -> Layers:
+    layers, start = [], 0
+    for fan_in, fan_out in pairwise(widths):
+        middle = start + fan_in * fan_out
+        kernel = weights[start:middle].reshape(fan_in, fan_out)
+        start = middle + fan_out
+        layers.append({"kernel": kernel, "bias": weights[middle:start]})
+    return layers
+
+
+_unflatten.defvjp(
+    lambda widths, weights: (_unflatten(widths, weights), None),
+    lambda _widths, _saved, gradients: (_flatten(gradients),),
+)

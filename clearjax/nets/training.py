@@ -1,0 +1,178 @@
+"""The one training loop: Adam on shuffled batches, stopped early on validation rows."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax import Array
+
+from clearjax.core.rows import Examples, concatenate, front_first, in_batches, select, take
+from clearjax.nets.networks import Model, Network
+from clearjax.strategies.base import Rehearsal, Strategy
+
+# Rows scored at once: few enough to stay in a CPU's cache and to skip most padding.
+SCORING_BATCH = 200
+# A validation error this many times the data's mean square has diverged, even while it is finite.
+DIVERGENCE = 1e4
+
+
+class Training(struct.PyTreeNode):
+    learning_rate: float
+    max_epochs: int
+    patience: int
+    validation_fraction: float
+    batch_size: int = struct.field(pytree_node=False)
+
+
+class Trained(NamedTuple):
+    weights: Array
+    tracked: Any  # what the strategy tracked on the way to these weights
+    steps: Array
+    diverged: Array
+
+
+class _Walker(NamedTuple):
+    weights: Array
+    optimiser: optax.OptState
+    tracked: Any
+
+
+class _Progress(NamedTuple):
+    walker: _Walker
+    best: tuple[Array, Any]
+    best_error: Array
+    best_epoch: Array
+    epoch: Array
+    diverged: Array
+
+
+def split(key: Array, examples: Examples, validation_fraction: float) -> tuple[Examples, Examples]:
+    """Random training and validation parts."""
+    shuffled = _shuffled(key, examples)
+    held_out = jnp.arange(len(examples.x)) < jnp.round(examples.count() * validation_fraction)
+    held_out &= jnp.arange(len(examples.x)) < examples.count() - 1
+    return shuffled.only(~held_out), shuffled.only(held_out)
+
+
+def row_errors(prediction: Array, target: Array) -> Array:
+    return jnp.mean(jnp.square(prediction - target), axis=-1)
+
+
+def mean_error(model: Model, weights: Array, examples: Examples) -> Array:
+    errors = row_errors(model(weights, examples.x), examples.y)
+    return jnp.sum(examples.weight * errors) / examples.weight.sum()
+
+
+@jax.jit
+def train(
+    settings: Training,
+    key: Array,
+    model: Model,
+    weights: Array,
+    training: Examples,
+    validation: Examples,
+    strategy: Strategy,
+    memory: Any,
+) -> Trained:
+    """Returns the best weights after any epoch, or the given ones if the first diverges.
+
+    Validation is plain MSE, on the training rows if there are no others.
+    """
+    network, size = model.network, settings.batch_size
+    optimiser = optax.adam(settings.learning_rate)
+    rehearsals = [
+        Rehearsal(_packed(model.encoded(pool)), strength)
+        for pool, strength in strategy.rehearsals(memory, model, weights, training)
+    ]
+    no_validation = validation.count() == 0
+    # The encoder is frozen here, so it runs once and not at every step.
+    encoded, cut = model.encoded(concatenate(training, validation)), len(training.x)
+    training = take(encoded, slice(cut))
+    validation = _packed(encoded.only((jnp.arange(len(encoded.x)) >= cut) | no_validation))
+    validation = validation._replace(weight=_shares(validation.weight))
+    scale = jnp.square(validation.x).mean(axis=1) + jnp.square(validation.y).mean(axis=1)
+    ceiling = DIVERGENCE * (1 + jnp.sum(validation.weight * scale))
+    validation = in_batches(validation, SCORING_BATCH)
+    batch_count = -(-training.count() // size)
+
+    def loss(weights: Array, batch: Examples) -> Array:
+        return jnp.sum(batch.weight * row_errors(network(weights, batch.x), batch.y))
+
+    def step(walker: _Walker, batch: Examples) -> _Walker:
+        gradient = jax.grad(loss)(walker.weights, batch)
+        pull = jax.grad(strategy.penalty, argnums=1)(memory, walker.weights)
+        change, moments = optimiser.update(gradient + pull, walker.optimiser)
+        tracked = strategy.track(walker.tracked, gradient, change)
+        return _Walker(walker.weights + change, moments, tracked)
+
+    def epoch(progress: _Progress) -> _Progress:
+        batches = _batches(jax.random.fold_in(key, progress.epoch), training, rehearsals, size)
+        walker = jax.lax.fori_loop(
+            0,
+            batch_count,
+            lambda index, walker: step(walker, take(batches, index)),
+            progress.walker,
+        )
+        error = _validation_error(network, walker.weights, validation)
+        diverged = ~(error < ceiling)
+        now = ((walker.weights, walker.tracked), error, progress.epoch + 1)
+        kept = (progress.best, progress.best_error, progress.best_epoch)
+        best = select((error < progress.best_error) & ~diverged, now, kept)
+        return _Progress(walker, *best, progress.epoch + 1, diverged)
+
+    def unfinished(progress: _Progress) -> Array:
+        patient = progress.epoch - progress.best_epoch < settings.patience
+        in_time = progress.epoch < settings.max_epochs
+        return patient & in_time & ~progress.diverged & (batch_count > 0)
+
+    tracked, zero = strategy.start_tracking(weights), jnp.int32(0)
+    walker = _Walker(weights, optimiser.init(weights), tracked)
+    start = _Progress(walker, (weights, tracked), jnp.float32(jnp.inf), zero, zero, jnp.bool(False))
+    end = jax.lax.while_loop(unfinished, epoch, start)
+    return Trained(*end.best, (end.epoch * batch_count).astype(jnp.int32), end.diverged)
+
+
+def _validation_error(network: Network, weights: Array, batches: Examples) -> Array:
+    def add(index: Array, total: Array) -> Array:
+        batch = take(batches, index)
+        return total + jnp.sum(batch.weight * row_errors(network(weights, batch.x), batch.y))
+
+    return jax.lax.fori_loop(0, jnp.sum(batches.weight[:, 0] > 0), add, jnp.float32(0))
+
+
+def _batches(key: Array, training: Examples, rehearsals: list[Rehearsal], size: int) -> Examples:
+    """An epoch's batches, weighted so that a batch's loss is its weighted sum of row errors."""
+    batches = in_batches(_shuffled(key, training), size)
+    parts = [batches._replace(weight=_shares(batches.weight))]
+    for index, (pool, strength) in enumerate(rehearsals):
+        picks = jax.random.randint(
+            jax.random.fold_in(key, index), batches.weight.shape, 0, pool.count()
+        )
+        drawn = take(pool, picks)
+        parts.append(drawn._replace(weight=strength * _shares(drawn.weight)))
+    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves, axis=1), *parts)
+
+
+def _shuffled(key: Array, examples: Examples) -> Examples:
+    """The rows in random order, then the padding."""
+    rows = len(examples.weight)
+    luck = jnp.where(
+        examples.weight > 0, jax.random.bits(key, (rows,), jnp.uint32) >> 1, jnp.uint32(2**31)
+    )
+    if rows > 2**16:
+        return take(examples, jnp.argsort(luck))
+    # With the row number in the low bits, a plain sort will do; on a CPU it is five times as fast.
+    low_bits = jnp.uint32(2 ** rows.bit_length() - 1)
+    numbered = luck & ~low_bits | jnp.arange(rows, dtype=jnp.uint32)
+    return take(examples, jnp.sort(numbered, stable=False) & low_bits)
+
+
+def _packed(examples: Examples) -> Examples:
+    return take(examples, front_first(examples.weight > 0))
+
+
+def _shares(weight: Array) -> Array:
+    total = weight.sum(axis=-1, keepdims=True)
+    return weight / jnp.where(total > 0, total, 1)

@@ -1,0 +1,1 @@
+"""Lanes, devices and compilation. No other layer knows of them."""

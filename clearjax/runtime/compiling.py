@@ -1,0 +1,67 @@
+"""Compiles each function once for a set of shapes and a device, whichever thread asks first."""
+
+import copy
+import functools
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from clearjax.runtime import traced
+
+Device = Any
+
+CPU_OPTIONS = {
+    # Compiles faster, and these programs run no slower.
+    "xla_backend_optimization_level": 1,
+    # Keeps sums out of the library that splits them among cores, which would change their bits.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
+
+
+@dataclass
+class _Program:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    own: threading.local = field(default_factory=threading.local)
+    executable: Any = None
+
+
+PROGRAMS: dict[Any, _Program] = {}
+# Where traced programs are kept. Only for processes in which nobody patches our code.
+trace_folder: Path | None = None
+
+
+def call(function: Callable[..., Any], device: Device, *arguments: Any) -> Any:
+    """Like `jax.jit(function)(*arguments)`, which would let two threads compile one program.
+
+    The arguments must be on the device.
+    """
+    leaves, structure = jax.tree.flatten(arguments)
+    signature = (function, device, structure, *((leaf.shape, leaf.dtype) for leaf in leaves))
+    program = PROGRAMS.setdefault(signature, _Program())
+    with program.lock:
+        if program.executable is None:
+            program.executable = _compile(function, device.platform, arguments)
+    # JAX makes other threads wait until an executable's first call has returned, however long.
+    if not hasattr(program.own, "executable"):
+        program.own.executable = copy.copy(program.executable)
+    return program.own.executable(*leaves)
+
+
+def _compile(function: Callable[..., Any], platform: str, arguments: Any) -> Any:
+    flat = traced.program(trace_folder, function, arguments)
+    options = _cpu_options() if platform == "cpu" else None
+    return jax.jit(flat).lower(*jax.tree.leaves(arguments)).compile(options)
+
+
+@functools.cache
+def _cpu_options() -> dict[str, Any]:
+    """None of them if this XLA rejects one: its options come and go between versions."""
+    try:
+        jax.jit(lambda: 0).lower().compile(CPU_OPTIONS)  # type: ignore[arg-type]
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return CPU_OPTIONS

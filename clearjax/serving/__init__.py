@@ -1,0 +1,1 @@
+"""A model in daily use, and the estimator."""

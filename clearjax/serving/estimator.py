@@ -1,0 +1,188 @@
+"""A scikit-learn estimator over any streaming learner."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from clearjax.core.errors import InputError
+from clearjax.data.tables.checks import likely_marker
+from clearjax.serving.model import LiveModel, Recipe
+from clearjax.serving.model_file import load_model, save_model
+from clearjax.settings import Settings
+
+
+class ContinualRegressor(RegressorMixin, BaseEstimator):
+    """Learns from rows in time order, given as arrays or data frames in their own units.
+
+    It collects the first `warmup` rows, and predicts from a provisional fit until it has them.
+    Scaling and the encoding of text columns are fixed at that row. `settings` holds any of
+    `clearjax.Settings` by name. A row with a missing or infinite number is skipped and counted in
+    `n_rows_skipped_`, and its prediction is NaN.
+    """
+
+    _model: LiveModel
+
+    def __init__(
+        self,
+        method: str = "recommended",
+        random_state: Any = 0,
+        warmup: int = 1000,
+        settings: Mapping[str, Any] | Settings | None = None,
+    ) -> None:
+        self.method = method
+        self.random_state = random_state
+        self.warmup = warmup
+        self.settings = settings
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Forgets everything, then learns as `partial_fit` does."""
+        fresh = type(self)(**self.get_params(deep=False)).partial_fit(X, y)
+        if not fresh.n_rows_learned_:
+            raise InputError("no row has a finite target and finite features")
+        self._model = fresh._model
+        return self
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Learns the next rows. How they are cut into calls makes no difference."""
+        if y is None:
+            raise InputError("ContinualRegressor requires y to be passed, but the target y is None")
+        model = getattr(self, "_model", None) or self._new_model(X)
+        frame = _frame(X, model, model.needed_columns)
+        numbers = check_array(
+            y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, ensure_min_samples=0
+        )
+        target = column_or_1d(numbers, warn=True)
+        check_consistent_length(frame, target)
+        if marker := likely_marker(target):
+            value, row = marker
+            advice = "replace it by NaN, or pass --missing to the commands"
+            warnings.warn(
+                f"y is {value:g} in row {row}. If that means missing, {advice}.", stacklevel=2
+            )
+        known = model.left_out
+        model.learn(frame, target)
+        self._model = model
+        for name, why in model.left_out.items():
+            if name not in known:
+                warnings.warn(f"Column {name!r} is left out: {why}.", stacklevel=2)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._outputs(X)[:, 0]
+
+    def predict_interval(self, X: Any) -> np.ndarray:
+        """Lower and upper bounds as (rows, 2), meant to hold the share `coverage` of targets."""
+        return self._outputs(X)[:, 1:]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes one file, atomically and without pickle. `clearjax predict` can use it too."""
+        check_is_fitted(self)
+        save_model(self._model, Path(path))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        model = load_model(Path(path))
+        defaults = asdict(Settings())
+        changed = {name: v for name, v in asdict(model.settings).items() if v != defaults[name]}
+        estimator = cls(
+            model.recipe.method, model.recipe.seed, model.recipe.warmup, changed or None
+        )
+        estimator._model = model
+        return estimator
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._model.columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self._model.named:
+            raise AttributeError("feature_names_in_ is set only by fitting on named columns")
+        return np.array(self._model.columns, object)
+
+    @property
+    def n_rows_learned_(self) -> int:
+        return self._model.rows_learned
+
+    @property
+    def n_rows_skipped_(self) -> int:
+        return self._model.rows_skipped
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _new_model(self, X: Any) -> LiveModel:
+        seed, settings = self.random_state, self.settings or {}
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        if not isinstance(settings, Settings):
+            if unknown := sorted(set(settings) - set(Settings.names())):
+                raise InputError(f"unknown setting {unknown[0]!r}; see clearjax.Settings")
+            settings = Settings(**settings)
+        recipe = Recipe(method=self.method, seed=int(seed), warmup=self.warmup)
+        table = _table(X, fewest_rows=1)
+        return LiveModel(recipe, settings, list(map(str, table.columns)), named=_is_named(X))
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        frame = _frame(X, self._model, list(self._model.current().encoding.categories))
+        return self._model.predict(frame) if len(frame) else np.empty((0, 3))
+
+
+def _is_named(X: Any) -> bool:
+    return hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
+
+
+def _table(X: Any, fewest_rows: int = 0) -> pd.DataFrame:
+    if not isinstance(X, pd.DataFrame) and _is_named(X):  # another library's data frame
+        X = pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
+    if not isinstance(X, pd.DataFrame):
+        checks = {"ensure_all_finite": False, "ensure_min_samples": fewest_rows}
+        return pd.DataFrame(check_array(X, dtype=np.float64, **checks)).add_prefix("x")
+    if X.columns.has_duplicates:
+        raise InputError(f"two columns are named {X.columns[X.columns.duplicated()][0]!r}")
+    return X
+
+
+def _frame(X: Any, model: LiveModel, needed: list[str]) -> pd.DataFrame:
+    """The needed columns as float64 or text: by name if both sides have names, else by position."""
+    table = _table(X)
+    if not (model.named and _is_named(X)):
+        if table.shape[1] != len(model.columns):
+            expected = f"ContinualRegressor is expecting {len(model.columns)} features as input"
+            raise InputError(f"X has {table.shape[1]} features, but {expected}")
+        table = table.set_axis(model.columns, axis=1)
+    if absent := [name for name in needed if name not in table]:
+        raise InputError(f"X has no column {absent[0]!r}")
+    return pd.DataFrame({name: _column(table[name]) for name in needed})
+
+
+def _column(column: pd.Series) -> Any:
+    if column.dtype.kind in "mM":  # a time is no feature; as text, even a short block would pass
+        return np.full(len(column), np.nan)
+    column = column.infer_objects()
+    if column.dtype.kind in "biuf" or column.isna().all():
+        values = column.to_numpy(float, na_value=np.nan)
+        return np.where(np.isfinite(values), values, np.nan)
+    if pd.api.types.infer_dtype(column) in (
+        "integer",
+        "floating",
+        "mixed-integer-float",
+        "decimal",
+    ):
+        return _column(pd.to_numeric(column))
+    return column.astype("string").replace("", None).array

@@ -1,0 +1,1 @@
+"""Checkpoints: the archive, the names of a state's arrays, and migrations."""
