@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint wheel
+.PHONY: run test quick lint wheel
 
 run: .venv/run-ready
 	$(BIN)/python -m experiments.run --dataset=wind $(FLAGS)
@@ -9,10 +9,14 @@ run: .venv/run-ready
 test: .venv/dev-ready
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(FLAGS)
 
+quick: .venv/dev-ready
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m quick $(FLAGS)
+
 lint: .venv/dev-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 wheel: .venv/dev-ready
 	$(BIN)/python -m build --wheel

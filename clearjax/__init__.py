@@ -4,7 +4,6 @@ The public API is these names and those that `metrics` and `statistics` export.
 """
 
 import importlib
-import time
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ __all__ = [
     "statistics",
 ]
 
-_IMPORTED_AT = time.time()  # a source file that is newer may differ from the running code
+__version__ = "0.2.0"
 
 # Loaded on first use, so that nobody waits for a library they do not need.
 _HOMES = {

@@ -1,19 +1,21 @@
-"""The methods that `--methods` can name, each built from the settings."""
+"""The methods that `--methods` can name."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
 
+from clearjax.core.component import configured, settings_of
 from clearjax.core.errors import InputError
-from clearjax.learners.analytic.learner import Recommended
+from clearjax.core.options import Options, option_group
+from clearjax.learners.analytic.learner import Analytic
 from clearjax.learners.base import Learner
-from clearjax.learners.calibrated import Calibrated
-from clearjax.learners.clear.frozen import Architecture, Frozen
-from clearjax.learners.clear.gate import Gate
+from clearjax.learners.calibrated import Calibrated, Conformal
+from clearjax.learners.clear.frozen import Frozen
 from clearjax.learners.clear.learner import Clear
+from clearjax.learners.composed import InTurn
 from clearjax.learners.references import Linear, Mean
 from clearjax.learners.trees import Trees
-from clearjax.nets.training import Training
-from clearjax.settings import Settings
 from clearjax.strategies.anchor import L2Anchor
 from clearjax.strategies.base import Strategy
 from clearjax.strategies.der import DarkReplay
@@ -25,111 +27,124 @@ from clearjax.strategies.synaptic import SynapticIntelligence
 
 
 class Problem(NamedTuple):
-    """What a learner's compiled shape depends on, beside the settings."""
-
     features: int
     outputs: int
-    lockstep: bool = False
 
 
-Method = Callable[[Settings, Problem], Learner]
+# The form of release 1: a function of all settings. Any of them may then change its results.
+Factory = Callable[[Any, Problem], Learner]
+StrategyFactory = Callable[[Any], Strategy]
 
 
-def frozen(settings: Settings, problem: Problem) -> Frozen:
-    architecture = Architecture(
-        settings.leaky_slope,
-        problem.features,
-        problem.outputs,
-        settings.encoder_widths,
-        settings.predictor_widths,
-        settings.predictor_input,
-    )
-    training = Training(
-        settings.learning_rate,
-        settings.max_epochs,
-        settings.patience,
-        settings.validation_fraction,
-        settings.batch_size,
-    )
-    return Frozen(architecture, training, problem.lockstep)
+@dataclass(frozen=True)
+class Method:
+    """A learner with its default settings. Its revision rises whenever its results change."""
+
+    learner: Learner
+    revision: int = 1
+
+    @functools.cached_property
+    def settings(self) -> type[Options]:
+        return option_group("Settings", settings_of((self.learner, Conformal())))
+
+    def __call__(self, settings: Options, problem: Problem) -> Learner:
+        return configured(self.learner, vars(settings)).sized(*problem)
 
 
-def clear(
-    autoencoder: Callable[[Settings], Strategy],
-    predictor: Callable[[Settings], Strategy] | None = None,
-) -> Method:
-    """CLeaR with a strategy for both heads, or with one for each."""
+def clear(autoencoder: StrategyFactory, predictor: StrategyFactory | None = None) -> Factory:
+    """CLeaR with a strategy for both heads, or with one for each, made from the settings."""
 
-    def build(settings: Settings, problem: Problem) -> Clear:
-        base, periodic = frozen(settings, problem), settings.gate == "periodic"
-        level = settings.gate_period if periodic else settings.novelty_buffer
-        # Rounded up, so that many levels share a shape and so a compilation.
-        capacity = level + -level % settings.familiarity_buffer
-        gate = Gate(
-            settings.threshold_factor, level, periodic, settings.familiarity_buffer, capacity
-        )
+    def build(settings: Options, problem: Problem) -> Learner:
         strategies = autoencoder(settings), (predictor or autoencoder)(settings)
-        return Clear(
-            base.architecture,
-            base.training,
-            gate,
-            strategies[: len(base.architecture.heads)],
-            settings.train_on,
-            problem.lockstep,
-        )
+        return configured(Clear(), vars(settings)).replace(strategies=strategies).sized(*problem)
 
     return build
 
 
-def recommended(settings: Settings, problem: Problem) -> Recommended:
-    return Recommended(
-        settings.recent_half_life,
-        settings.companion_steps,
-        settings.basis_size,
-        settings.refit_every,
-        settings.reservoir_rows,
-        problem.lockstep,
-    )
+def _gated(strategy: Strategy, revision: int = 1) -> Method:
+    return Method(Clear(strategies=(strategy, strategy)), revision)
 
 
-METHODS: dict[str, Method] = {
-    "baseline": lambda settings, problem: frozen(settings, problem).replace(on_all_rows=True),
-    "a": frozen,
-    "b": clear(lambda s: Strategy()),
-    "c": clear(
-        lambda s: OnlineEWC(s.ewc_lambda_autoencoder, s.ewc_gamma, s.fisher),
-        lambda s: OnlineEWC(s.ewc_lambda_predictor, s.ewc_gamma, s.fisher),
-    ),
-    "recommended": recommended,
-    "replay": clear(lambda s: Replay(s.replay_weight, s.replay_buffer)),
-    "der": clear(lambda s: DarkReplay(s.der_beta, s.replay_buffer, s.der_alpha)),
-    "si": clear(lambda s: SynapticIntelligence(s.si_lambda, s.si_damping)),
-    "mas": clear(lambda s: MemoryAwareSynapses(s.mas_lambda)),
-    "lwf": clear(lambda s: LearningWithoutForgetting(s.lwf_weight)),
-    "l2": clear(lambda s: L2Anchor(s.l2_lambda)),
-    "mean": lambda settings, problem: Mean(),
-    "linear": lambda settings, problem: Linear(),
-    "trees": lambda settings, problem: Trees(),
+METHODS: dict[str, Factory] = {
+    "baseline": Method(Frozen(on_all_rows=True)),
+    "a": Method(Frozen()),
+    "b": _gated(Strategy()),
+    "c": _gated(OnlineEWC()),
+    "analytic": Method(Analytic()),
+    "replay": _gated(Replay(), revision=2),
+    "der": _gated(DarkReplay(), revision=2),
+    "si": _gated(SynapticIntelligence()),
+    "mas": _gated(MemoryAwareSynapses()),
+    "lwf": _gated(LearningWithoutForgetting()),
+    "l2": _gated(L2Anchor()),
+    "mean": Method(Mean()),
+    "linear": Method(Linear()),
+    "trees": Method(Trees()),
 }
+# A model or folder records what an alias stood for, so that it can move to a better learner.
+ALIASES = {"recommended": "analytic"}
+METHODS |= {alias: METHODS[name] for alias, name in ALIASES.items()}
+
+
+class Spec(NamedTuple):
+    """All of a method that its results depend on. Models and folders record it."""
+
+    learner: str  # never an alias
+    revision: int
+    settings: dict[str, Any]  # only those that it reads
+
+    def build(self, features: int, outputs: int, label_delay: int = 0, name: str = "") -> Learner:
+        """With one target it also gives intervals. `name` is what the user called it."""
+        settings = settings_for(self.learner).pick(self.settings)
+        learner = METHODS[self.learner](settings, Problem(features, outputs))
+        if learner.needs_target and not outputs:
+            raise InputError(
+                f"method {name or self.learner} needs a target, and this stream has none"
+            )
+        conformal = configured(Conformal(label_delay=label_delay), vars(settings))
+        return Calibrated(learner, conformal) if outputs == 1 else learner
+
+
+def specify(method: str, values: Mapping[str, Any]) -> Spec:
+    """The method as it is today, with those of `values` that it reads."""
+    name = ALIASES.get(method, method)
+    settings = asdict(settings_for(name).pick(values))
+    return Spec(name, getattr(METHODS[name], "revision", 1), settings)
+
+
+def settings_for(method: str) -> type[Options]:
+    from clearjax.settings import Settings  # which is derived from this module
+
+    if method not in METHODS:
+        raise InputError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
+    return getattr(METHODS[method], "settings", Settings)
 
 
 def make_learner(
     method: str,
     features: int,
     outputs: int = 1,
-    settings: Settings | None = None,
+    settings: Options | None = None,
     *,
     label_delay: int = 0,
     lockstep: bool = False,
 ) -> Learner:
-    """The learner that `method` names, for rows of this many features and targets.
+    """A learner: the pure functions `warm_up`, `learn` and `predict`, for your `jit` and `vmap`.
 
-    With one target it also gives intervals, calibrated for labels `label_delay` rows late.
+    Args:
+        method: a name that `--methods` takes.
+        features: the columns of `x`.
+        outputs: the columns of `y`. With one, predictions come with `lower` and `upper`.
+        settings: a `clearjax.Settings`; the method takes its own from it.
+        label_delay: how many rows late labels come, for the intervals' calibration.
+        lockstep: whether seeds under `vmap` train together, as suits a GPU, or take turns.
+
+    >>> learner = clearjax.make_learner("mean", features=1)
+    >>> state = learner.warm_up(jax.random.key(0), clearjax.make_rows([[0], [1]], [[2], [4]]))
+    >>> learner.predict(state, np.zeros((1, 1)))["predictor"].tolist()
+    [[3.0]]
     """
-    if method not in METHODS:
-        raise InputError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
-    settings = settings or Settings()
-    learner = METHODS[method](settings, Problem(features, outputs, lockstep))
-    if learner.needs_target and not outputs:
-        raise InputError(f"method {method} needs a target, and this stream has none")
-    return Calibrated(learner, settings.coverage, label_delay) if outputs == 1 else learner
+    learner = specify(method, vars(settings or Options())).build(
+        features, outputs, label_delay, method
+    )
+    return learner if lockstep or learner.on_host else InTurn(learner)

@@ -23,7 +23,11 @@ RESAMPLES = 2000
 
 
 class Estimate(NamedTuple):
-    """`low` and `high` are NaN when there are too few units for an interval."""
+    """`low` and `high` are NaN when there are too few units for an interval.
+
+    >>> mean([2, np.nan])
+    Estimate(value=2.0, low=nan, high=nan, units=1, undefined=1)
+    """
 
     value: float
     low: float
@@ -33,36 +37,66 @@ class Estimate(NamedTuple):
 
 
 def mean(values: ArrayLike, confidence: float = 0.95, seed: int = 0) -> Estimate:
-    """With a t interval below 20 units, and a seeded bootstrap from there on."""
+    """With a t interval below 20 units, and a seeded bootstrap from there on.
+
+    `values` has one number a unit, and `seed` is the bootstrap's.
+
+    >>> np.round(mean([1, 2, 3, 4, 5])[:3], 2).tolist()
+    [3.0, 1.04, 4.96]
+    """
     return _trimmed_mean(values, 0, confidence, seed)
 
 
 def interquartile_mean(values: ArrayLike, confidence: float = 0.95, seed: int = 0) -> Estimate:
-    """The mean without the lowest and highest quarter. Its t interval is Tukey and McLaughlin's."""
+    """The mean without the lowest and highest quarter. Its t interval is Tukey and McLaughlin's.
+
+    Arguments as for `mean`.
+
+    >>> interquartile_mean([1, 2, 3, 100]).value
+    2.5
+    """
     return _trimmed_mean(values, 0.25, confidence, seed)
 
 
 def paired_difference(
     first: ArrayLike, second: ArrayLike, confidence: float = 0.95, seed: int = 0
 ) -> Estimate:
-    """The mean of first - second."""
+    """The mean of first - second.
+
+    Both have one number a unit, in the same order. The rest is as for `mean`.
+
+    >>> paired_difference([3, 5], [1, 1]).value
+    3.0
+    """
     return mean(_differences(first, second), confidence, seed)
 
 
 def probability_of_improvement(first: ArrayLike, second: ArrayLike) -> float:
-    """The share of pairs in which the first has the lower error; a tie counts half."""
+    """The share of pairs in which the first has the lower error; a tie counts half.
+
+    >>> probability_of_improvement([1, 2], [3, 2])
+    0.75
+    """
     differences = _finite(_differences(first, second))
     return float(np.mean((1 - np.sign(differences)) / 2)) if differences.size else np.nan
 
 
 def wilcoxon(first: ArrayLike, second: ArrayLike) -> float:
-    """The two-sided p-value of the signed-rank test. Below six pairs it cannot reach 0.05."""
+    """The two-sided p-value of the signed-rank test. Below six pairs it cannot reach 0.05.
+
+    >>> wilcoxon([1, 2, 3, 4, 5], [0, 0, 0, 0, 0])
+    0.0625
+    """
     differences = _finite(_differences(first, second))
     return float(stats.wilcoxon(differences[differences != 0]).pvalue) if differences.any() else 1.0
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Each p-value corrected for the number of tests."""
+    """Each p-value corrected for the number of tests.
+
+    >>> holm([0.01, 0.5])
+    [0.02, 0.5]
+    """
     order = np.argsort(p_values)
     scaled = np.take(p_values, order) * np.arange(len(order), 0, -1)
     return np.minimum(np.maximum.accumulate(scaled), 1)[np.argsort(order)].tolist()

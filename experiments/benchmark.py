@@ -1,24 +1,22 @@
 """Times clearjax beside its peers, in one run on the same cores. Keep the machine idle."""
 
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-
-from experiments._cli import backend
-from experiments._cli.command import Call, Command
-from experiments._cli.terminal import notify, say
 
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option
 from clearjax.data.sources import DataOptions
 from clearjax.methods import METHODS
-from clearjax.runtime import group as parallel
+from clearjax.runtime import devices
 from clearjax.settings import Settings
+from clearjax.study.environment import environment
 from clearjax.study.plan import Study
-from clearjax.study.record import environment
 from experiments._benchmark import learners, scaling, speed
 from experiments._benchmark.context import Context
+from experiments._cli import backend
+from experiments._cli.command import Call, Command
+from experiments._cli.terminal import notify, say
 
 PARTS = {
     "end_to_end": speed.end_to_end,
@@ -60,7 +58,7 @@ def benchmark(call: Call) -> int:
         if name not in ("parts", "seed_counts", "timed")
     ]
     say(", ".join(f"{name} {value}" for name, value in environment().items()))
-    say(f"{parallel.cores()} cores, {chosen.seeds} seeds")
+    say(f"{devices.cores()} cores, {chosen.seeds} seeds")
     with tempfile.TemporaryDirectory(prefix="clearjax-") as scratch:
         for part in chosen.parts:
             say(f"\n{PARTS[part].__doc__}\n")
@@ -71,4 +69,4 @@ def benchmark(call: Call) -> int:
 main = Command("benchmark", __doc__, (BenchmarkOptions, DataOptions, Settings), benchmark)
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main.as_program()

@@ -1,13 +1,11 @@
 """Writes report.html for a run or sweep, with its figures and main table, from the stored files."""
 
-import sys
 from pathlib import Path
-
-from experiments._cli.command import Call, Command
-from experiments._cli.terminal import notify, say
 
 from clearjax.report.page import write_report
 from clearjax.study.results import load_results
+from experiments._cli.command import Call, Command
+from experiments._cli.terminal import notify, say
 
 
 def report(call: Call) -> int:
@@ -19,4 +17,4 @@ def report(call: Call) -> int:
 main = Command("report", __doc__, (), report, operands=["DIR"])
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main.as_program()

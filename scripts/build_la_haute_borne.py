@@ -13,7 +13,7 @@ from zipfile import ZipFile
 import numpy as np
 import pandas as pd
 
-from clearjax.data.wind import BUNDLED_FARM
+from clearjax.data.farms import BUNDLED_FARM
 
 SHA256 = "be5ea66a3355286e491f5618250dc83e85252a8cb337748d7ba19edc50df6138"
 TURBINES, RATED_KW, READINGS_AN_HOUR = 4, 2050, 6

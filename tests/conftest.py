@@ -1,27 +1,28 @@
 import os
 import shutil
 import tempfile
-from pathlib import Path
 
 import pytest
 
-# One throwaway compilation cache for all workers and subprocesses, never the user's own.
+# One compilation cache for all workers and subprocesses, never the user's own. It is thrown away
+# unless CLEARJAX_TEST_CACHE names a folder for it.
+KEPT = os.environ.get("CLEARJAX_TEST_CACHE")
 if "PYTEST_XDIST_WORKER" not in os.environ:
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="clearjax-tests-")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = KEPT or tempfile.mkdtemp(prefix="clearjax-tests-")
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
-from clearjax.runtime import compiling
 from experiments import run
+from experiments._cli import trace_cache
 from tests.support import TINY_FLAGS
 
 
 def pytest_configure():
     # As in a command, so that workers and subprocesses trace each program once.
-    compiling.trace_folder = Path(os.environ["JAX_COMPILATION_CACHE_DIR"], "traced")
+    trace_cache.switch_on()
 
 
 def pytest_unconfigure():
-    if "PYTEST_XDIST_WORKER" not in os.environ:
+    if "PYTEST_XDIST_WORKER" not in os.environ and not KEPT:
         shutil.rmtree(os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
 
 
@@ -36,3 +37,17 @@ def finished_run(tmp_path_factory):
 @pytest.fixture
 def run_copy(finished_run, tmp_path):
     return shutil.copytree(finished_run, tmp_path / "run")
+
+
+# The parts that compile little, and one way from a file to a forecast and through CLeaR.
+QUICK = (
+    *("tests/core/", "tests/data/", "tests/metrics/", "tests/nets/", "tests/strategies/"),
+    *("tests/study/", "tests/storage/test_checkpoint", "tests/evaluation/"),
+    *("rows_are_learned_once", "at_different_rows[c-False]", "flag_is_still_there"),
+)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(part in item.nodeid for part in QUICK):
+            item.add_marker("quick")

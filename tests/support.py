@@ -12,10 +12,9 @@ import jax
 import numpy as np
 
 from clearjax.core.rows import concatenate_on_host, make_rows, take
-from clearjax.evaluation.protocol import BLOCK, warm_up
-from clearjax.methods import make_learner
-from clearjax.runtime.group import Group
-from clearjax.settings import Settings
+from clearjax.evaluation.loop import BLOCK
+from clearjax.methods import specify
+from clearjax.runtime.group import Group, Lanes
 
 ROOT = Path(__file__).parent.parent
 STORED, FARM = ROOT / "tests/stored", ROOT / "clearjax/data/la_haute_borne.csv.gz"
@@ -50,14 +49,14 @@ def drifting(rows=WARMUP + UPDATE + EVALUATION, seed=0):
     return x.astype(np.float32), y.astype(np.float32)
 
 
-def tiny_learner(method, lockstep=False, **changes):
-    return make_learner(method, 7, 1, Settings(**TINY | changes), lockstep=lockstep)
+def tiny_learner(method, **changes):
+    return specify(method, TINY | changes).build(7, 1)
 
 
-def warmed(learners, seeds, x, y):
+def warmed(learners, seeds, x, y, lockstep=False):
     """A group of two lanes, and its state after warm-up."""
-    group, rows = Group(learners, 2), [make_rows(x[:WARMUP], y[:WARMUP])] * len(seeds)
-    return group, warm_up(group, seeds, rows)
+    group = Group.of(learners, Lanes(2, lockstep))
+    return group, group.warm_up(seeds, [make_rows(x[:WARMUP], y[:WARMUP])] * len(seeds))
 
 
 def fed(group, state, x, y, cuts=(), size=BLOCK):
@@ -118,7 +117,10 @@ for language, code in json.loads(blocks):
         continue
     for line in code.replace("\\\\\\n", " ").splitlines():
         sys.argv = shlex.split(line)
-        assert commands.main() == 0, line
+        try:
+            commands.main()
+        except SystemExit as end:
+            assert end.code == 0, line
 """
 
 

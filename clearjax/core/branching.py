@@ -13,16 +13,6 @@ State = TypeVar("State")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def uneven(work: Function, *, lockstep: bool) -> Function:
-    """Marks work whose length differs from seed to seed.
-
-    In lockstep `vmap` batches it, and every seed waits for the slowest: right for a GPU. Otherwise
-    the seeds take turns: right for a CPU, where batching these small matmuls gains nothing.
-    `work` must take every traced value as an argument.
-    """
-    return work if lockstep else jax.custom_batching.sequential_vmap(work)
-
-
 def unbatched_on_cpu(work: Function) -> Function:
     """For LAPACK calls. Batched, each waits for the CPU's thread pool from one of that pool's
     threads, so a few at once deadlock. `work` must take every traced value as an argument.

@@ -8,7 +8,12 @@ Notify = Callable[[str], None]
 
 
 class InputError(ValueError):
-    """Bad data, settings or files. The message names the cause."""
+    """Bad data, settings or files. The message names the cause.
+
+    >>> clearjax.Settings(patience=0)
+    Traceback (most recent call last):
+    clearjax.core.errors.InputError: patience must be at least 1, not 0
+    """
 
 
 class DamagedFile(InputError):
@@ -20,8 +25,8 @@ class DamagedFile(InputError):
 
 
 class NewerFormat(InputError):
-    def __init__(self, path: Path, version: int) -> None:
+    def __init__(self, path: Path, version: str) -> None:
         super().__init__(path, version)
 
     def __str__(self) -> str:
-        return "{} has format {}; upgrade clearjax to open it".format(*self.args)
+        return "{} has {}; upgrade clearjax to open it".format(*self.args)

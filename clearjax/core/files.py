@@ -1,9 +1,12 @@
 """Writing files so that a crash leaves the old content or the new, and text stays text."""
 
+import csv
+import io
 import json
 import os
 import secrets
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +39,13 @@ def write_json(path: Path, content: Any) -> None:
     write_atomically(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
 
 
-def spreadsheet_text(text: str) -> str:
-    """Text for a CSV cell, marked so that a spreadsheet does not run it as a formula."""
-    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+def write_csv(path: Path, lines: Iterable[Iterable[object]]) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading quote."""
+
+    def inert(cell: object) -> object:
+        formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if formula else cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(inert, line) for line in lines)
+    write_atomically(path, text.getvalue())

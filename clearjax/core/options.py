@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from clearjax.core.errors import InputError
@@ -32,6 +32,17 @@ class Options:
     def pick(cls, values: Mapping[str, Any]) -> Self:
         """Takes its own options from `values`, and the defaults for the rest."""
         return cls(**{name: values[name] for name in cls.names() if name in values})
+
+
+def option_group(name: str, options: Iterable[tuple[str, Any, Mapping[str, Any]]]) -> type[Options]:
+    """A class from each option's name, default and metadata. The first of a name counts."""
+    fields: dict[str, Any] = {}
+    for each, default, metadata in options:
+        field = dataclasses.field(default=default, metadata=metadata)
+        fields.setdefault(each, (each, type(default), field))
+    return dataclasses.make_dataclass(
+        name, fields.values(), bases=(Options,), frozen=True, kw_only=True
+    )
 
 
 _LIMITS = {

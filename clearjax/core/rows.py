@@ -26,15 +26,38 @@ class Rows(NamedTuple):
 def make_rows(
     x: ArrayLike, y: ArrayLike, *, ahead: ArrayLike | None = None, size: int | None = None
 ) -> Rows:
-    """A block padded to `size` rows, with the padding and all non-finite rows masked."""
-    arrays = [np.asarray(part, np.float32) for part in (x, y, x if ahead is None else ahead)]
-    chex.assert_rank(arrays, 2)
-    chex.assert_equal_shape_prefix(arrays, 1)
-    padding = ((0, 0 if size is None else size - len(arrays[0])), (0, 0))
-    x, y, ahead = (np.pad(part, padding, constant_values=np.nan) for part in arrays)
+    """A block of rows for a learner. Those that are not finite are masked.
+
+    Args:
+        x: the inputs, (rows, features).
+        y: the targets, (rows, outputs).
+        ahead: what to predict before each row is learned, like `x`; by default `x` itself.
+        size: pads the block with masked rows to this many, so that blocks share a compilation.
+
+    >>> clearjax.make_rows([[1.0], [np.nan]], [[2.0], [3.0]], size=3).mask.tolist()
+    [True, False, False]
+    """
+    parts = [np.asarray(part, np.float32) for part in (x, y, x if ahead is None else ahead)]
+    return padded(masked_rows(*parts), size or len(parts[0]))
+
+
+def masked_rows(x: np.ndarray, y: np.ndarray, ahead: np.ndarray) -> Rows:
+    chex.assert_rank([x, y, ahead], 2)
+    chex.assert_equal_shape_prefix([x, y, ahead], 1)
     mask = np.isfinite(x).all(axis=1) & np.isfinite(y).all(axis=1)
     x, y, ahead = (np.where(np.isfinite(part), part, 0) for part in (x, y, ahead))
     return Rows(x, y, mask, ahead)  # type: ignore[arg-type]
+
+
+def padded(tree: Tree, size: int) -> Tree:
+    """On the host, with rows of zeros up to this size."""
+
+    def grown(array: np.ndarray) -> np.ndarray:
+        whole = np.zeros((size, *array.shape[1:]), array.dtype)
+        whole[: len(array)] = array
+        return whole
+
+    return jax.tree.map(grown, tree)
 
 
 class Examples(NamedTuple):

@@ -11,7 +11,6 @@ from clearjax.core.options import option
 from clearjax.data.artificial import artificial_stream
 from clearjax.data.stream import Phases, Sizes, Source, Stream, TooShort
 from clearjax.data.tables.options import Columns, Spelling
-from clearjax.data.wind import BUNDLED_FARM, bundled_farm
 
 SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".parquet")
 
@@ -50,15 +49,14 @@ def _artificial(options: DataOptions, notify: Notify) -> list[Source]:
 
 
 def _wind(options: DataOptions, notify: Notify) -> list[Source]:
-    columns, sizes = Columns.pick(vars(options)), options.sizes
-    if not options.data:
-        return [_recorded(BUNDLED_FARM, bundled_farm(columns, sizes, notify))]
-    from clearjax.data.europe import europe_wind_farm
+    from clearjax.data.farms import BUNDLED_FARM, farm_stream
 
-    spelling = Spelling.pick(vars(options))
-    return _from_files(
-        options, notify, lambda path: europe_wind_farm(path, columns, spelling, sizes, notify)
-    )
+    def read(path: Path) -> Stream:
+        return farm_stream(path, options, options, options.sizes, notify)
+
+    if not options.data:
+        return [_recorded(BUNDLED_FARM, read(BUNDLED_FARM))._replace(file="")]
+    return _from_files(options, notify, read)
 
 
 def _table(options: DataOptions, notify: Notify) -> list[Source]:
@@ -69,7 +67,7 @@ def _table(options: DataOptions, notify: Notify) -> list[Source]:
         raise InputError("--dataset=table needs --data=FILE and --target=COLUMN")
 
     def read(path: Path) -> Stream:
-        table = Table(path, [options.target], Spelling.pick(vars(options)))
+        table = Table(path, [options.target], options)
         return table_stream(table, options, options.sizes, notify)
 
     return _from_files(options, notify, read)
@@ -117,7 +115,7 @@ def _name(file: Path) -> str:
 def _recorded(file: Path, stream: Stream) -> Source:
     with file.open("rb") as content:
         digest = hashlib.file_digest(content, "sha256").hexdigest()
-    return Source.recorded(_name(file), digest, stream)
+    return Source.recorded(_name(file), digest, stream)._replace(file=str(file))
 
 
 DATASETS: dict[str, Callable[[DataOptions, Notify], list[Source]]] = {

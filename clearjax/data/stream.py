@@ -83,6 +83,7 @@ class Source(NamedTuple):
     name: str
     sha256: str
     stream: Callable[[int], Stream]
+    file: str = ""  # that it was read from
 
     @classmethod
     def recorded(cls, name: str, sha256: str, stream: Stream) -> Self:

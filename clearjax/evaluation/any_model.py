@@ -1,22 +1,15 @@
 """Anyone's model under our protocol."""
 
-from itertools import pairwise
-from typing import Any, Protocol
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from clearjax.core.errors import InputError
-from clearjax.data.features.scaling import Scaling
-from clearjax.data.stream import Phases
-from clearjax.evaluation.protocol import block_edges, block_errors
-from clearjax.evaluation.scores import Forecasts, score
-
-
-class OnlineModel(Protocol):
-    def partial_fit(self, x: Any, y: Any, /) -> Any: ...
-
-    def predict(self, x: Any, /) -> Any: ...
+from clearjax.data.stream import Phases, Stream
+from clearjax.evaluation.phases import Feed, predict_stream, update_phase
+from clearjax.evaluation.scores import score_heads
+from clearjax.learners.base import PREDICTOR
+from clearjax.learners.host import HostModel, OnlineModel
+from clearjax.runtime.group import Group
 
 
 def evaluate(
@@ -33,9 +26,22 @@ def evaluate(
 ) -> dict[str, float]:
     """Takes `model` through the three phases and returns the measures of `results.csv`.
 
-    The model gets the warm-up rows in one call and then `batch_size` rows at a time, as NumPy
-    arrays. Rows that are not finite are skipped and counted in `skipped_rows`. With `standardize`
-    it sees features and target scaled by the warm-up rows; errors stay in the target's units.
+    Args:
+        model: anything with `partial_fit(x, y)` and `predict(x)` on NumPy arrays. It gets the
+            warm-up rows in one call, and is left trained.
+        x: the inputs in time order, (rows, features).
+        y: the targets, (rows,) or (rows, outputs). Rows that are not finite are skipped, and
+            counted in `skipped_rows`.
+        warmup, update, evaluation: each phase's rows or, below 1, its share of them.
+        label_delay: how many rows late each label arrives.
+        batch_size: rows in each later call; they are predicted before they are learned.
+        standardize: scales what the model sees by the warm-up rows. Errors keep their units.
+
+    >>> from sklearn.linear_model import SGDRegressor
+    >>> x = np.random.default_rng(0).normal(size=(450, 2))
+    >>> phases = {"warmup": 100, "update": 300, "evaluation": 50}
+    >>> clearjax.evaluate(SGDRegressor(), x, x[:, 0], **phases)["r2"] > 0.5
+    True
     """
     inputs, target = np.asarray(x, float), np.asarray(y, float)
     if inputs.ndim != 2 or target.ndim not in (1, 2) or len(inputs) != len(target):
@@ -49,35 +55,13 @@ def evaluate(
         raise InputError("batch_size must be positive, and label_delay within the update phase")
     inputs, columns = (part[usable][: phases.total] for part in (inputs, columns))
 
-    labels, undo = columns, lambda values: values
-    if standardize:
-        scaling = Scaling.fit(inputs[: phases.warmup], columns[: phases.warmup])
-        inputs, labels, undo = scaling.x.apply(inputs), scaling.y.apply(columns), scaling.y.undo
-    labels = labels.reshape(-1, *target.shape[1:])
-
-    def predict(rows: slice) -> np.ndarray:
-        output = np.asarray(model.predict(inputs[rows].copy()), float)
-        if output.size != columns[rows].size:
-            raise InputError(f"predict gave shape {output.shape} for {len(inputs[rows])} rows")
-        return undo(output.reshape(columns[rows].shape))
-
-    def learn(rows: slice) -> None:
-        model.partial_fit(inputs[rows].copy(), labels[rows].copy())
-
-    learn(slice(phases.warmup))
-    early = final = predict(slice(None))
-    matrix, online = [block_errors(columns, early, phases)], np.full_like(columns, np.nan)
-    edges = block_edges(phases)
-    for first, last in pairwise(edges[1:-1]):
-        for start in range(first, last, batch_size):
-            stop = min(start + batch_size, last)
-            ahead = slice(start + label_delay, min(stop + label_delay, phases.seen))
-            if ahead.start < ahead.stop:
-                online[ahead] = predict(ahead)
-            learn(slice(start, stop))
-        final = predict(slice(None))
-        matrix.append(block_errors(columns, final, phases))
-
-    forecasts = Forecasts(columns, early, final, online[phases.warmup : phases.seen])
-    scores = score(forecasts, np.array(matrix), phases, label_delay=label_delay, updates=True)
+    names = ("",) * inputs.shape[1]
+    feed = Feed.of(Stream(inputs, columns, phases, names, "", not standardize), label_delay)
+    feed = feed if standardize else feed._replace(x=inputs, y=columns)
+    learner = HostModel(model, target.shape[1:], batch_size)
+    group = Group.of([learner])
+    state = group.warm_up([0], [feed.first_rows(learner)])
+    early = predict_stream(group, state, [feed])
+    _, (late,), (trace,) = update_phase(group, state, early, [feed])
+    scores = score_heads(learner, feed, early[0], late, trace)[PREDICTOR]
     return scores | {"skipped_rows": int(np.sum(~usable))}

@@ -12,8 +12,12 @@ from jax.typing import ArrayLike
 from clearjax import metrics
 from clearjax.core.rows import take
 from clearjax.data.stream import Phases
+from clearjax.evaluation.phases import Feed
+from clearjax.learners.base import BOUNDS, Learner, scored_head
+from clearjax.learners.calibrated import Calibrated
 from clearjax.metrics.regression import MEASURES
 from clearjax.runtime import compiling
+from clearjax.runtime.group import Arrays
 
 # These mean nothing for a model that is never updated.
 NEED_UPDATES = ("forgetting_ratio", "backward_transfer")
@@ -39,27 +43,34 @@ class _Static(struct.PyTreeNode):
     phases: Phases = struct.field(pytree_node=False)
 
 
-def score(
-    forecasts: Forecasts,
-    block_errors: np.ndarray,
-    phases: Phases,
-    *,
-    label_delay: int,
-    updates: bool,
-    coverage: float = 0,
-) -> dict[str, float]:
-    """The measures that apply. One that applies but is undefined is NaN."""
-    # Every measure ignores a common shift; without one, float32 would blur a large offset.
-    centre = forecasts.target[: phases.warmup].mean(axis=0)
-    centred = jax.tree.map(lambda values: np.float32(values - centre), forecasts)
-    arguments = centred, np.float32(block_errors), np.int32(label_delay), np.float32(coverage)
-    device = jax.local_devices()[0]
-    scores = compiling.call(_score, device, *jax.device_put(arguments, device), _Static(phases))
-    return {
-        name: float(value)
-        for name, value in jax.device_get(scores).items()
-        if updates or name not in NEED_UPDATES
-    }
+def score_heads(
+    learner: Learner, feed: Feed, early: Arrays, late: Arrays, trace: Arrays
+) -> dict[str, dict[str, float]]:
+    """The measures that apply to each head, the scored one first. An undefined one is NaN."""
+    scored, bounds = scored_head(feed.y.shape[1]), [name for name in BOUNDS if name in late]
+    nominal = learner.conformal.coverage if isinstance(learner, Calibrated) else 0
+    phases, device, heads = feed.stream.phases, jax.local_devices()[0], {}
+    for head in sorted(late.keys() - BOUNDS, key=lambda head: head != scored):
+        forecasts = Forecasts(feed.target(head), early[head], late[head])
+        if head == scored:
+            forecasts = forecasts._replace(bounds=tuple(late[name] for name in bounds))
+        if head == scored and not learner.offline:  # an offline model has seen these rows
+            issued = tuple(trace[name] for name in bounds)
+            forecasts = forecasts._replace(
+                prequential=trace["prediction"], prequential_bounds=issued
+            )
+        # Every measure ignores a common shift; without one, float32 would blur a large offset.
+        centre = forecasts.target[: phases.warmup].mean(axis=0)
+        centred = jax.tree.map(lambda values, centre=centre: np.float32(values - centre), forecasts)
+        errors, delay = np.float32(trace[f"{head}/block_errors"]), np.int32(feed.label_delay)
+        arguments = jax.device_put((centred, errors, delay, np.float32(nominal)), device)
+        scores = jax.device_get(compiling.call(_score, device, *arguments, _Static(phases)))
+        heads[head] = {
+            name: float(value)
+            for name, value in scores.items()
+            if learner.updates or name not in NEED_UPDATES
+        }
+    return heads
 
 
 def score_forecast(

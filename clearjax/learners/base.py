@@ -1,23 +1,23 @@
-"""What the protocol, the sweep and the estimator know about a learner."""
+"""The contract: all that the commands and the estimator know of a learner."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
+from clearjax.core.component import Component
 from clearjax.core.rows import Rows
 
 AUTOENCODER, PREDICTOR = "autoencoder", "predictor"
 BOUNDS = ("lower", "upper")  # of the predictor, where a learner gives intervals
 
-# Arrays with an entry for each row. "prediction" is always there: the scored head's output for
-# `rows.ahead`, just before the row was learned.
-Trace = dict[str, Array]
+State = TypeVar("State")
+Outputs = dict[str, Array]  # by head, each (rows, outputs)
+Trace = dict[str, Array]  # each with an entry for every row
 
 
 class Counts(NamedTuple):
-    """What one head has done. Every state has `counts`, a dict of these by head."""
+    """What one head has done. A state that has `counts`, a dict of these, gets them reported."""
 
     updates: Array
     steps: Array
@@ -32,39 +32,40 @@ def scored_head(outputs: int) -> str:
     return PREDICTOR if outputs else AUTOENCODER
 
 
-class Learner(struct.PyTreeNode):
-    """Settings as pytree leaves, shapes as static fields, and three pure functions."""
+class Learner(Component, Generic[State]):
+    """Three pure functions for one seed. The fields are its settings; a state is any pytree."""
 
     needs_target: ClassVar[bool] = True
-    warms_up_on_host: ClassVar[bool] = False  # with NumPy rows, outside any compiled program
+    # If true, the functions get NumPy arrays outside any compiled program, one seed at a time.
+    on_host: ClassVar[bool] = False
+
+    def warm_up(self, key: Array, rows: Rows) -> State:
+        """The first state, from a random key and the warm-up rows."""
+        raise NotImplementedError
+
+    def learn(self, state: State, rows: Rows) -> tuple[State, Trace]:
+        """The next state and a trace. How the stream is cut into blocks must not change one bit.
+
+        The trace's "prediction" is the output for each of `rows.ahead`, from just before that row
+        of `rows.x` was learned. Left as it is, this learns nothing.
+        """
+        head = scored_head(rows.y.shape[1])
+        return state, {"prediction": self.predict(state, rows.ahead)[head]}
+
+    def predict(self, state: State, x: Array) -> Outputs:
+        """`{"predictor": array}` for `x` of (rows, features)."""
+        raise NotImplementedError
+
+    def sized(self, features: int, outputs: int) -> Self:
+        """The learner for rows of this shape, if it must know that before it sees any."""
+        return self
 
     @property
     def updates(self) -> bool:
         """Whether `learn` may change the predictions."""
-        return False
+        return type(self).learn is not Learner.learn
 
     @property
     def offline(self) -> bool:
         """Whether `warm_up` is given all rows before the evaluation phase."""
         return False
-
-    def warm_up(self, key: Array, rows: Rows) -> Any:
-        """The first state."""
-        raise NotImplementedError
-
-    def learn(self, state: Any, rows: Rows) -> tuple[Any, Trace]:
-        """Takes the next rows. How the stream is cut into blocks must not change one bit."""
-        head = scored_head(rows.y.shape[1])
-        return state, {"prediction": self.predict(state, rows.ahead)[head]}
-
-    def predict(self, state: Any, x: Array) -> dict[str, Array]:
-        """Each head's output, as (rows, outputs)."""
-        raise NotImplementedError
-
-    def foundation(self) -> "Learner":
-        """The learner whose warm-up this one starts from. Equal foundations are computed once."""
-        return self
-
-    def build_on(self, foundation_state: Any, key: Array, rows: Rows) -> Any:
-        """Finishes `warm_up` from the foundation's state."""
-        return foundation_state

@@ -5,16 +5,17 @@ grows after a miss and shrinks otherwise, so that misses settle at the rate aske
 Candès 2021, arXiv:2106.00170, applied to the margin itself).
 """
 
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
+from clearjax.core.component import Component, derived, setting
 from clearjax.core.rows import Rows, select
-from clearjax.learners.base import BOUNDS, PREDICTOR, Counts, Learner, Trace
+from clearjax.learners.base import BOUNDS, PREDICTOR, Counts, Outputs, Trace
+from clearjax.learners.composed import Inner, Wrapper, build_on
 
 LEVELS = 8
 FIRST_WIDENING = 1.3  # the first margins come from training errors, which flatter a model
@@ -34,63 +35,42 @@ class Calibration(NamedTuple):
         return jnp.sum(prediction[..., None] > self.edges, axis=-1)
 
 
-class CalibratedState(NamedTuple):
-    model: Any
+class CalibratedState(NamedTuple, Generic[Inner]):
+    model: Inner
     calibration: Calibration
 
     @property
     def counts(self) -> dict[str, Counts]:
-        return self.model.counts
+        return getattr(self.model, "counts", {})
 
 
-class Calibrated(Learner):
-    """Adds `lower` and `upper` to a learner's predictions and trace."""
+class Conformal(Component):
+    """The calibration alone. It is compiled by itself when the learner runs on the host."""
 
-    learner: Learner
-    coverage: float
-    label_delay: int = struct.field(pytree_node=False, default=0)
+    coverage: float = setting(0.9, "Share of targets that intervals should hold.", above=0, below=1)
+    label_delay: int = derived(0)
 
-    @property
-    def updates(self) -> bool:
-        return self.learner.updates
-
-    @property
-    def offline(self) -> bool:
-        return self.learner.offline
-
-    def foundation(self) -> Learner:
-        return self.learner.foundation()
-
-    def warm_up(self, key: Array, rows: Rows) -> CalibratedState:
-        return self.build_on(self.foundation().warm_up(key, rows), key, rows)
-
-    def build_on(self, foundation_state: Any, key: Array, rows: Rows) -> CalibratedState:
-        chex.assert_shape(rows.y, (None, 1))
-        model = self.learner.build_on(foundation_state, key, rows)
-        prediction = self.learner.predict(model, rows.x)[PREDICTOR][:, 0]
-        error = jnp.where(rows.mask, jnp.abs(rows.y[:, 0] - prediction), jnp.nan)
-        calibration = Calibration(
-            jnp.nanquantile(jnp.where(rows.mask, prediction, jnp.nan), _edge_quantiles()),
-            jnp.full(
-                (LEVELS, 2), FIRST_WIDENING * jnp.nanquantile(error, self.coverage), jnp.float32
-            ),
+    @jax.jit
+    def start(self, prediction: Array, rows: Rows) -> Calibration:
+        chex.assert_shape([prediction, rows.y], (len(rows.y), 1))
+        error = jnp.where(rows.mask, jnp.abs(rows.y - prediction)[:, 0], jnp.nan)
+        margin = FIRST_WIDENING * jnp.nanquantile(error, self.coverage)
+        return Calibration(
+            jnp.nanquantile(jnp.where(rows.mask, prediction[:, 0], jnp.nan), _edge_quantiles()),
+            jnp.full((LEVELS, 2), margin, jnp.float32),
             jnp.full(LEVELS, jnp.nanmean(error), jnp.float32),
             jnp.zeros((self.label_delay + 1, 4), jnp.float32),
             jnp.int32(0),
         )
-        return CalibratedState(model, calibration)
 
-    def learn(self, state: CalibratedState, rows: Rows) -> tuple[CalibratedState, Trace]:
-        model, trace = self.learner.learn(state.model, rows)
-        prediction = trace["prediction"]
-        per_row = prediction[:, 0], rows.y[:, 0], rows.mask
-        calibration, margins = jax.lax.scan(self._step, state.calibration, per_row)
-        return CalibratedState(model, calibration), trace | _bounds(prediction, margins)
+    @jax.jit
+    def learn(self, now: Calibration, prediction: Array, rows: Rows) -> tuple[Calibration, Trace]:
+        after, margins = jax.lax.scan(self._step, now, (prediction[:, 0], rows.y[:, 0], rows.mask))
+        return after, _bounds(prediction, margins)
 
-    def predict(self, state: CalibratedState, x: Array) -> dict[str, Array]:
-        outputs, calibration = self.learner.predict(state.model, x), state.calibration
-        margins = calibration.margins[calibration.level(outputs[PREDICTOR][:, 0])]
-        return outputs | _bounds(outputs[PREDICTOR], margins)
+    @jax.jit
+    def bounds(self, now: Calibration, prediction: Array) -> Outputs:
+        return _bounds(prediction, now.margins[now.level(prediction[:, 0])])
 
     def _step(self, now: Calibration, row: tuple[Array, Array, Array]) -> tuple[Calibration, Array]:
         """Issues an interval for the row ahead, then learns from the label that has just come."""
@@ -120,6 +100,28 @@ class Calibrated(Learner):
             now.row + 1,
         )
         return select(real, after, now), margins
+
+
+class Calibrated(Wrapper[CalibratedState[Inner], Inner]):
+    """Adds `lower` and `upper` to a learner's predictions and trace."""
+
+    conformal: Conformal = Conformal()
+
+    def build_on(self, base: object, key: Array, rows: Rows) -> CalibratedState[Inner]:
+        model = build_on(self.learner, base, key, rows)
+        prediction = self.learner.predict(model, rows.x)[PREDICTOR]
+        return CalibratedState(model, self.conformal.start(prediction, rows))
+
+    def learn(
+        self, state: CalibratedState[Inner], rows: Rows
+    ) -> tuple[CalibratedState[Inner], Trace]:
+        model, trace = self.learner.learn(state.model, rows)
+        calibration, bounds = self.conformal.learn(state.calibration, trace["prediction"], rows)
+        return CalibratedState(model, calibration), trace | bounds
+
+    def predict(self, state: CalibratedState[Inner], x: Array) -> Outputs:
+        outputs = self.learner.predict(state.model, x)
+        return outputs | self.conformal.bounds(state.calibration, outputs[PREDICTOR])
 
 
 def _edge_quantiles() -> Array:

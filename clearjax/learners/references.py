@@ -1,43 +1,45 @@
 """Simple offline models to measure the others against: the mean, and ridge regression."""
 
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jax import Array
 
 from clearjax.core.branching import unbatched_on_cpu
 from clearjax.core.rows import Rows
-from clearjax.learners.base import PREDICTOR, Counts, Learner
+from clearjax.learners.base import PREDICTOR, Counts, Learner, Outputs
 from clearjax.learners.standard import Standard
 from clearjax.nets.networks import column_products, matmul
 
+Fit = TypeVar("Fit")
 
-class Fitted(NamedTuple):
-    fit: Any
+
+class Fitted(NamedTuple, Generic[Fit]):
+    fit: Fit
     counts: dict[str, Counts]
 
 
-class Reference(Learner):
+class Reference(Learner[Fitted[Fit]]):
     """Fitted once, on all rows before the evaluation phase."""
 
     @property
     def offline(self) -> bool:
         return True
 
-    def warm_up(self, key: Array, rows: Rows) -> Fitted:
+    def warm_up(self, key: Array, rows: Rows) -> Fitted[Fit]:
         return Fitted(self.fit(rows), {PREDICTOR: Counts.zero()})
 
-    def predict(self, state: Fitted, x: Array) -> dict[str, Array]:
+    def predict(self, state: Fitted[Fit], x: Array) -> Outputs:
         return {PREDICTOR: self.apply(state.fit, x)}
 
-    def fit(self, rows: Rows) -> Any:
+    def fit(self, rows: Rows) -> Fit:
         raise NotImplementedError
 
-    def apply(self, fit: Any, x: Array) -> Array:
+    def apply(self, fit: Fit, x: Array) -> Array:
         raise NotImplementedError
 
 
-class Mean(Reference):
+class Mean(Reference[Array]):
     def fit(self, rows: Rows) -> Array:
         return jnp.mean(rows.y, axis=0, where=rows.mask[:, None])
 
@@ -45,15 +47,21 @@ class Mean(Reference):
         return jnp.broadcast_to(fit, (len(x), len(fit)))
 
 
-class Linear(Reference):
+class Plane(NamedTuple):
+    x: Standard
+    slopes: Array
+    intercept: Array
+
+
+class Linear(Reference[Plane]):
     """Ridge regression on standardised inputs, with just enough ridge for float32."""
 
-    def fit(self, rows: Rows) -> tuple[Standard, Array, Array]:
+    def fit(self, rows: Rows) -> Plane:
         standard, mean, keep = Standard.fit(rows.x, rows.mask), Mean().fit(rows), rows.mask[:, None]
         z, y = jnp.where(keep, standard(rows.x), 0), jnp.where(keep, rows.y - mean, 0)
         gram = column_products(z, z) + 1e-4 * rows.mask.sum() * jnp.eye(z.shape[1], dtype=z.dtype)
-        return standard, unbatched_on_cpu(jnp.linalg.solve)(gram, column_products(z, y)), mean
+        slopes = unbatched_on_cpu(jnp.linalg.solve)(gram, column_products(z, y))
+        return Plane(standard, slopes, mean)
 
-    def apply(self, fit: tuple[Standard, Array, Array], x: Array) -> Array:
-        standard, slopes, mean = fit
-        return mean + matmul(standard(x), slopes)
+    def apply(self, fit: Plane, x: Array) -> Array:
+        return fit.intercept + matmul(fit.x(x), fit.slopes)

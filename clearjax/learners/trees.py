@@ -1,6 +1,6 @@
 """scikit-learn's boosted trees as a reference, copied into arrays so that no pickle is needed."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,16 +24,16 @@ SETTINGS = {
 class Forest(NamedTuple):
     """Arrays of (trees, nodes). A leaf is its own child."""
 
-    feature: Any
-    threshold: Any
-    left: Any
-    right: Any
-    value: Any
+    feature: np.ndarray
+    threshold: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    value: np.ndarray
 
 
-class Trees(Reference):
+class Trees(Reference[Forest]):
     # A long callback would hold one of the few threads that all compiled programs share.
-    warms_up_on_host: ClassVar[bool] = True
+    on_host: ClassVar[bool] = True
 
     def fit(self, rows: Rows) -> Forest:
         arguments = rows.x, rows.y[:, 0], rows.mask
@@ -41,6 +41,7 @@ class Trees(Reference):
             return _grow(*arguments)
         return jax.pure_callback(_grow, _empty_forest(), *arguments, vmap_method="sequential")
 
+    @jax.jit
     def apply(self, fit: Forest, x: Array) -> Array:
         def add_tree(total: Array, tree: Forest) -> tuple[Array, None]:
             node = jnp.zeros(len(x), jnp.int32)
@@ -61,9 +62,8 @@ def _grow(*arrays: Array) -> Forest:
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     forest, (x, y, mask) = _empty_forest(), map(np.asarray, arrays)
-    if not mask.any():  # a padding lane
-        return forest
     model = HistGradientBoostingRegressor(**SETTINGS).fit(x[mask], y[mask])
+    # These attributes are private; a test compares the copy with the original.
     for tree, (predictor,) in enumerate(model._predictors):
         nodes = predictor.nodes
         used, leaf = np.arange(len(nodes)), nodes["is_leaf"].astype(bool)

@@ -6,30 +6,41 @@ and the same random numbers however the stream is cut into blocks.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Protocol, Self, TypeVar
 
 import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from clearjax.core.rows import Rows, front_first, pad, select, take
+from clearjax.core.rows import Rows, Tree, front_first, pad, select, take
 from clearjax.learners.base import Trace
 
 
+class Counting(Protocol):
+    @property
+    def row(self) -> Array:
+        """The rows taken so far."""
+
+    def _replace(self, *, row: Array) -> Self: ...
+
+
+State = TypeVar("State", bound=Counting)
+
+
 def learn_in_windows(
-    state: Any,
+    state: State,
     rows: Rows,
     size: int,
-    observe: Callable[[Any, Rows], tuple[Any, Array, Trace]],
-    due: Callable[[Any], Array],
-    update: Callable[[Any], Any],
-) -> tuple[Any, Trace]:
+    observe: Callable[[State, Rows], tuple[State, Array, Trace]],
+    due: Callable[[State], Array],
+    update: Callable[[State], State],
+) -> tuple[State, Trace]:
     """Runs `observe` until an update is `due`, then `update`, and so on to the end of the rows.
 
     `observe(state, window)` takes the window's unmasked rows up to the one that makes an update
     due; it returns the state, which rows it took, and the window's trace. `update` must do nothing
-    when none is due. `state.row` counts the rows taken.
+    when none is due.
     """
     chex.assert_rank(rows, [2, 2, 1, 2])
     chex.assert_equal_shape_prefix(rows, 1)
@@ -37,10 +48,10 @@ def learn_in_windows(
     packed = pad(take(_blanked(rows), order), size, size)
     first, end = state.row, state.row + rows.mask.sum()
 
-    def cut(tree: Any, start: Array) -> Any:
+    def cut(tree: Tree, start: Array) -> Tree:
         return jax.tree.map(lambda leaf: jax.lax.dynamic_slice_in_dim(leaf, start, size), tree)
 
-    def next_window(carry: tuple[Any, Trace]) -> tuple[Any, Trace]:
+    def next_window(carry: tuple[State, Trace]) -> tuple[State, Trace]:
         state, trace = carry
         done = state.row % size
         start = size + state.row - first - done
@@ -54,7 +65,7 @@ def learn_in_windows(
         )
         return state._replace(row=state.row + taken.sum(dtype=jnp.int32)), trace
 
-    def next_round(carry: tuple[Any, Trace]) -> tuple[Any, Trace]:
+    def next_round(carry: tuple[State, Trace]) -> tuple[State, Trace]:
         state, trace = jax.lax.while_loop(
             lambda carry: (carry[0].row < end) & ~due(carry[0]), next_window, carry
         )

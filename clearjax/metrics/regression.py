@@ -36,24 +36,48 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Array:
 
 
 def sse(target: ArrayLike, prediction: ArrayLike, mask: ArrayLike | None = None) -> Array:
-    """Sum of squared errors over rows and outputs."""
+    """Sum of squared errors over rows and outputs.
+
+    Target and prediction are (rows,) or (rows, outputs); the mask, (rows,), says which rows count.
+
+    >>> float(sse([1, 2], [1, 4]))
+    4.0
+    """
     _, target, prediction = kept_rows(mask, target, prediction)
     return jnp.sum(jnp.square(target - prediction))
 
 
 def mse(target: ArrayLike, prediction: ArrayLike, mask: ArrayLike | None = None) -> Array:
-    """Mean squared error over rows and outputs."""
+    """Mean squared error over rows and outputs.
+
+    Target and prediction are (rows,) or (rows, outputs); the mask, (rows,), says which rows count.
+
+    >>> float(mse([1, 2, 3], [1, 4, np.nan], mask=[True, True, False]))
+    2.0
+    """
     keep, target, prediction = kept_rows(mask, target, prediction)
     return jnp.mean(jnp.square(target - prediction), where=keep)
 
 
 def rmse(target: ArrayLike, prediction: ArrayLike, mask: ArrayLike | None = None) -> Array:
-    """Square root of the mean squared error."""
+    """Square root of the mean squared error.
+
+    Arguments as for `mse`.
+
+    >>> float(rmse([0, 0], [3, -3]))
+    3.0
+    """
     return jnp.sqrt(mse(target, prediction, mask))
 
 
 def mae(target: ArrayLike, prediction: ArrayLike, mask: ArrayLike | None = None) -> Array:
-    """Mean absolute error over rows and outputs."""
+    """Mean absolute error over rows and outputs.
+
+    Arguments as for `mse`.
+
+    >>> float(mae([1, 2], [1, 4]))
+    1.0
+    """
     keep, target, prediction = kept_rows(mask, target, prediction)
     return jnp.mean(jnp.abs(target - prediction), where=keep)
 
@@ -61,7 +85,13 @@ def mae(target: ArrayLike, prediction: ArrayLike, mask: ArrayLike | None = None)
 def median_absolute_error(
     target: ArrayLike, prediction: ArrayLike, mask: ArrayLike | None = None
 ) -> Array:
-    """Median absolute error of each output, averaged over the outputs."""
+    """Median absolute error of each output, averaged over the outputs.
+
+    Arguments as for `mse`.
+
+    >>> float(median_absolute_error([0, 0, 0], [1, 2, 99]))
+    2.0
+    """
     keep, target, prediction = kept_rows(mask, target, prediction)
     error = jnp.abs(target - prediction)
     if not error.size:
@@ -71,7 +101,13 @@ def median_absolute_error(
 
 
 def r2(target: ArrayLike, prediction: ArrayLike, mask: ArrayLike | None = None) -> Array:
-    """1 - SSE(model) / SSE(each output's mean). Never clipped; NaN for a constant target."""
+    """1 - SSE(model) / SSE(each output's mean). Never clipped; NaN for a constant target.
+
+    Arguments as for `mse`.
+
+    >>> float(r2([1, 2, 3], [1, 2, 5]))
+    -1.0
+    """
     keep, values = kept_rows(mask, target)
     # Measured from one of its own values, a constant target is exactly zero in any precision.
     shifted = values - jnp.max(values, axis=0, where=keep, initial=-jnp.inf)
@@ -86,7 +122,13 @@ def generalized_r2(
     measure: Metric = mse,
     mask: ArrayLike | None = None,
 ) -> Array:
-    """1 - measure(model) / measure(reference), given a simpler model's predictions."""
+    """1 - measure(model) / measure(reference), given a simpler model's predictions.
+
+    `reference` has the prediction's shape, and `measure` is any function like `mse`.
+
+    >>> float(generalized_r2([0, 0], [1, 1], reference=[2, 2]))
+    0.75
+    """
     masked = () if mask is None else (mask,)
     return 1 - ratio(measure(target, prediction, *masked), measure(target, reference, *masked))
 

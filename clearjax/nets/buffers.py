@@ -1,4 +1,4 @@
-"""A buffer of fixed size: rows in arrival order until it is full, then a uniform sample."""
+"""The one reservoir: rows in arrival order until it is full, then a uniform sample."""
 
 from typing import NamedTuple, Self
 
@@ -9,9 +9,11 @@ from jax import Array
 from clearjax.core.rows import Examples, select, take
 
 
-class Buffer(NamedTuple):
-    x: Array
-    y: Array
+class Reservoir(NamedTuple):
+    """Vitter's algorithm R, for a block of rows at a time."""
+
+    x: Array  # (capacity, features)
+    y: Array  # (capacity, outputs)
     seen: Array  # rows offered since it was last emptied
 
     @classmethod
@@ -22,12 +24,19 @@ class Buffer(NamedTuple):
     def emptied(self) -> Self:
         return jax.tree.map(jnp.zeros_like, self)
 
-    def add(self, x: Array, y: Array, offered: Array, luck: Array) -> Self:
-        """Reservoir sampling of the offered rows, as if one by one. `luck` is a uint32 a row."""
-        capacity = len(self.x)
-        seen = self.seen + jnp.cumsum(offered, dtype=jnp.int32)
-        drawn = (luck % jnp.maximum(seen, 1).astype(jnp.uint32)).astype(jnp.int32)
-        slot = jnp.where(offered, jnp.where(seen <= capacity, seen - 1, drawn), capacity)
+    def add(self, x: Array, y: Array, offered: Array, random_bits: Array) -> Self:
+        """Takes rows as if one by one, given a random uint32 for each.
+
+        `offered` is a mask or, for each row, how many it stands for once the reservoir is full.
+        """
+        capacity, counts = len(self.x), jnp.int32(1)
+        seen = arrival = self.seen + jnp.cumsum(offered > 0, dtype=jnp.int32)
+        if offered.dtype != bool:
+            counts = jnp.where(arrival > capacity, offered, offered > 0).astype(jnp.int32)
+            seen = self.seen + jnp.cumsum(counts)
+        drawn = (random_bits % jnp.maximum(seen, 1).astype(jnp.uint32)).astype(jnp.int32)
+        slot = jnp.where(arrival > capacity, drawn // jnp.maximum(counts, 1), arrival - 1)
+        slot = jnp.where(offered > 0, slot, capacity)
         # Where rows draw the same slot, the last one stays.
         source = jnp.full(capacity, -1).at[slot].max(jnp.arange(len(x)), mode="drop")
         x, y = select(source >= 0, take((x, y), source), (self.x, self.y))

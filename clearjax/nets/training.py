@@ -1,16 +1,16 @@
 """The one training loop: Adam on shuffled batches, stopped early on validation rows."""
 
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-from flax import struct
 from jax import Array
 
+from clearjax.core.component import Component, setting
 from clearjax.core.rows import Examples, concatenate, front_first, in_batches, select, take
+from clearjax.nets.hooks import Hooks, Memory, Rehearsal, Tracked
 from clearjax.nets.networks import Model, Network
-from clearjax.strategies.base import Rehearsal, Strategy
 
 # Rows scored at once: few enough to stay in a CPU's cache and to skip most padding.
 SCORING_BATCH = 200
@@ -18,30 +18,32 @@ SCORING_BATCH = 200
 DIVERGENCE = 1e4
 
 
-class Training(struct.PyTreeNode):
-    learning_rate: float
-    max_epochs: int
-    patience: int
-    validation_fraction: float
-    batch_size: int = struct.field(pytree_node=False)
+class Training(Component):
+    learning_rate: float = setting(1e-3, "Adam's step size.", above=0)
+    batch_size: int = setting(32, "Rows in a training batch.", static=True, at_least=1)
+    max_epochs: int = setting(512, "Most epochs in one training.", at_least=1)
+    patience: int = setting(30, "Epochs without a better validation error to stop at.", at_least=1)
+    validation_fraction: float = setting(
+        0.2, "Share of the rows held out in warm-up.", at_least=0, below=1
+    )
 
 
-class Trained(NamedTuple):
+class Trained(NamedTuple, Generic[Tracked]):
     weights: Array
-    tracked: Any  # what the strategy tracked on the way to these weights
+    tracked: Tracked  # on the way to these weights
     steps: Array
     diverged: Array
 
 
-class _Walker(NamedTuple):
+class _Iterate(NamedTuple, Generic[Tracked]):
     weights: Array
     optimiser: optax.OptState
-    tracked: Any
+    tracked: Tracked
 
 
-class _Progress(NamedTuple):
-    walker: _Walker
-    best: tuple[Array, Any]
+class _Progress(NamedTuple, Generic[Tracked]):
+    iterate: _Iterate[Tracked]
+    best: tuple[Array, Tracked]
     best_error: Array
     best_epoch: Array
     epoch: Array
@@ -73,9 +75,9 @@ def train(
     weights: Array,
     training: Examples,
     validation: Examples,
-    strategy: Strategy,
-    memory: Any,
-) -> Trained:
+    strategy: Hooks[Memory, Tracked],
+    memory: Memory,
+) -> Trained[Tracked]:
     """Returns the best weights after any epoch, or the given ones if the first diverges.
 
     Validation is plain MSE, on the training rows if there are no others.
@@ -100,36 +102,38 @@ def train(
     def loss(weights: Array, batch: Examples) -> Array:
         return jnp.sum(batch.weight * row_errors(network(weights, batch.x), batch.y))
 
-    def step(walker: _Walker, batch: Examples) -> _Walker:
-        gradient = jax.grad(loss)(walker.weights, batch)
-        pull = jax.grad(strategy.penalty, argnums=1)(memory, walker.weights)
-        change, moments = optimiser.update(gradient + pull, walker.optimiser)
-        tracked = strategy.track(walker.tracked, gradient, change)
-        return _Walker(walker.weights + change, moments, tracked)
+    def step(iterate: _Iterate[Tracked], batch: Examples) -> _Iterate[Tracked]:
+        gradient = jax.grad(loss)(iterate.weights, batch)
+        pull = jax.grad(strategy.penalty, argnums=1)(memory, iterate.weights)
+        change, moments = optimiser.update(gradient + pull, iterate.optimiser)
+        tracked = strategy.track(iterate.tracked, gradient, change)
+        return _Iterate(iterate.weights + change, moments, tracked)
 
-    def epoch(progress: _Progress) -> _Progress:
+    def epoch(progress: _Progress[Tracked]) -> _Progress[Tracked]:
         batches = _batches(jax.random.fold_in(key, progress.epoch), training, rehearsals, size)
-        walker = jax.lax.fori_loop(
+        iterate = jax.lax.fori_loop(
             0,
             batch_count,
-            lambda index, walker: step(walker, take(batches, index)),
-            progress.walker,
+            lambda index, iterate: step(iterate, take(batches, index)),
+            progress.iterate,
         )
-        error = _validation_error(network, walker.weights, validation)
+        error = _validation_error(network, iterate.weights, validation)
         diverged = ~(error < ceiling)
-        now = ((walker.weights, walker.tracked), error, progress.epoch + 1)
+        now = ((iterate.weights, iterate.tracked), error, progress.epoch + 1)
         kept = (progress.best, progress.best_error, progress.best_epoch)
         best = select((error < progress.best_error) & ~diverged, now, kept)
-        return _Progress(walker, *best, progress.epoch + 1, diverged)
+        return _Progress(iterate, *best, progress.epoch + 1, diverged)
 
-    def unfinished(progress: _Progress) -> Array:
+    def unfinished(progress: _Progress[Tracked]) -> Array:
         patient = progress.epoch - progress.best_epoch < settings.patience
         in_time = progress.epoch < settings.max_epochs
         return patient & in_time & ~progress.diverged & (batch_count > 0)
 
     tracked, zero = strategy.start_tracking(weights), jnp.int32(0)
-    walker = _Walker(weights, optimiser.init(weights), tracked)
-    start = _Progress(walker, (weights, tracked), jnp.float32(jnp.inf), zero, zero, jnp.bool(False))
+    iterate = _Iterate(weights, optimiser.init(weights), tracked)
+    start = _Progress(
+        iterate, (weights, tracked), jnp.float32(jnp.inf), zero, zero, jnp.bool(False)
+    )
     end = jax.lax.while_loop(unfinished, epoch, start)
     return Trained(*end.best, (end.epoch * batch_count).astype(jnp.int32), end.diverged)
 
@@ -158,14 +162,14 @@ def _batches(key: Array, training: Examples, rehearsals: list[Rehearsal], size: 
 def _shuffled(key: Array, examples: Examples) -> Examples:
     """The rows in random order, then the padding."""
     rows = len(examples.weight)
-    luck = jnp.where(
+    draws = jnp.where(
         examples.weight > 0, jax.random.bits(key, (rows,), jnp.uint32) >> 1, jnp.uint32(2**31)
     )
     if rows > 2**16:
-        return take(examples, jnp.argsort(luck))
+        return take(examples, jnp.argsort(draws))
     # With the row number in the low bits, a plain sort will do; on a CPU it is five times as fast.
     low_bits = jnp.uint32(2 ** rows.bit_length() - 1)
-    numbered = luck & ~low_bits | jnp.arange(rows, dtype=jnp.uint32)
+    numbered = draws & ~low_bits | jnp.arange(rows, dtype=jnp.uint32)
     return take(examples, jnp.sort(numbered, stable=False) & low_bits)
 
 

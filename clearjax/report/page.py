@@ -11,11 +11,11 @@ import matplotlib
 
 from clearjax.core.errors import InputError, Notify
 from clearjax.core.files import write_atomically
+from clearjax.core.text import number
 from clearjax.report import stream_charts, style, summary_charts
 from clearjax.report.markup import latex_table, markdown_table
 from clearjax.study.comparison import Comparison, main_table, pairs_table
 from clearjax.study.results import Results
-from clearjax.study.summary import number
 
 REGRESSION = {
     "mse": "MSE",
@@ -39,7 +39,7 @@ def write_report(folder: Path, results: Results, notify: Notify) -> Path:
     if not results.rows:
         raise InputError(f"{folder} holds no finished unit")
     record, comparison = results.record, Comparison(results)
-    examples = stream_charts.load_examples(folder, record, comparison, notify)
+    examples = stream_charts.load_examples(folder, results, comparison, notify)
     charts = itertools.chain(
         summary_charts.metric_intervals(comparison),
         summary_charts.per_stream(comparison),
@@ -64,8 +64,9 @@ def write_report(folder: Path, results: Results, notify: Notify) -> Path:
         regression_table=_means(comparison, REGRESSION),
         streaming_table=_means(comparison, STREAMING),
         figures=figures,
+        coverages={row["settings"]["coverage"] for row in record["learners"].values()},
         has_arrays=bool(examples),
-        diverged=sum(row["diverged"] > 0 for row in results.rows),
+        diverged=sum(row.get("diverged", 0) > 0 for row in results.rows),
         folder=shlex.quote(str(folder)),
     )
     write_atomically(folder / "report.html", page)

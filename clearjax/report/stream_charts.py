@@ -11,12 +11,11 @@ from matplotlib.lines import Line2D
 
 from clearjax.core.errors import DamagedFile, Notify
 from clearjax.data.stream import Phases
-from clearjax.evaluation.protocol import block_edges
+from clearjax.evaluation.phases import block_edges
 from clearjax.report.style import Chart, colour, label, marker, panels, plain_log_ticks
 from clearjax.storage import checkpoint
 from clearjax.study.comparison import Comparison
-from clearjax.study.plan import unit_path
-from clearjax.study.record import Record
+from clearjax.study.results import Results, identity
 from clearjax.study.unit_files import PREDICTIONS, TRACE, Row
 
 MOST_PANELS, MOST_POINTS = 5, 2000
@@ -45,15 +44,14 @@ class Example(NamedTuple):
 
 
 def load_examples(
-    folder: Path, record: Record, comparison: Comparison, notify: Notify
+    folder: Path, results: Results, comparison: Comparison, notify: Notify
 ) -> list[Example]:
     """Each method's first seed on the first stream, best first, where its arrays were kept."""
     stream, examples = comparison.all_rows[0]["stream"], []
-    about = record["streams"][stream]
+    about = results.record["streams"][stream]
     for method in comparison.ranking():
         for row in [row for row in comparison.rows[method] if row["stream"] == stream][:1]:
-            cell = tuple((name, row[name]) for name in comparison.grid)
-            unit = folder / unit_path(stream, method, row["seed"], cell)
+            unit = folder / results.units[identity(row, results.record)].path
             try:
                 arrays = [checkpoint.load(unit / name).arrays for name in (TRACE, PREDICTIONS)]
             except FileNotFoundError:

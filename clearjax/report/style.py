@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from clearjax.methods import METHODS
+from clearjax.methods import ALIASES, METHODS
 
 # Inches: a column of a paper, and still legible on a phone.
 WIDTH = 5.2
@@ -75,4 +75,4 @@ def rendered(figure: Figure) -> dict[str, bytes]:
 
 
 def _place(method: str) -> int:
-    return [*METHODS, method].index(method)
+    return [*METHODS, method].index(ALIASES.get(method, method))

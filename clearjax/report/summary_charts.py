@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import LogNorm
 
+from clearjax.core.text import number
 from clearjax.report.style import Chart, colour, label, marker, panels, plain_log_ticks
 from clearjax.study.comparison import Comparison
-from clearjax.study.summary import MAIN_METRICS, group_by, number
+from clearjax.study.summary import MAIN_METRICS, group_by
 from clearjax.study.unit_files import Row
 
 MOST_FEATURES = 30

@@ -5,14 +5,11 @@ import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import jax
 
-from clearjax.runtime import traced
-
-Device = Any
+from clearjax.runtime.devices import Device
 
 CPU_OPTIONS = {
     # Compiles faster, and these programs run no slower.
@@ -30,8 +27,20 @@ class _Program:
 
 
 PROGRAMS: dict[Any, _Program] = {}
-# Where traced programs are kept. Only for processes in which nobody patches our code.
-trace_folder: Path | None = None
+
+
+def on_leaves(function: Callable[..., Any], arguments: Any) -> Callable[..., Any]:
+    """The function, taking the leaves of such arguments."""
+    structure = jax.tree.structure(arguments)
+
+    def flat(*leaves: Any) -> Any:
+        return function(*jax.tree.unflatten(structure, leaves))
+
+    flat.__name__ = function.__name__  # JAX's logs and cache entries go by it
+    return flat
+
+
+tracer = on_leaves  # the commands put their cache of traced programs here
 
 
 def call(function: Callable[..., Any], device: Device, *arguments: Any) -> Any:
@@ -52,7 +61,7 @@ def call(function: Callable[..., Any], device: Device, *arguments: Any) -> Any:
 
 
 def _compile(function: Callable[..., Any], platform: str, arguments: Any) -> Any:
-    flat = traced.program(trace_folder, function, arguments)
+    flat = tracer(function, arguments)
     options = _cpu_options() if platform == "cpu" else None
     return jax.jit(flat).lower(*jax.tree.leaves(arguments)).compile(options)
 

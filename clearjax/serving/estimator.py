@@ -15,20 +15,37 @@ from sklearn.utils.validation import check_is_fitted
 
 from clearjax.core.errors import InputError
 from clearjax.data.tables.checks import likely_marker
+from clearjax.methods import specify
 from clearjax.serving.model import LiveModel, Recipe
-from clearjax.serving.model_file import load_model, save_model
+from clearjax.serving.model_file import decode_model, encode_model, load_model, save_model
 from clearjax.settings import Settings
+from clearjax.storage import checkpoint
 
 
 class ContinualRegressor(RegressorMixin, BaseEstimator):
     """Learns from rows in time order, given as arrays or data frames in their own units.
 
     It collects the first `warmup` rows, and predicts from a provisional fit until it has them.
-    Scaling and the encoding of text columns are fixed at that row. `settings` holds any of
-    `clearjax.Settings` by name. A row with a missing or infinite number is skipped and counted in
-    `n_rows_skipped_`, and its prediction is NaN.
+    Scaling and the encoding of text columns are fixed at that row. A row with a missing or
+    infinite number is skipped and counted in `n_rows_skipped_`, and its prediction is NaN.
+
+    `X` is (rows, features) and `y` is (rows,). A pickle holds the bytes that `save` writes.
+
+    Args:
+        method: any method that is not offline; `learner_` names the learner behind an alias.
+        random_state: a seed, a `RandomState` or None.
+        warmup: the rows to collect.
+        settings: a `clearjax.Settings`, or a dict of some of its keywords.
+
+    >>> x = np.random.default_rng(0).normal(size=(1200, 7))
+    >>> model = clearjax.ContinualRegressor().fit(x[:1100], np.sin(x[:1100, 0]))
+    >>> model.score(x[1100:], np.sin(x[1100:, 0])) > 0.9
+    True
+    >>> model.partial_fit(x[1100:], np.sin(x[1100:, 0])).predict_interval(x[:3]).shape
+    (3, 2)
     """
 
+    __module__ = "clearjax"  # where pickles look for it, wherever this file may move
     _model: LiveModel
 
     def __init__(
@@ -91,13 +108,27 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         model = load_model(Path(path))
-        defaults = asdict(Settings())
-        changed = {name: v for name, v in asdict(model.settings).items() if v != defaults[name]}
+        defaults = specify(model.spec.learner, {}).settings
+        changed = {name: v for name, v in model.spec.settings.items() if v != defaults[name]}
         estimator = cls(
             model.recipe.method, model.recipe.seed, model.recipe.warmup, changed or None
         )
         estimator._model = model
         return estimator
+
+    def __getstate__(self) -> dict[str, Any]:
+        stored = {"_model": encode_model(self._model)} if hasattr(self, "_model") else {}
+        settings = asdict(self.settings) if isinstance(self.settings, Settings) else self.settings
+        return vars(self) | stored | {"settings": settings}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "_model" in state:
+            self._model = decode_model(checkpoint.decode(state["_model"], Path("the pickle")))
+
+    @property
+    def learner_(self) -> str:
+        return self._model.spec.learner
 
     @property
     def n_features_in_(self) -> int:
@@ -134,12 +165,12 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
                 raise InputError(f"unknown setting {unknown[0]!r}; see clearjax.Settings")
             settings = Settings(**settings)
         recipe = Recipe(method=self.method, seed=int(seed), warmup=self.warmup)
-        table = _table(X, fewest_rows=1)
-        return LiveModel(recipe, settings, list(map(str, table.columns)), named=_is_named(X))
+        table, spec = _table(X, fewest_rows=1), specify(self.method, vars(settings))
+        return LiveModel(recipe, spec, list(map(str, table.columns)), named=_is_named(X))
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        frame = _frame(X, self._model, list(self._model.current().encoding.categories))
+        frame = _frame(X, self._model, list(self._model.current().pipeline.categories))
         return self._model.predict(frame) if len(frame) else np.empty((0, 3))
 
 

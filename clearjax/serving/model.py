@@ -8,16 +8,17 @@ import pandas as pd
 
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option
-from clearjax.core.rows import make_rows
-from clearjax.data.features.encoding import Encoding, complete_rows, is_numeric, unusable_columns
+from clearjax.core.rows import concatenate_on_host, make_rows
+from clearjax.data.features.columns import deciding_rows, is_numeric
+from clearjax.data.features.pipeline import Pipeline
 from clearjax.data.features.scaling import Scaling
-from clearjax.evaluation import protocol
-from clearjax.learners.base import BOUNDS, PREDICTOR, Learner
-from clearjax.methods import make_learner
+from clearjax.evaluation.loop import BLOCK, follow, predict_rows
+from clearjax.learners.base import BOUNDS, PREDICTOR
+from clearjax.methods import Spec
 from clearjax.runtime.group import Group
-from clearjax.settings import Settings
 
-OUTPUTS = (PREDICTOR, *BOUNDS)
+OUTPUTS = ("prediction", *BOUNDS)
+ENCODED_AT_ONCE = 50 * BLOCK  # rows; it bounds the memory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +33,7 @@ class Recipe(Options):
 
 
 class Fitted(NamedTuple):
-    encoding: Encoding
-    left_out: dict[str, str]
+    pipeline: Pipeline
     scaling: Scaling
     state: Any
 
@@ -43,7 +43,7 @@ class LiveModel:
     """Frames hold float64 or text columns, named as in `columns`."""
 
     recipe: Recipe
-    settings: Settings
+    spec: Spec
     columns: list[str]
     drop_counters: bool = False
     named: bool = True  # false if the columns' names are our own, made for an array
@@ -51,45 +51,56 @@ class LiveModel:
     rows_skipped: int = 0
     fitted: Fitted | None = None  # from the end of warm-up on
     collected: tuple[pd.DataFrame, np.ndarray] | None = None  # until then
-    # What `clearjax learn` keeps between calls: its options, and the times of the rows learned.
-    job: dict[str, Any] = field(default_factory=dict)
-    times: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    job: dict[str, Any] = field(default_factory=dict)  # how its tables are read
+    times: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # of the rows learned
     _provisional: Fitted | None = None
 
     def __post_init__(self) -> None:
-        if self.learner(1).offline:
+        if self.spec.build(1, 1).offline:
             raise InputError(
                 f"{self.recipe.method} is an offline method; it cannot follow a stream"
             )
 
     @property
     def needed_columns(self) -> list[str]:
-        return list(self.fitted.encoding.categories) if self.fitted else self.columns
+        return list(self.fitted.pipeline.categories) if self.fitted else self.columns
 
     @property
     def left_out(self) -> dict[str, str]:
         """Columns that are not used, and why. Until warm-up ends, this can change."""
         if self.fitted:
-            return self.fitted.left_out
-        return self._usable(self.collected[0])[0] if self.collected else {}
+            return self.fitted.pipeline.left_out
+        return self._pipeline(self.collected[0]).left_out if self.collected else {}
 
-    def learn(self, frame: pd.DataFrame, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which rows were taken, and each one's prediction from just before, after warm-up."""
+    def has_learned(self, times: np.ndarray) -> np.ndarray:
+        """For each of these times, (rows, keys)."""
+        if not (times.size and self.times.size):
+            return np.zeros(len(times), bool)
+        if self.times.shape[1] != times.shape[1]:
+            raise InputError("these times are written in another form than the model's rows were")
+        return pd.MultiIndex.from_arrays(times.T).isin(pd.MultiIndex.from_arrays(self.times.T))
+
+    def learn(
+        self, frame: pd.DataFrame, y: np.ndarray, times: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Which rows were taken, and each one's `OUTPUTS` from just before, after warm-up."""
         taken, before = np.isfinite(y), np.full((len(y), len(OUTPUTS)), np.nan)
         start = 0 if self.fitted else self._collect(frame, y, taken)
-        for first in range(start, len(y), protocol.BLOCK * 50):
-            part = slice(first, first + protocol.BLOCK * 50)
+        for first in range(start, len(y), ENCODED_AT_ONCE):
+            part = slice(first, first + ENCODED_AT_ONCE)
             taken[part], before[part] = self._stream(frame.iloc[part], y[part])
         self.rows_learned += int(taken.sum())
         self.rows_skipped += int((~taken).sum())
+        if times is not None:
+            self.times = np.vstack([self.times, times[taken]]) if self.times.size else times[taken]
         return taken, before
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
-        """Columns of prediction, lower and upper; NaN in rows that lack a feature."""
-        encoding, _, scaling, state = self.current()
-        x, group = scaling.x.apply(encoding.apply(frame)), self._group(encoding)
-        (outputs,) = protocol.predict_rows(group, group.stack([state]), [np.nan_to_num(x)])
-        values = scaling.y.undo(np.hstack([outputs[name] for name in OUTPUTS]))
+        """A column for each of `OUTPUTS`; NaN in rows that lack a feature."""
+        pipeline, scaling, state = self.current()
+        x, group = scaling.x.apply(pipeline.encode(frame)), self._group(pipeline)
+        (outputs,) = predict_rows(group, group.stack([state]), [np.nan_to_num(x)])
+        values = scaling.y.undo(np.hstack([outputs[name] for name in (PREDICTOR, *BOUNDS)]))
         return np.where(np.isfinite(x).all(axis=1, keepdims=True), values, np.nan)
 
     def current(self) -> Fitted:
@@ -97,13 +108,10 @@ class LiveModel:
         if self.fitted:
             return self.fitted
         if self._provisional is None:
-            if self.collected is None or not self._usable(self.collected[0])[1].any():
+            if self.collected is None or not self.rows_learned:
                 raise InputError("the model has not learned any complete row yet")
             self._provisional = self._warm_up(*self.collected)
         return self._provisional
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_provisional": None}  # a cache, not a part of the model
 
     def _collect(self, frame: pd.DataFrame, y: np.ndarray, taken: np.ndarray) -> int:
         """Takes rows until warm-up is full, updates `taken`, and returns where the rest start."""
@@ -112,58 +120,44 @@ class LiveModel:
         if self.collected:
             rows = pd.DataFrame({n: _joined(self.collected[0][n], rows[n]) for n in self.columns})
             targets = np.concatenate([self.collected[1], targets])
-        complete = self._usable(rows)[1]
+        complete = self._pipeline(rows).complete(rows)
         # The first rows stay even if incomplete: they decide which columns are too empty.
-        kept = complete | (np.arange(len(rows)) < warmup)
+        kept = complete | (np.arange(len(rows)) < deciding_rows(warmup))
         in_warmup = np.cumsum(complete) - complete < warmup
-        collected = rows[kept & in_warmup].reset_index(drop=True), targets[kept & in_warmup]
         if complete.sum() >= warmup:
-            self.fitted, self.collected = self._warm_up(*collected), None
+            self.fitted, self.collected = self._warm_up(rows, targets), None
         elif len(targets):
-            self.collected = collected
+            self.collected = rows[kept].reset_index(drop=True), targets[kept]
         self._provisional = None
         earlier = len(rows) - len(new)
         taken[new] = complete[earlier:]
         rest = new[~in_warmup[earlier:]]
         return int(rest[0]) if rest.size else len(y)
 
-    def _usable(self, rows: pd.DataFrame) -> tuple[dict[str, str], np.ndarray]:
-        """The columns to leave out, and the rows that are complete without them."""
-        warmup = self.recipe.warmup
-        left_out = unusable_columns(rows.head(warmup), warmup, counters=self.drop_counters)
-        return left_out, complete_rows(rows.drop(columns=list(left_out)))
+    def _pipeline(self, rows: pd.DataFrame) -> Pipeline:
+        return Pipeline.fit(rows, self.recipe.warmup, counters=self.drop_counters)
 
     def _warm_up(self, frame: pd.DataFrame, y: np.ndarray) -> Fitted:
-        left_out, complete = self._usable(frame)
-        frame, y = frame[complete].drop(columns=list(left_out)), y[complete, None]
-        encoding = Encoding.fit(frame)
-        x, group = encoding.apply(frame), self._group(encoding)
+        pipeline = self._pipeline(frame)
+        first = np.flatnonzero(pipeline.complete(frame))[: self.recipe.warmup]
+        x, y, group = pipeline.encode(frame.iloc[first]), y[first, None], self._group(pipeline)
         scaling = Scaling.fit(x, y)
         rows = make_rows(scaling.x.apply(x), scaling.y.apply(y), size=self.recipe.warmup)
-        (state,) = group.unstack(protocol.warm_up(group, [self.recipe.seed], [rows]))
-        return Fitted(encoding, left_out, scaling, state)
+        (state,) = group.unstack(group.warm_up([self.recipe.seed], [rows]))
+        return Fitted(pipeline, scaling, state)
 
     def _stream(self, frame: pd.DataFrame, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert self.fitted
-        encoding, _, scaling, state = self.fitted
-        x, target = scaling.x.apply(encoding.apply(frame)), scaling.y.apply(y[:, None])
-        group, outputs = self._group(encoding), []
-        state = group.stack([state])
-        for start in range(0, len(y), protocol.BLOCK):
-            block = slice(start, start + protocol.BLOCK)
-            state, (trace,) = group.learn(
-                state, [make_rows(x[block], target[block], size=protocol.BLOCK)]
-            )
-            outputs.append(np.hstack([trace[name] for name in ("prediction", *BOUNDS)]))
-        self.fitted = self.fitted._replace(state=group.unstack(state)[0])
-        taken = np.isfinite(x).all(axis=1) & np.isfinite(y)
-        return taken, scaling.y.undo(np.vstack(outputs)[: len(y)])
+        pipeline, scaling, state = self.fitted
+        rows = make_rows(scaling.x.apply(pipeline.encode(frame)), scaling.y.apply(y[:, None]))
+        group = self._group(pipeline)
+        states, traces = zip(*follow(group, group.stack([state]), [rows]), strict=True)
+        self.fitted = self.fitted._replace(state=group.unstack(states[-1])[0])
+        (trace,) = concatenate_on_host(traces)
+        return np.asarray(rows.mask), scaling.y.undo(np.hstack([trace[name] for name in OUTPUTS]))
 
-    def learner(self, features: int) -> Learner:
-        return make_learner(self.recipe.method, features, 1, self.settings)
-
-    def _group(self, encoding: Encoding) -> Group:
-        return Group([self.learner(len(encoding.sources))], 1)
+    def _group(self, pipeline: Pipeline) -> Group:
+        return Group.of([self.spec.build(len(pipeline.sources), 1)])
 
 
 def _joined(old: pd.Series, new: pd.Series) -> pd.Series:

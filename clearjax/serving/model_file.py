@@ -4,68 +4,64 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
-from clearjax.core.errors import InputError, NewerFormat
-from clearjax.core.rows import make_rows
-from clearjax.data.features.encoding import Encoding, is_numeric
+from clearjax.core.errors import InputError
+from clearjax.core.files import write_atomically
+from clearjax.data.features.columns import is_numeric
+from clearjax.data.features.pipeline import Pipeline
 from clearjax.data.features.scaling import Scaling
+from clearjax.methods import Spec, specify
 from clearjax.serving.model import Fitted, LiveModel, Recipe
-from clearjax.settings import Settings
-from clearjax.storage import checkpoint
+from clearjax.storage import checkpoint, migrations, schema
 
-FORMAT = 1
 PLAIN_FIELDS = ("columns", "drop_counters", "named", "rows_learned", "rows_skipped", "job")
 
 
-def save_model(model: LiveModel, path: Path) -> None:
-    details = {
-        "model_format": FORMAT,
-        "recipe": asdict(model.recipe),
-        "settings": asdict(model.settings),
-        **{name: getattr(model, name) for name in PLAIN_FIELDS},
-    }
+def encode_model(model: LiveModel) -> bytes:
+    details = {"recipe": asdict(model.recipe), **model.spec._asdict()}
+    details |= {name: getattr(model, name) for name in PLAIN_FIELDS}
     arrays: dict[str, Any] = {"times": model.times}
     if model.fitted:
-        encoding, left_out, scaling, state = model.fitted
-        details |= {"encoding": list(encoding.categories.items()), "left_out": left_out}
-        arrays |= {"scaling": scaling, "state": state}
+        pipeline, scaling, state = model.fitted
+        details |= {"encoding": list(pipeline.categories.items()), "left_out": pipeline.left_out}
+        arrays |= schema.named(scaling, "scaling") | schema.named(state, "state")
     elif model.collected:
-        frame, y = model.collected
-        arrays |= {"target": y, "collected": [_storable(frame[name]) for name in model.columns]}
-    checkpoint.save(path, arrays, details)
+        frame, arrays["target"] = model.collected
+        arrays |= schema.named([_storable(frame[name]) for name in model.columns], "collected")
+    return checkpoint.encode(arrays, details)
+
+
+def decode_model(stored: checkpoint.Checkpoint) -> LiveModel:
+    details, arrays = stored.details, stored.arrays
+    if not isinstance(details, dict) or "recipe" not in details:
+        raise InputError(f"{stored.path} is a file from a run, not a saved model")
+    recipe = Recipe.pick(details["recipe"])
+    if stored.format == 1:
+        then = migrations.spec_1(recipe.method, details["settings"])
+    else:
+        then = Spec(*(details[name] for name in Spec._fields))
+    fields = {name: details[name] for name in PLAIN_FIELDS}
+    model = LiveModel(recipe, specify(then.learner, then.settings), times=arrays["times"], **fields)
+    if "encoding" in details:
+        pipeline = Pipeline(dict(details["encoding"]), details["left_out"])
+        width = len(pipeline.sources)
+        scaling = schema.restore(stored, "scaling", Scaling.identity(width, 1))
+        like = schema.state_shapes(model.spec.build(width, 1), width, 1)
+        model.fitted = Fitted(pipeline, scaling, schema.restore_state(stored, then, like))
+    elif "target" in arrays:
+        columns = {n: _restored(arrays[f"collected/{i}"]) for i, n in enumerate(model.columns)}
+        model.collected = pd.DataFrame(columns), arrays["target"]
+    return model
+
+
+def save_model(model: LiveModel, path: Path) -> None:
+    write_atomically(path, encode_model(model))
 
 
 def load_model(path: Path) -> LiveModel:
-    stored = checkpoint.load(path)
-    details, arrays = stored.details, stored.arrays
-    if not isinstance(details, dict) or "model_format" not in details:
-        raise InputError(f"{path} is a file from a run, not a saved model")
-    if details["model_format"] > FORMAT:
-        raise NewerFormat(path, details["model_format"])
-    model = LiveModel(
-        Recipe.pick(details["recipe"]),
-        Settings.pick(details["settings"]),
-        times=arrays["times"],
-        **{name: details[name] for name in PLAIN_FIELDS},
-    )
-    if "encoding" in details:
-        encoding = Encoding(dict(details["encoding"]))
-        width = len(encoding.sources)
-        rows, key = make_rows(np.zeros((2, width)), np.zeros((2, 1))), np.zeros(2, np.uint32)
-        state = jax.eval_shape(model.learner(width).warm_up, key, rows)
-        tree = stored.restore(
-            {"times": model.times, "scaling": Scaling.identity(width, 1), "state": state}
-        )
-        model.fitted = Fitted(encoding, details["left_out"], tree["scaling"], tree["state"])
-    elif "target" in arrays:
-        columns = {
-            name: _restored(arrays[f"collected/{i}"]) for i, name in enumerate(model.columns)
-        }
-        model.collected = pd.DataFrame(columns), arrays["target"]
-    return model
+    return decode_model(checkpoint.load(path))
 
 
 def _storable(column: pd.Series) -> np.ndarray:

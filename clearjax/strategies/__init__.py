@@ -1,1 +1,1 @@
-"""How a network is updated: each strategy fills in a few hooks of the one training loop."""
+"""What protects a network from forgetting. Each strategy fills in a few hooks, in a file."""

@@ -1,59 +1,49 @@
-"""The hooks of a strategy. Left as they are, they give plain fine-tuning."""
+"""The base of all strategies."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Generic, NamedTuple, Self, cast
 
-import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
 from clearjax.core.rows import Examples
+from clearjax.nets.hooks import Hooks, Memory, Rehearsal, Tracked
 from clearjax.nets.networks import Model
 
+__all__ = ["Lesson", "Rehearsal", "Strategy", "Task"]
 
-class Lesson(NamedTuple):
-    """A training that has just ended."""
 
-    model: Model
-    weights: Array
+class Task(NamedTuple, Generic[Tracked]):
+    """A training that has just ended: the warm-up or an update."""
+
+    model: Model  # `model(weights, x)` gives the outputs
+    weights: Array  # (parameters,)
     examples: Examples  # the warm-up rows, or both buffers; raw, because the encoder moves
-    tracked: Any
+    tracked: Tracked
     key: Array
 
 
-class Rehearsal(NamedTuple):
-    """Every step adds `strength` × the MSE of a batch drawn from these rows."""
-
-    examples: Examples
-    strength: float
+Lesson = Task  # its name in release 1
 
 
-class Strategy(struct.PyTreeNode):
-    """Numeric fields are pytree leaves, so one compilation serves all their values."""
+class Strategy(Hooks[Memory, Tracked]):
+    """What protects a network from forgetting. As it stands it is plain fine-tuning.
 
-    # A strategy that tracks steps must watch the warm-up too, and so cannot share it.
-    tracks_steps: ClassVar[bool] = False
+    Its fields are its settings. `empty_memory` and `remember` say what it keeps between
+    trainings; `penalty`, `rehearsals`, `start_tracking` and `track` act within one.
+    """
 
-    def empty_memory(self, lesson: Lesson) -> Any:
-        """The memory before the first lesson, which gives the shapes."""
-        return None
+    def empty_memory(self, task: Task[Tracked]) -> Memory:
+        """The memory before the first task. It has the shapes of every later one."""
+        return cast(Memory, None)
 
-    def remember(self, memory: Any, lesson: Lesson) -> Any:
-        """The memory after warm-up or an update."""
+    def remember(self, memory: Memory, task: Task[Tracked]) -> Memory:
+        """The memory after a task."""
         return memory
 
-    def penalty(self, memory: Any, weights: Array) -> Array:
-        """What to add to the loss."""
-        return jnp.float32(0)
+    def for_head(self, head: str) -> Self:
+        """The strategy as it acts on the "autoencoder" or the "predictor"."""
+        return self
 
-    def rehearsals(
-        self, memory: Any, model: Model, weights: Array, training: Examples
-    ) -> list[Rehearsal]:
-        """Further rows to train on during the update that is about to start."""
-        return []
-
-    def start_tracking(self, weights: Array) -> Any:
-        return None
-
-    def track(self, tracked: Any, gradient: Array, change: Array) -> Any:
-        """Sees each step's gradient, without the penalty, and the change to the weights."""
-        return tracked
+    @property
+    def tracks_steps(self) -> bool:
+        """If so it must watch the warm-up too, which it then cannot share."""
+        return type(self).track is not Hooks.track

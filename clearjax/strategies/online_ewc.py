@@ -1,44 +1,60 @@
 """Online elastic weight consolidation (Schwarz et al. 2018, arXiv:1805.06370)."""
 
+from typing import Self
+
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
-from clearjax.strategies.anchor import Anchor, L2Anchor
-from clearjax.strategies.base import Lesson
+from clearjax.core.component import derived, setting
+from clearjax.strategies.anchor import Anchor, Anchoring
+from clearjax.strategies.base import Task
 
 
-class OnlineEWC(L2Anchor):
-    """Importance is a decaying sum of diagonal Fishers."""
+class OnlineEWC(Anchoring[None]):
+    """Ω is the running diagonal Fisher, F ← γ F + F_new.
 
-    decay: float
-    fisher: str = struct.field(pytree_node=False, default="exact")
+    The paper normalises each task's Fisher. We do not, so a task counts by how sharply it fixes
+    the weights, and values of λ from elsewhere do not transfer.
+    """
 
-    def importance(self, memory: Anchor, lesson: Lesson) -> Array:
-        return self.decay * memory.importance + FISHERS[self.fisher](lesson)
+    ewc_lambda_autoencoder: float = setting(
+        20.0, "Online-EWC's λ, autoencoder; 0.02 on artificial.", at_least=0
+    )
+    ewc_lambda_predictor: float = setting(200.0, "Online-EWC's λ, predictor.", at_least=0)
+    ewc_gamma: float = setting(0.9, "Decay of the running Fisher.", at_least=0, at_most=1)
+    fisher: str = setting("exact", "The Fisher of Online-EWC.", choices=("exact", "empirical"))
+    head: str = derived("predictor")
+
+    @property
+    def strength(self) -> float:
+        return getattr(self, f"ewc_lambda_{self.head}")
+
+    def for_head(self, head: str) -> Self:
+        return self.replace(head=head)
+
+    def importance(self, memory: Anchor, task: Task[None]) -> Array:
+        fisher = exact_fisher if self.fisher == "exact" else empirical_fisher
+        return self.ewc_gamma * memory.importance + fisher(task)
 
 
-def exact_fisher(lesson: Lesson) -> Array:
+def exact_fisher(task: Task[None]) -> Array:
     """2 × the squared Jacobian of the outputs, averaged over rows and outputs."""
-    examples = lesson.model.encoded(lesson.examples)
+    examples = task.model.encoded(task.examples)
 
     def of_output(index: Array) -> Array:
-        return lesson.model.network.mean_row_gradient(
-            lesson.weights, examples, lambda output, _: output[index], jnp.square
+        return task.model.network.mean_row_gradient(
+            task.weights, examples, lambda output, _: output[index], jnp.square
         )
 
     return 2 * jax.lax.map(of_output, jnp.arange(examples.y.shape[1])).mean(axis=0)
 
 
-def empirical_fisher(lesson: Lesson) -> Array:
+def empirical_fisher(task: Task[None]) -> Array:
     """The squared gradient of each row's loss, averaged over rows."""
-    return lesson.model.network.mean_row_gradient(
-        lesson.weights,
-        lesson.model.encoded(lesson.examples),
+    return task.model.network.mean_row_gradient(
+        task.weights,
+        task.model.encoded(task.examples),
         lambda output, target: jnp.mean(jnp.square(output - target)),
         jnp.square,
     )
-
-
-FISHERS = {"exact": exact_fisher, "empirical": empirical_fisher}

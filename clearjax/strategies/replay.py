@@ -1,50 +1,48 @@
-"""Reservoir replay (Chaudhry et al. 2019, arXiv:1902.10486): rehearse a sample of the past."""
-
-from typing import NamedTuple
+"""Experience replay from a reservoir (Chaudhry et al. 2019, arXiv:1902.10486)."""
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
-from clearjax.core.rows import Examples, concatenate, take
+from clearjax.core.component import setting
+from clearjax.core.rows import Examples
+from clearjax.nets.buffers import Reservoir
 from clearjax.nets.networks import Model
-from clearjax.strategies.base import Lesson, Rehearsal, Strategy
-
-EMPTY = 1e30
+from clearjax.strategies.base import Rehearsal, Strategy, Task
 
 
-class Reservoir(NamedTuple):
-    x: Array
-    labels: Array
-    ticket: Array  # the rows with the lowest tickets stay
+class Rehearsing(Strategy[Reservoir, None]):
+    """Keeps a uniform sample of the rows of all tasks."""
 
-    def examples(self, y: Array) -> Examples:
-        return Examples(self.x, y, (self.ticket < EMPTY).astype(jnp.float32))
+    replay_buffer: int = setting(
+        1000, "Rows that a replaying strategy keeps for each head.", static=True, at_least=1
+    )
+
+    def labels(self, task: Task[None]) -> Array:
+        """What to store beside each input, as (rows, columns)."""
+        return task.examples.y
+
+    def empty_memory(self, task: Task[None]) -> Reservoir:
+        widths = task.examples.x.shape[1], self.labels(task).shape[1]
+        return Reservoir.empty(self.replay_buffer, *widths)
+
+    def remember(self, memory: Reservoir, task: Task[None]) -> Reservoir:
+        x, _, weight = task.examples
+        counts = jnp.diff(jnp.round(jnp.cumsum(weight)), prepend=0)  # whole, with the same sum
+        random_bits = jax.random.bits(task.key, weight.shape, jnp.uint32)
+        return memory.add(x, self.labels(task), counts, random_bits)
 
 
-class Replay(Strategy):
-    strength: float
-    capacity: int = struct.field(pytree_node=False)
+class Replay(Rehearsing):
+    """Adds w MSE(f(x′), y′), on a batch of stored rows.
 
-    def labels(self, lesson: Lesson) -> Array:
-        """What to store beside each input."""
-        return lesson.examples.y
+    The paper has w = 1 and sees each row once. Here an update trains for many epochs, and the
+    reservoir takes its rows afterwards.
+    """
 
-    def empty_memory(self, lesson: Lesson) -> Reservoir:
-        parts = lesson.examples.x, self.labels(lesson)
-        x, labels = (jnp.zeros((self.capacity, part.shape[1]), jnp.float32) for part in parts)
-        return Reservoir(x, labels, jnp.full(self.capacity, EMPTY, jnp.float32))
-
-    def remember(self, memory: Reservoir, lesson: Lesson) -> Reservoir:
-        x, _, weight = lesson.examples
-        # A row that stands for w rows draws the lowest of w exponential tickets.
-        draw = jax.random.exponential(lesson.key, weight.shape, jnp.float32)
-        ticket = jnp.where(weight > 0, draw / weight, EMPTY)
-        both = concatenate(memory, Reservoir(x, self.labels(lesson), ticket))
-        return take(both, jnp.argsort(both.ticket)[: self.capacity])
+    replay_weight: float = setting(3.0, "Weight of the replayed rows' loss.", at_least=0)
 
     def rehearsals(
         self, memory: Reservoir, model: Model, weights: Array, training: Examples
     ) -> list[Rehearsal]:
-        return [Rehearsal(memory.examples(memory.labels), self.strength)]
+        return [Rehearsal(memory.examples(), self.replay_weight)]

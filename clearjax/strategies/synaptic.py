@@ -1,33 +1,40 @@
 """Synaptic Intelligence (Zenke et al. 2017, arXiv:1703.04200)."""
 
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
-from clearjax.strategies.anchor import Anchor, L2Anchor
-from clearjax.strategies.base import Lesson
+from clearjax.core.component import setting
+from clearjax.strategies.anchor import Anchor, Anchoring
+from clearjax.strategies.base import Task
 
 
-class Path(NamedTuple):
-    gain: Array  # how much each weight's moves lowered the loss
-    distance: Array
+class PathIntegral(NamedTuple):
+    gain: Array  # ω: how much each weight's moves lowered the loss
+    distance: Array  # Δ
 
 
-class SynapticIntelligence(L2Anchor):
-    """Importance grows by each weight's gain over its squared distance. The paper's c is λ/2."""
+class SynapticIntelligence(Anchoring[PathIntegral]):
+    """Ω ← Ω + max(ω, 0) / (Δ² + ξ), with ω = −Σ gradient × step over a task's steps.
 
-    tracks_steps: ClassVar[bool] = True
+    The paper's c is λ / 2. We cut ω off at zero, as a negative importance would push a weight
+    away without bound, and end the path at the epoch whose weights are kept.
+    """
 
-    damping: float
+    si_lambda: float = setting(10.0, "Synaptic Intelligence's λ.", at_least=0)
+    si_damping: float = setting(0.1, "Synaptic Intelligence's ξ.", above=0)
 
-    def start_tracking(self, weights: Array) -> Path:
-        return Path(jnp.zeros_like(weights), jnp.zeros_like(weights))
+    @property
+    def strength(self) -> float:
+        return self.si_lambda
 
-    def track(self, tracked: Path, gradient: Array, change: Array) -> Path:
-        return Path(tracked.gain - gradient * change, tracked.distance + change)
+    def start_tracking(self, weights: Array) -> PathIntegral:
+        return PathIntegral(jnp.zeros_like(weights), jnp.zeros_like(weights))
 
-    def importance(self, memory: Anchor, lesson: Lesson) -> Array:
-        gain, distance = lesson.tracked
-        # A negative importance would push a weight away without bound.
-        return memory.importance + jnp.maximum(gain, 0) / (jnp.square(distance) + self.damping)
+    def track(self, tracked: PathIntegral, gradient: Array, change: Array) -> PathIntegral:
+        return PathIntegral(tracked.gain - gradient * change, tracked.distance + change)
+
+    def importance(self, memory: Anchor, task: Task[PathIntegral]) -> Array:
+        gain, distance = task.tracked
+        return memory.importance + jnp.maximum(gain, 0) / (jnp.square(distance) + self.si_damping)

@@ -9,9 +9,11 @@ from typing import Any
 
 from clearjax.core.errors import InputError
 from clearjax.core.files import write_atomically
+from clearjax.methods import specify
+from clearjax.runtime.group import Lanes
 from clearjax.study import unit_files
+from clearjax.study.environment import environment
 from clearjax.study.plan import Unit
-from clearjax.study.record import environment
 from clearjax.study.runner import Runner
 from clearjax.study.schedule import waves
 from clearjax.study.unit_files import Outcome
@@ -69,8 +71,10 @@ def run_on_cluster(
     """Like `runner.run(units)`. Each worker calls `prepare` before it uses JAX."""
     from distributed import as_completed
 
-    size = GROUPS_A_TASK * runner.lanes
-    tasks = (w[i : i + size] for w in waves(units, runner.lanes) for i in range(0, len(w), size))
+    size = GROUPS_A_TASK * runner.lanes.width
+    tasks = (
+        w[i : i + size] for w in waves(units, runner.lanes.width) for i in range(0, len(w), size)
+    )
     running, in_flight = as_completed(), dict[str, list[Unit]]()
     while True:
         # Only a few tasks at a time, so that neither side's memory grows with the sweep.
@@ -93,12 +97,15 @@ class _Job:
     """Opaque to Dask, which would otherwise look for tasks inside the units' tuples."""
 
     def __init__(
-        self, units: list[Unit], lanes: int, keep: bool, prepare: Callable[[], None]
+        self, units: list[Unit], lanes: Lanes, keep: bool, prepare: Callable[[], None]
     ) -> None:
         self.units, self.lanes, self.keep, self.prepare = units, lanes, keep, prepare
 
     def __call__(self) -> tuple[list[Outcome], dict[str, bytes]]:
         self.prepare()
+        for spec in (unit.spec for unit in self.units):
+            if specify(spec.learner, {}).revision != spec.revision:
+                raise InputError(f"this worker has another revision of {spec.learner}")
         with tempfile.TemporaryDirectory(prefix="clearjax-") as name:
             folder = Path(name)
             outcomes = list(Runner(folder, self.lanes, self.keep).run(self.units))

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from clearjax import statistics
+from clearjax.core.text import number
 from clearjax.learners.base import PREDICTOR
 from clearjax.statistics import Estimate
 from clearjax.study.results import Results
-from clearjax.study.summary import MAIN_METRICS, group_by, number
+from clearjax.study.summary import MAIN_METRICS, group_by
 from clearjax.study.unit_files import Row
 
 FEWEST_UNITS, LEVEL = 6, 0.05
@@ -33,7 +34,7 @@ class Comparison:
     """
 
     def __init__(self, results: Results) -> None:
-        self.grid = list(results.record["grid"])
+        self.record, self.grid = results.record, list(results.record["grid"])
         heads = group_by(results.rows, "head")
         self.all_rows = heads.get((PREDICTOR,), results.rows)
         self.unit = "stream" if len(group_by(self.all_rows, "stream")) > 1 else "seed"
@@ -53,7 +54,8 @@ class Comparison:
         return statistics.mean(list(values.values())) if values else None
 
     def setting(self, method: str) -> str:
-        return ", ".join(f"{name}={self.rows[method][0][name]}" for name in self.grid)
+        own, row = self.record["learners"][method]["settings"], self.rows[method][0]
+        return ", ".join(f"{name}={row[name]}" for name in self.grid if name in own)
 
     def ranking(self) -> list[str]:
         return sorted(

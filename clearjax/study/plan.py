@@ -3,57 +3,28 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import jax
 
 from clearjax.core.errors import InputError, Notify
-from clearjax.core.options import Options, option
 from clearjax.data.sources import DataOptions, load_sources
 from clearjax.data.stream import Source
-from clearjax.evaluation.protocol import Feed
+from clearjax.evaluation.phases import Feed
 from clearjax.evaluation.scenario import Scenario
 from clearjax.learners.base import Learner
-from clearjax.methods import METHODS, make_learner
-from clearjax.runtime import group as parallel
+from clearjax.methods import ALIASES, METHODS, Method, Spec, specify
+from clearjax.runtime import devices
+from clearjax.runtime.group import Lanes
 from clearjax.settings import DATASET_DEFAULTS, Settings
+from clearjax.study.grid import Cell, Grid, parse_grid, with_cell
+from clearjax.study.options import Execution, Scope, Sweep
+from clearjax.study.unit_files import unit_path
 
 PAPER_METHODS = ("baseline", "a", "b", "c")
-
-Grid = Mapping[str, Sequence[Any]]
-Cell = tuple[tuple[str, Any], ...]  # one value for each of a grid's options
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scope(Options):
-    """What to run (more of it extends a folder)"""
-
-    methods: tuple[str, ...] = option(
-        (),
-        f"Any of {', '.join(METHODS)}. By default the first five, or four without a target.",
-    )
-    seeds: int = option(5, "How many seeds.", at_least=1)
-    first_seed: int = option(0, "The first seed.", at_least=0)
-    reference: str = option(
-        "", "The method that generalised R² compares with; by default the mean of the seen rows."
-    )
-    ablate: bool = option(False, "Also train without each feature, for its generalised R².")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Execution(Options):
-    """Execution (changes the last bits of the results)"""
-
-    lanes: int = option(0, "Seeds vmapped together; 0 suits the device.", at_least=0)
-    training: str = option(
-        "auto",
-        "Whether lanes train in lockstep or in turn; auto is in turn on a CPU.",
-        choices=("auto", "lockstep", "in_turn"),
-    )
-    deterministic: bool = option(False, "Use only GPU kernels that repeat bit for bit.")
 
 
 class Unit(NamedTuple):
@@ -61,15 +32,22 @@ class Unit(NamedTuple):
 
     source: Source
     method: str
-    seed: int
     cell: Cell
     scenario: Scenario
+    spec: Spec
     learner: Learner
+    seed: int = 0
     without: str = ""  # the feature that an ablation hides
+    path: Path = Path()  # of its files, within the run's folder
 
-    @property
-    def path(self) -> Path:
-        return unit_path(self.source.name, self.method, self.seed, self.cell, self.without)
+    def placed(self, seed: int, without: str) -> Self:
+        path = unit_path(self.source.name, self.method, seed, self.cell, without)
+        return self._replace(seed=seed, without=without, path=path)
+
+    def keys(self) -> dict[str, Any]:
+        """What its rows of results start with."""
+        keys = {"stream": self.source.name, "method": self.method, **dict(self.cell)}
+        return keys | {"seed": self.seed} | ({"without": self.without} if self.without else {})
 
     def feed(self) -> Feed:
         stream = self.scenario.apply(self.source.stream(self.seed), self.seed)
@@ -77,124 +55,109 @@ class Unit(NamedTuple):
         return Feed.of(stream, self.scenario.label_delay)
 
 
-def unit_path(stream: str, method: str, seed: int, cell: Cell = (), without: str = "") -> Path:
-    levels = [stream, method]
-    if cell:
-        levels.append(",".join(f"{name}={value}" for name, value in cell))
-    if without:
-        levels.append(f"without-{without}")
-    return Path(*map(folder_name, levels), f"seed-{seed}")
-
-
-def folder_name(name: str) -> str:
-    """The name itself, unless it could leave the run's folder or collide with one of its files."""
-    safe = "".join(c if c.isprintable() and c not in '/\\:*?"<>|' else "_" for c in name)
-    safe = safe.strip(". ").encode()[:160].decode(errors="ignore")
-    reserved = ("run.json", "results.csv", "ablation.csv", "report.html", "report")
-    if safe and safe == name and name.casefold() not in reserved:
-        return name
-    return f"{safe}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
-
-
 @dataclass(frozen=True)
 class Study:
     data: DataOptions
-    settings: Settings
     scenario: Scenario
     execution: Execution
     scope: Scope
     sources: list[Source]
-    grid: Grid = field(default_factory=dict)
+    specs: dict[str, Spec]  # by method, before the grid changes them
+    grid: Grid
+    settings: dict[str, Any]  # all that were given, whichever method reads them
 
     @classmethod
-    def load(cls, options: Mapping[str, Any], notify: Notify, grid: Grid | None = None) -> Self:
+    def load(cls, options: Mapping[str, Any], notify: Notify) -> Self:
         """Reads the data and checks everything that can be checked before training."""
-        data = DataOptions.pick(options)
-        options = {**DATASET_DEFAULTS.get(data.dataset, {}), **options}
-        chosen = Settings.pick(options), Scenario.pick(options), Execution.pick(options)
-        scope, grid, sources = Scope.pick(options), _checked(grid or {}), load_sources(data, notify)
+        data, scope = DataOptions.pick(options), Scope.pick(options)
+        settings = vars(Settings.pick({**DATASET_DEFAULTS.get(data.dataset, {}), **options}))
+        conditions = Scenario.pick(options), Execution.pick(options)
+        grid, sources = parse_grid(Sweep.pick(options).grid), load_sources(data, notify)
         has_target = sources[0].stream(0).y.size > 0
         if scope.ablate and not has_target:
             raise InputError("--ablate needs a target, and this stream has none")
         methods = scope.methods or (*PAPER_METHODS, *["recommended"] * has_target)
-        methods = tuple(dict.fromkeys(filter(None, (*methods, scope.reference))))
-        study = cls(data, *chosen, replace(scope, methods=methods), sources, grid)
-        for source, (_, settings, scenario) in itertools.product(study.sources, study.cells()):
-            stream = scenario.apply(source.stream(0), 0)
-            for method in study.scope.methods:
-                make_learner(method, stream.x.shape[1], stream.y.shape[1], settings)
+        specs = {name: specify(name, settings) for name in (*methods, scope.reference) if name}
+        study = cls(data, *conditions, scope, sources, specs, grid, settings)
+        for source in sources:
+            for scenario in {kind.scenario for kind in study.kinds(source)}:
+                scenario.apply(source.stream(0), 0)
         return study
 
     @property
     def seeds(self) -> range:
         return range(self.scope.first_seed, self.scope.first_seed + self.scope.seeds)
 
+    @property
+    def lanes(self) -> Lanes:
+        return Lanes(self.execution.lanes, self.execution.training == "lockstep")
+
     def options(self) -> dict[str, Any]:
-        """Every option that the numbers depend on, as JSON would give it back."""
-        groups = (self.data, self.settings, self.scenario, self.execution)
+        """The options that every method's numbers depend on, as JSON would give them back."""
+        groups = (self.data, self.scenario, self.execution)
         return json.loads(json.dumps({k: v for group in groups for k, v in asdict(group).items()}))
 
     def default_folder(self) -> Path:
-        options = {name: value for name, value in self.options().items() if name != "data"}
+        """More methods or seeds come to the same one; other settings, data or revisions do not."""
+        changed = {
+            name: value
+            for spec in self.specs.values()
+            for name, value in spec.settings.items()
+            if value
+            != specify(spec.learner, DATASET_DEFAULTS.get(self.data.dataset, {})).settings[name]
+        }
         data = sorted((source.name, source.sha256) for source in self.sources)
-        identity = json.dumps([options, data, sorted(self.grid), jax.default_backend()])
-        digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
-        return Path("runs", f"{self.data.dataset}-{digest}")
+        revised = {
+            n: m.revision for n, m in METHODS.items() if isinstance(m, Method) and m.revision > 1
+        }
+        causes = self.options() | changed | {"data": data, "grid": sorted(self.grid)}
+        identity = json.dumps([causes, revised, ALIASES, jax.default_backend()], sort_keys=True)
+        return Path(
+            "runs", f"{self.data.dataset}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+        )
 
     def settled(self, stored: Mapping[str, Any]) -> Self:
         """Fills in what was left to us: as the stored run has it, or to suit this device."""
         lanes = self.execution.lanes or stored.get("lanes")
         if not lanes:
             rows, columns = max(source.stream(0).x.shape for source in self.sources)
-            units = len(self.sources) * len(self.seeds) * len(self.cells())
-            lanes = parallel.default_lanes(units, rows, columns)
+            cells = max(len(self.cells(method)) for method in self.specs)
+            lanes = devices.default_lanes(
+                len(self.sources) * len(self.seeds) * cells, rows, columns
+            )
         training = self.execution.training
         if training == "auto":
             suited = "in_turn" if jax.default_backend() == "cpu" else "lockstep"
             training = stored.get("training", suited)
         return replace(self, execution=replace(self.execution, lanes=lanes, training=training))
 
-    def cells(self) -> list[tuple[Cell, Settings, Scenario]]:
-        cells = []
-        for values in itertools.product(*self.grid.values()):
-            cell = dict(zip(self.grid, values, strict=True))
-            options = asdict(self.settings) | asdict(self.scenario) | _as_options(cell)
-            cells.append((tuple(cell.items()), Settings.pick(options), Scenario.pick(options)))
-        return cells
+    def axes(self, method: str) -> Grid:
+        """Those that can change this method's results."""
+        read = {*self.specs[method].settings, *Scenario.names()}
+        return {name: values for name, values in self.grid.items() if name in read}
+
+    def cells(self, method: str) -> list[Cell]:
+        axes = self.axes(method)
+        return [
+            tuple(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())
+        ]
+
+    def kind(self, source: Source, method: str, cell: Cell) -> Unit:
+        """A unit but for its seed."""
+        spec, stream = self.specs[method], source.stream(0)
+        spec = specify(spec.learner, with_cell(spec.settings, cell))._replace(
+            revision=spec.revision
+        )
+        scenario = Scenario.pick(with_cell(vars(self.scenario), cell))
+        learner = spec.build(stream.x.shape[1], stream.y.shape[1], scenario.label_delay, method)
+        return Unit(source, method, cell, scenario, spec, learner)
+
+    def kinds(self, source: Source) -> list[Unit]:
+        return [self.kind(source, m, cell) for m in self.specs for cell in self.cells(m)]
 
     def units(self) -> Iterator[Unit]:
-        """In the order stream, seed, cell, method: units that can share a warm-up are adjacent."""
-        lockstep, cells = self.execution.training == "lockstep", self.cells()
+        """By stream and seed first, so that units that can share a warm-up are adjacent."""
         for source in self.sources:
-            stream, kinds = source.stream(0), []
-            shape = stream.x.shape[1], stream.y.shape[1]
-            for (cell, settings, scenario), method in itertools.product(cells, self.scope.methods):
-                delay = scenario.label_delay
-                learner = make_learner(
-                    method, *shape, settings, label_delay=delay, lockstep=lockstep
-                )
-                kinds.append(Unit(source, method, 0, cell, scenario, learner))
-            hidden = ["", *dict.fromkeys(stream.features if self.scope.ablate else ())]
-            for seed, unit, without in itertools.product(self.seeds, kinds, hidden):
-                yield unit._replace(seed=seed, without=without)
-
-
-def _as_options(cell: Mapping[str, Any]) -> dict[str, Any]:
-    """Commas part a grid's values, so a value that is itself a list is written as 32x16x4."""
-    return {
-        name: value.split("x") if isinstance(getattr(Settings, name, None), tuple) else value
-        for name, value in cell.items()
-    }
-
-
-def _checked(grid: Grid) -> Grid:
-    """The grid in one spelling, so that 1e-3 and 0.001 are the same cell."""
-    checked = {}
-    for name, values in sorted(grid.items()):
-        group = next((group for group in (Settings, Scenario) if name in group.names()), None)
-        if group is None:
-            raise InputError(f"--grid takes a method's setting or a condition, not {name!r}")
-        typed = (getattr(group.pick(_as_options({name: value})), name) for value in values)
-        spelled = ("x".join(map(str, v)) if isinstance(v, tuple) else v for v in typed)
-        checked[name] = list(dict.fromkeys(spelled))
-    return checked
+            hidden = ["", *dict.fromkeys(source.stream(0).features if self.scope.ablate else ())]
+            for seed, kind, without in itertools.product(self.seeds, self.kinds(source), hidden):
+                yield kind.placed(seed, without)

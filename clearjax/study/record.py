@@ -1,38 +1,28 @@
 """`run.json`: what a folder's results were computed from, and whether a study may join them."""
 
 import json
-import platform
-from importlib import metadata
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import jax
 from filelock import FileLock
 
 from clearjax.core.errors import DamagedFile, InputError, NewerFormat
 from clearjax.core.files import write_json
 from clearjax.data.stream import Source
+from clearjax.methods import specify
+from clearjax.storage import migrations
+from clearjax.study.environment import environment
+from clearjax.study.grid import spelled
 from clearjax.study.plan import Study
 
-FORMAT = 1
-PACKAGES = ("clearjax", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", "scikit-learn")
+FORMAT = 2
 ENTRIES = {
-    *("settings", "streams", "methods", "seeds", "grid", "reference", "ablated"),
+    *("settings", "streams", "methods", "learners", "seeds", "grid", "reference", "ablated"),
     *("environment", "workers", "commands", "directory"),
 }
 
 Record = dict[str, Any]
-
-
-def environment() -> dict[str, str]:
-    device = jax.local_devices()[0]
-    return {
-        "python": platform.python_version(),
-        **{package: _version(package) for package in PACKAGES},
-        "system": f"{platform.system()} {platform.machine()}",
-        "backend": device.platform,
-        "device": _processor() if device.platform == "cpu" else device.device_kind,
-    }
 
 
 def read_record(folder: Path) -> Record:
@@ -41,12 +31,12 @@ def read_record(folder: Path) -> Record:
         raise InputError(f"{folder} holds no run: it has no run.json")
     try:
         record = json.loads(path.read_bytes())
-        newer = record["format"] > FORMAT
-        whole = record.keys() >= ENTRIES
+        record = migrations.record_1(record) if record["format"] == 1 else record
+        newer, whole = record["format"] > FORMAT, record.keys() >= ENTRIES
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedFile(path, "it is not a run's record") from error
     if newer:
-        raise NewerFormat(path, record["format"])
+        raise NewerFormat(path, f"format {record['format']}")
     if not whole:
         raise DamagedFile(path, "entries are missing")
     return record
@@ -58,41 +48,62 @@ def folder_lock(folder: Path) -> FileLock:
 
 
 def agree(study: Study, folder: Path) -> tuple[Study, Record]:
-    """The study as it would run in this folder, and the folder's record. Writes nothing."""
-    if not (folder / "run.json").exists():
-        if any(folder.glob("*/*/**/seed-*/metrics.json")) or (folder / "results.csv").exists():
-            raise InputError(f"{folder} holds results but no run.json; choose another --out")
-        return study.settled({}), {}
-    stored = read_record(folder)
-    study = study.settled(stored["settings"])
-    if differences := setting_differences(study, stored) + data_differences(study, stored):
+    """The study as it would run in this folder, and the record with it. Writes nothing."""
+    stored: Record = {}
+    if (folder / "run.json").exists():
+        stored = read_record(folder)
+    elif any(folder.glob("*/*/**/seed-*/metrics.json")) or (folder / "results.csv").exists():
+        raise InputError(f"{folder} holds results but no run.json; choose another --out")
+    study = as_recorded(study, stored)
+    if differences := stored and _setting_differences(study, stored) + data_differences(
+        study, stored
+    ):
         lines = "".join(f"\n  {difference}" for difference in differences)
         raise InputError(f"{folder} holds a different run; choose another --out.{lines}")
-    return study, stored
+    grid, specs = stored.get("grid", {}), {n: spec._asdict() for n, spec in study.specs.items()}
+    streams = {source.name: _describe(source) for source in study.sources}
+    return study, {
+        "format": FORMAT,
+        "settings": study.options() | stored.get("settings", {}) | {"data": study.data.data},
+        "streams": streams | stored.get("streams", {}),
+        "methods": _union(stored.get("methods"), specs),
+        "learners": specs | stored.get("learners", {}),
+        "seeds": sorted(_union(stored.get("seeds"), study.seeds)),
+        "grid": grid
+        | {name: _union(grid.get(name), values) for name, values in study.grid.items()},
+        "reference": study.scope.reference or stored.get("reference", ""),
+        "ablated": study.scope.ablate or stored.get("ablated", False),
+        "workers": stored.get("workers", []),
+        "environment": stored.get("environment", environment()),
+        "commands": stored.get("commands", []),
+        "directory": str(Path.cwd()),  # relative data paths start here
+    }
 
 
-def join(study: Study, folder: Path, command: str) -> Study:
-    """Starts the folder's record or extends it, and returns the study as it will run."""
+def as_recorded(study: Study, stored: Record) -> Study:
+    """An alias stays with the learner that it stood for here, and units with their revision."""
+    specs = study.specs | {
+        method: specify(then["learner"], study.settings)._replace(revision=then["revision"])
+        for method, then in stored.get("learners", {}).items()
+        if method in study.specs
+    }
+    return replace(study, specs=specs).settled(stored.get("settings", {}))
+
+
+def join(study: Study, folder: Path, command: str) -> None:
+    """Starts the folder's record or extends it."""
     folder.mkdir(parents=True, exist_ok=True)
     with folder_lock(folder):
-        study, stored = agree(study, folder)
-        grid = stored.get("grid", {})
-        record = {
-            "format": FORMAT,
-            "settings": study.options(),
-            "streams": {source.name: _describe(source) for source in study.sources},
-            "methods": _union(stored.get("methods"), study.scope.methods),
-            "seeds": sorted(_union(stored.get("seeds"), study.seeds)),
-            "grid": {name: _union(grid.get(name), values) for name, values in study.grid.items()},
-            "reference": study.scope.reference or stored.get("reference", ""),
-            "ablated": study.scope.ablate or stored.get("ablated", False),
-            "workers": stored.get("workers", []),
-            "environment": stored.get("environment", environment()),
-            "commands": _union(stored.get("commands"), [command]),
-            "directory": str(Path.cwd()),  # relative data paths start here
-        }
-        write_json(folder / "run.json", record)
-    return study
+        _, record = agree(study, folder)
+        write_json(
+            folder / "run.json", record | {"commands": _union(record["commands"], [command])}
+        )
+
+
+def base_values(record: Record, method: str) -> dict[str, Any]:
+    """All that this method reads, where no axis says otherwise, spelled as in a grid."""
+    values = record["settings"] | record["learners"][method]["settings"]
+    return {name: spelled(value) for name, value in values.items()}
 
 
 def note_workers(folder: Path, environments: list[dict[str, str]]) -> None:
@@ -105,18 +116,20 @@ def note_workers(folder: Path, environments: list[dict[str, str]]) -> None:
         write_json(folder / "run.json", record)
 
 
-def setting_differences(study: Study, stored: Record) -> list[str]:
-    before = stored["settings"]
+def _setting_differences(study: Study, stored: Record) -> list[str]:
     # Data is told by its hash, wherever it lies.
-    differences = [
-        f"{name}: {before[name]} there, {value} here"
-        for name, value in study.options().items()
-        if name not in ("data", *study.grid) and before.get(name, value) != value
+    sides = [(stored["settings"], study.options(), ("data", *study.grid))] + [
+        (stored["learners"][method]["settings"], spec.settings, tuple(study.axes(method)))
+        for method, spec in study.specs.items()
+        if method in stored["learners"]
     ]
-    if stored["grid"].keys() != study.grid.keys():
-        there, here = (", ".join(grid) or "none" for grid in (stored["grid"], study.grid))
-        differences.append(f"grid: {there} there, {here} here")
-    return differences
+    differences = (
+        f"{name}: {spelled(there[name])} there, {spelled(value)} here"
+        for there, here, free in sides
+        for name, value in here.items()
+        if name not in free and spelled(there.get(name, value)) != spelled(value)
+    )
+    return list(dict.fromkeys(differences))
 
 
 def data_differences(study: Study, stored: Record) -> list[str]:
@@ -143,29 +156,19 @@ def environment_differences(stored: Record) -> list[str]:
     return list(dict.fromkeys(differences))
 
 
+def features_of(source: Source) -> list[str]:
+    return list(dict.fromkeys(source.stream(0).features))
+
+
 def _describe(source: Source) -> dict[str, Any]:
     stream = source.stream(0)
     return {
         "sha256": source.sha256,
         "phases": stream.phases._asdict(),
-        "features": list(dict.fromkeys(stream.features)),
+        "features": features_of(source),
         "target": stream.target,
     }
 
 
 def _union(old: list[Any] | None, new: Any) -> list[Any]:
     return list(dict.fromkeys([*(old or []), *new]))
-
-
-def _version(package: str) -> str:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return "not installed"
-
-
-def _processor() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.processor() or "cpu")

@@ -9,24 +9,23 @@ from typing import Any, NamedTuple
 
 import jax
 
-from clearjax.runtime.group import Device, Group
+from clearjax.learners.composed import foundation
+from clearjax.runtime.group import Group, Lanes
 from clearjax.study.plan import Unit
 
 
 class SharedWarmUp:
     """A group of foundations, computed by the first task that needs one of them."""
 
-    def __init__(self, units: list[Unit], lanes: int) -> None:
-        self._units, self._lanes = units, lanes
-        self._lock, self._states = threading.Lock(), list[Any]()
+    def __init__(self, units: list[Unit]) -> None:
+        self._units, self._lock, self._states = units, threading.Lock(), list[Any]()
 
-    def state(self, lane: int, device: Device) -> Any:
+    def state(self, lane: int, lanes: Lanes) -> Any:
         with self._lock:
             if not self._states:
-                group = Group([u.learner.foundation() for u in self._units], self._lanes, device)
+                group = Group.of([unit.learner for unit in self._units], lanes)
                 rows = [unit.feed().first_rows(unit.learner) for unit in self._units]
-                seeds = [unit.seed for unit in self._units]
-                self._states = group.unstack(group.warm_up(seeds, rows))
+                self._states = group.warm_up_foundations([unit.seed for unit in self._units], rows)
         return self._states[lane]
 
 
@@ -73,8 +72,8 @@ def _plan(wave: list[Unit], lanes: int) -> list[Batch]:
 
     founders = {_foundation(unit): unit for unit in wave}
     places: dict[Hashable, tuple[SharedWarmUp, int]] = {}
-    for group in groups(founders.values(), lambda unit: unit.learner.foundation()):
-        shared = SharedWarmUp(group, lanes)
+    for group in groups(founders.values(), lambda unit: foundation(unit.learner)):
+        shared = SharedWarmUp(group)
         places |= {_foundation(unit): (shared, lane) for lane, unit in enumerate(group)}
     return [
         Batch(group, [places[_foundation(unit)] for unit in group])
@@ -88,7 +87,7 @@ def _family(unit: Unit) -> Hashable:
 
 def _foundation(unit: Unit) -> Hashable:
     rows = replace(unit.scenario, label_delay=0), unit.without
-    return _family(unit), rows, unit.learner.foundation()
+    return _family(unit), rows, foundation(unit.learner)
 
 
 def _stream_shape(stream: Any) -> Hashable:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from clearjax.core.text import number
 from clearjax.learners.base import AUTOENCODER
 from clearjax.study.unit_files import Row
 
@@ -45,16 +46,6 @@ def ablation_table(rows: Sequence[Row]) -> list[list[str]]:
         [f, *(_cell(groups[f, method], "generalized_r2") for method in methods)] for f in features
     ]
     return [["feature", *methods], *lines]
-
-
-def number(value: float, digits: int = 3) -> str:
-    """So many significant digits, without an exponent for everyday sizes."""
-    if not np.isfinite(value):
-        return "undefined"
-    if value and not 1e-5 <= abs(value) < 1e7:
-        return f"{value:.{digits - 1}e}"
-    decimals = digits - 1 - int(np.floor(np.log10(abs(value)))) if value else 0
-    return f"{value:.{max(0, decimals)}f}"
 
 
 def _cell(rows: list[Row], name: str) -> str:

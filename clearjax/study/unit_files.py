@@ -1,15 +1,18 @@
 """The files of one unit. `metrics.json` is written last and marks it as finished."""
 
+import hashlib
 import json
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from clearjax.core.errors import DamagedFile, NewerFormat, Notify
 from clearjax.core.files import write_json
 from clearjax.storage import checkpoint
+from clearjax.study.grid import Cell
 
-FORMAT = 1
+FORMAT = 2
 ARRAYS = WARMUP, UPDATE, TRACE, PREDICTIONS = (
     "warmup.npz",
     "update.npz",
@@ -26,33 +29,55 @@ class Outcome(NamedTuple):
     failure: str = ""
 
 
-def write_metrics(unit_folder: Path, rows: list[Row]) -> None:
+class Metrics(NamedTuple):
+    revision: int  # of the learner that they came from
+    rows: list[Row]  # one for each head
+
+
+def unit_path(stream: str, method: str, seed: int, cell: Cell = (), without: str = "") -> Path:
+    levels = [stream, method]
+    if cell:
+        levels.append(",".join(f"{name}={value}" for name, value in cell))
+    if without:
+        levels.append(f"without-{without}")
+    return Path(*map(folder_name, levels), f"seed-{seed}")
+
+
+def folder_name(name: str) -> str:
+    """The name itself, unless it could leave the run's folder or collide with one of its files."""
+    safe = "".join(c if c.isprintable() and c not in '/\\:*?"<>|' else "_" for c in name)
+    safe = safe.strip(". ").encode()[:160].decode(errors="ignore")
+    reserved = ("run.json", "results.csv", "ablation.csv", "report.html", "report")
+    if safe and safe == name and name.casefold() not in reserved:
+        return name
+    return f"{safe}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def write_metrics(unit_folder: Path, metrics: Metrics) -> None:
     """A measure that does not apply is left out; one that is undefined is null."""
-    stored = [
-        {
-            name: None if isinstance(v, float) and not math.isfinite(v) else v
-            for name, v in row.items()
-        }
-        for row in rows
+    rows = [
+        {n: None if isinstance(v, float) and not math.isfinite(v) else v for n, v in row.items()}
+        for row in metrics.rows
     ]
     (unit_folder / FAILURE).unlink(missing_ok=True)
-    write_json(unit_folder / METRICS, {"format": FORMAT, "rows": stored})
+    write_json(unit_folder / METRICS, {"format": FORMAT, **metrics._replace(rows=rows)._asdict()})
 
 
-def read_metrics(unit_folder: Path) -> list[Row]:
+def read_metrics(unit_folder: Path) -> Metrics:
     path = unit_folder / METRICS
     try:
         content = json.loads(path.read_bytes())
         if content["format"] <= FORMAT:
             if not all({"stream", "method", "seed", "head"} <= set(row) for row in content["rows"]):
                 raise ValueError
-            return [
+            rows = [
                 {name: math.nan if value is None else value for name, value in row.items()}
                 for row in content["rows"]
             ]
+            return Metrics(content["revision"] if content["format"] > 1 else 1, rows)
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedFile(path, "it is not a unit's metrics") from error
-    raise NewerFormat(path, content["format"])
+    raise NewerFormat(path, f"format {content['format']}")
 
 
 def record_failures(folder: Path, paths: list[Path], error: Exception) -> list[Outcome]:
@@ -63,15 +88,15 @@ def record_failures(folder: Path, paths: list[Path], error: Exception) -> list[O
     return [Outcome(path, cause) for path in paths]
 
 
-def is_finished(unit_folder: Path, *, keep_arrays: bool, notify: Notify) -> bool:
-    """Whether every file that is wanted is there and sound. Names those that are damaged."""
-    finished = True
-    for name in (METRICS, *(ARRAYS if keep_arrays else ())):
+def holds(unit_folder: Path, names: Iterable[str], notify: Notify) -> bool:
+    """Whether these checkpoints are all there and sound. Names those that are damaged."""
+    whole = True
+    for name in names:
         try:
-            read_metrics(unit_folder) if name == METRICS else checkpoint.load(unit_folder / name)
+            checkpoint.load(unit_folder / name)
         except FileNotFoundError:
-            finished = False
+            whole = False
         except DamagedFile as error:
             notify(f"{error}. It will be computed again.")
-            finished = False
-    return finished
+            whole = False
+    return whole

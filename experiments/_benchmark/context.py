@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from experiments._cli.terminal import say
-
 import jax
 
 from clearjax.study.plan import Study
 from experiments._benchmark.measured_run import Measured, measure
+from experiments._cli.terminal import say
 
 
 @dataclass(frozen=True)

@@ -6,23 +6,23 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
 
-from experiments._cli import backend
-from experiments._cli.terminal import say, show_table
-
 import numpy as np
 
+from clearjax.core.text import number
 from clearjax.data.stream import Source, Stream
-from clearjax.evaluation import protocol
 from clearjax.evaluation.any_model import evaluate
-from clearjax.evaluation.protocol import BLOCK, Feed
-from clearjax.methods import make_learner
-from clearjax.runtime import group as parallel
+from clearjax.evaluation.loop import follow
+from clearjax.evaluation.phases import Feed
+from clearjax.methods import specify
+from clearjax.runtime import devices
+from clearjax.runtime.group import Group
 from clearjax.storage import checkpoint
-from clearjax.study.plan import folder_name
-from clearjax.study.summary import group_by, number
-from clearjax.study.unit_files import PREDICTIONS, TRACE
+from clearjax.study.summary import group_by
+from clearjax.study.unit_files import PREDICTIONS, TRACE, folder_name
 from experiments._benchmark.context import Context, best_seconds, peer
 from experiments._benchmark.measured_run import Measured
+from experiments._cli import backend
+from experiments._cli.terminal import say, show_table
 
 MEASURES = ("prediction_error", "fitting_error", "forgetting_ratio", "prequential_error")
 RECOVERY_WINDOW, RECOVERY_MARGIN = 500, 1.2
@@ -51,7 +51,7 @@ def accuracy(context: Context) -> None:
     names = list(module.MODELS) if (module := peer("river_models")) else []
     names += ["online EWC"] if peer("avalanche_ewc") else []
     jobs = [(name, source.stream(0)) for name in names for source in context.study.sources]
-    with ProcessPoolExecutor(parallel.cores(), multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(devices.cores(), multiprocessing.get_context("spawn")) as pool:
         rows += pool.map(_evaluate_peer, jobs)
     lines = [
         [
@@ -103,7 +103,7 @@ def _learning_times(feed: Feed, settings: Any, methods: tuple[str, ...]) -> dict
     backend.configure()
     seconds, seen = {}, feed.stream.phases.seen
     for method in methods:
-        learner = make_learner(method, feed.x.shape[1], 1, settings)
+        learner = specify(method, settings).build(feed.x.shape[1], 1)
         repeats = 5 if method == "recommended" else 1  # the others take seconds
         seconds[method] = best_seconds(partial(_learn, learner, feed), repeats)
     if module := peer("river_models"):
@@ -115,10 +115,10 @@ def _learning_times(feed: Feed, settings: Any, methods: tuple[str, ...]) -> dict
 
 
 def _learn(learner: Any, feed: Feed) -> Any:
-    group, phases = parallel.Group([learner], 1), feed.stream.phases
-    state = protocol.warm_up(group, [0], [feed.first_rows(learner)])
-    for start in range(phases.warmup, phases.seen, BLOCK) if learner.updates else ():
-        state, _ = group.learn(state, [feed.block(start, min(start + BLOCK, phases.seen))])
+    group = Group.of([learner])
+    state = group.warm_up([0], [feed.first_rows(learner)])
+    if learner.updates:
+        *_, (state, _) = follow(group, state, [feed.update_rows()])
     return state
 
 

@@ -66,12 +66,12 @@ def typical(runs: Sequence[Measured]) -> Measured:
 def _main(cores: str, *flags: str) -> int:
     if int(cores):  # before JAX counts them
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
-    import experiments._cli  # noqa: F401, I001  (first, as in a command)
     import jax
 
     from clearjax.runtime import compiling
-    from clearjax.study import record, results
+    from clearjax.study import results
     from experiments import run
+    from experiments._cli import trace_cache
 
     events: Counter[str] = Counter()
     spans: dict[str, list[tuple[float, float]]] = defaultdict(list)
@@ -81,6 +81,7 @@ def _main(cores: str, *flags: str) -> int:
 
     jax.monitoring.register_event_listener(lambda event, **_: events.update([event]))
     jax.monitoring.register_event_time_span_listener(note_span)
+    trace_cache.switch_on()
     if status := run.main(flags):
         return status
     folder = Path(flags[-1].removeprefix("--out="))
@@ -92,7 +93,7 @@ def _main(cores: str, *flags: str) -> int:
         "programs": len(compiling.PROGRAMS),
         "cache_misses": events["/jax/compilation_cache/cache_misses"],
         "peak_bytes": _peak_bytes(),
-        "rows": results.collect(folder, record.read_record(folder), print),
+        "rows": results.load_results(folder, print).rows,
     }
     print(json.dumps(figures))
     return 0

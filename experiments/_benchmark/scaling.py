@@ -3,11 +3,10 @@
 import os
 from functools import partial
 
-from experiments._cli.terminal import say, show_table
-
-from clearjax.runtime import group as parallel
+from clearjax.runtime import devices
 from experiments._benchmark.context import Context
 from experiments._benchmark.measured_run import Measured, typical
+from experiments._cli.terminal import say, show_table
 
 
 def start_up(context: Context) -> None:
@@ -28,7 +27,7 @@ def cores(context: Context) -> None:
         run("--seeds=1", cores=count)
     pairs = [(run(cores=1), run()) for _ in range(3)]
     one, every = map(typical, zip(*pairs, strict=True))
-    _show({"1 core": one, f"{parallel.cores()} cores": every})
+    _show({"1 core": one, f"{devices.cores()} cores": every})
     same = "identical" if one.rows == every.rows else "different"
     say(f"{one.seconds / every.seconds:.2f}× as fast, with {same} results")
 

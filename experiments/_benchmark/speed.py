@@ -1,26 +1,25 @@
 """Instance C beside PyTorch, Avalanche and the machine's own matmul peak."""
 
 import json
-from dataclasses import asdict
 from functools import partial
 from itertools import pairwise
-
-from experiments._cli.terminal import say, show_table
 
 import jax
 import numpy as np
 
+from clearjax.core.component import configured
 from clearjax.core.rows import Examples
-from clearjax.methods import Problem, frozen
+from clearjax.learners.clear.architecture import Architecture
 from clearjax.nets.networks import Model, Network, matmul
 from clearjax.nets.training import Training, train
-from clearjax.runtime import group as parallel
+from clearjax.runtime import devices
 from clearjax.strategies.anchor import Anchor
-from clearjax.strategies.base import Lesson
+from clearjax.strategies.base import Task
 from clearjax.strategies.online_ewc import OnlineEWC
 from experiments._benchmark.context import Context, best_seconds, peer
 from experiments._benchmark.measured_run import Measured, timed_module, typical
 from experiments._benchmark.waste import executed_steps
+from experiments._cli.terminal import say, show_table
 
 ERRORS = ("prediction_error", "fitting_error")
 
@@ -59,14 +58,14 @@ def one_update(context: Context) -> None:
     feed, epochs = next(context.study.units()).feed(), 5
     x, y = feed.x[:1000], feed.y[:1000]
     widths = (x.shape[1], 64, 32, 1)
-    model, strategy = Model(Network(0.05, widths)), OnlineEWC(2.0, 0.9)
+    model, strategy = Model(Network(0.05, widths)), OnlineEWC(ewc_lambda_predictor=2.0)
     key, examples = jax.random.key(0), Examples(*jax.device_put((x, y, np.ones_like(y[:, 0]))))
 
     @jax.jit
     def update(memory: Anchor, examples: Examples) -> Anchor:
-        settings = Training(1e-3, epochs, epochs, 0, 32)
+        settings = Training(max_epochs=epochs, patience=epochs)
         trained = train(settings, key, model, memory.weights, examples, examples, strategy, memory)
-        return strategy.remember(memory, Lesson(model, trained.weights, examples, None, key))
+        return strategy.remember(memory, Task(model, trained.weights, examples, None, key))
 
     weights = model.network.init(key)
     ours = best_seconds(partial(update, Anchor(weights, weights**2), examples))
@@ -90,9 +89,9 @@ def _pytorch(context: Context, seeds: int) -> tuple[float, list[dict]]:
         "rows": str(context.scratch / "rows.npz"),
         "phases": list(feed.stream.phases),
         "target_variance": float(feed.scaling.y.spread[0] ** 2),
-        "settings": asdict(context.study.settings),
+        "settings": context.study.settings,
         "seeds": seeds,
-        "processes": min(seeds, parallel.cores()),
+        "processes": min(seeds, devices.cores()),
     }
     (context.scratch / "job.json").write_text(json.dumps(job))
     return timed_module("experiments._benchmark.torch_clear", str(context.scratch / "job.json"))
@@ -101,13 +100,13 @@ def _pytorch(context: Context, seeds: int) -> tuple[float, list[dict]]:
 def _useful_flops(context: Context, measured: Measured) -> float:
     """A step is three matmuls a layer, of two operations for each weight and row."""
     settings, stream = context.study.settings, context.study.sources[0].stream(0)
-    architecture = frozen(settings, Problem(stream.x.shape[1], stream.y.shape[1])).architecture
+    architecture = configured(Architecture(features=stream.x.shape[1], outputs=1), settings)
     unused: dict = dict.fromkeys(architecture.heads)
     weights = {
         head: sum(a * b for a, b in pairwise(architecture.model(head, unused).network.widths))
         for head in architecture.heads
     }
-    return 6 * settings.batch_size * sum(r["steps"] * weights[r["head"]] for r in measured.rows)
+    return 6 * settings["batch_size"] * sum(r["steps"] * weights[r["head"]] for r in measured.rows)
 
 
 def _peak_flops() -> float:

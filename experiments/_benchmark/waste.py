@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from clearjax.evaluation.protocol import BLOCK
+from clearjax.evaluation.loop import BLOCK
 from clearjax.storage import checkpoint
 from clearjax.study.record import read_record
 from clearjax.study.unit_files import TRACE, UPDATE, read_metrics
@@ -32,11 +32,11 @@ def steps_in_groups(lanes: list[Slots], width: int) -> int:
 
 def _trainings(unit: Path) -> Slots:
     trace, final = (checkpoint.load(unit / name).arrays for name in (TRACE, UPDATE))
-    heads = [row["head"] for row in read_metrics(unit)]
+    heads = [row["head"] for row in read_metrics(unit).rows]
     rounds = np.flatnonzero(np.any([trace[f"{head}/updated"] for head in heads], axis=0))
     slots: Slots = {}
     for head in heads:
-        steps = np.append(trace[f"{head}/steps"], final[f"state/model/counts/{head}/steps"])
+        steps = np.append(trace[f"{head}/steps"], final[f"state/counts/{head}/steps"])
         slots[head,] = int(steps[0])
         for row in rounds:
             turn = np.sum((rounds // BLOCK == row // BLOCK) & (rounds < row))

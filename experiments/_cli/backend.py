@@ -2,19 +2,15 @@
 
 import os
 import re
-import sys
 import warnings
 from pathlib import Path
 from typing import Any
-
-from experiments._cli.commands import COMMANDS
-from experiments._cli.terminal import notify
 
 import jax
 from platformdirs import user_cache_path
 from threadpoolctl import threadpool_limits
 
-from clearjax.runtime import compiling
+from experiments._cli.terminal import notify
 
 CACHE_BYTES = 2**30
 # For libraries that load later, such as the LAPACK that JAX takes from SciPy.
@@ -40,20 +36,8 @@ def _use_compilation_cache() -> None:
         jax.config.update("jax_compilation_cache_dir", str(user_cache_path("clearjax") / "jax"))
         jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    _use_trace_folder()
     warnings.filterwarnings("always", "Error reading persistent compilation cache")
     warnings.showwarning = _show_warning
-
-
-def _use_trace_folder() -> None:
-    """Not when a user's program calls a command: it may have changed clearjax in memory."""
-    main = getattr(sys.modules["__main__"], "__spec__", None)
-    ours = [f"experiments.{name}" for name in (*COMMANDS, "_benchmark.measured_run")]
-    is_command = (main and main.name in ours) or Path(sys.argv[0]).stem == "clearjax"
-    settings = jax.config.values
-    cache = settings["jax_enable_compilation_cache"] and str(settings["jax_compilation_cache_dir"])
-    if is_command and cache and "://" not in cache:
-        compiling.trace_folder = Path(cache, "traced")
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

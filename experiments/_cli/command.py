@@ -7,14 +7,14 @@ import sys
 import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from experiments._cli.terminal import notify, say
+from typing import Any, NamedTuple, NoReturn
 
 from absl import flags
 
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options
+from experiments._cli import trace_cache
+from experiments._cli.terminal import notify, say
 
 
 class Call(NamedTuple):
@@ -65,6 +65,11 @@ class Command:
             # Every write is atomic, and a compiled loop on another thread cannot be interrupted.
             os._exit(130)
 
+    def as_program(self, arguments: Sequence[str] | None = None) -> NoReturn:
+        """For a process that is ours alone, in which nobody has patched clearjax."""
+        trace_cache.switch_on()
+        sys.exit(self(arguments))
+
     def _parse(self, arguments: Sequence[str]) -> Call:
         # Our own FlagValues: the global one holds the libraries' flags and other commands'.
         values = flags.FlagValues()
@@ -90,7 +95,7 @@ class Command:
             f"The same as: python -m experiments.{self.name}. Flags can be in a --flagfile."
         )
         for group in self.groups:
-            lines += ["", f"{group.__doc__}:"]
+            lines += ["", f"{str(group.__doc__).splitlines()[0]}:"]
             for field in dataclasses.fields(group):
                 lines += _describe(field)
         return "\n".join(lines)

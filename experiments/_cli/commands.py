@@ -27,4 +27,4 @@ def main() -> int:
     if name not in COMMANDS:
         notify(f"Error: unknown command {name!r}; choose from {', '.join(COMMANDS)}")
         return 2
-    return importlib.import_module(f"experiments.{name}").main(arguments)
+    return importlib.import_module(f"experiments.{name}").main.as_program(arguments)

@@ -1,7 +1,8 @@
 """Text for a terminal. Names from users' files are never read as markup or control codes."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from tqdm import tqdm
 
@@ -29,16 +30,16 @@ def show_table(lines: Sequence[Sequence[str]]) -> None:
         say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
-def progress_bar(total: int) -> tqdm:
+@contextmanager
+def progress_bar(total: int) -> Iterator[Callable[[float], None]]:
+    """Gives a function that any thread may call with the units it has done."""
     layout = "{percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} units, {elapsed} gone, {remaining} left"
     # A log file gets a line now and then, not a flood.
-    interval = 0.2 if sys.stderr.isatty() else 10
-    return tqdm(
-        total=float(total),
-        bar_format=layout,
-        mininterval=interval,
-        miniters=0,
-        smoothing=0,
-        file=sys.stderr,
-        disable=not total,
-    )
+    pace = {"mininterval": 0.2 if sys.stderr.isatty() else 10, "miniters": 0, "smoothing": 0}
+    with tqdm(total=float(total), bar_format=layout, disable=not total, **pace) as bar:
+
+        def advance(done: float) -> None:
+            with bar.get_lock():
+                bar.update(min(done, bar.total - bar.n))
+
+        yield advance

@@ -4,8 +4,6 @@ import pytest
 from clearjax.core.errors import InputError
 from clearjax.data.sources import DataOptions, load_sources
 from clearjax.data.stream import Phases, TooShort
-from clearjax.data.tables.options import Columns
-from clearjax.data.wind import as_table, bundled_farm
 from tests.support import in_new_process, write_farm
 
 SMALL = {"warmup": 100, "update": 300, "evaluation": 50}
@@ -24,17 +22,11 @@ def test_the_bundled_farm_is_the_real_one():
     )
 
 
-@pytest.mark.parametrize("sizes", [(1000, 10_000, 1000), (0.1, 0.8, 0.1), (50, 50, 1), (2, 2, 1)])
-def test_the_bundled_farm_is_read_as_any_table_is(sizes):
-    quick, careful = (read(Columns(), sizes, print) for read in (bundled_farm, as_table))
-    np.testing.assert_equal(vars(quick), vars(careful))
-
-
 def test_the_main_job_starts_without_the_slow_libraries():
-    program = "from experiments import run; run.Study.load({}, print); print(*run.sys.modules)"
+    program = "from experiments import run; run.studies.plan({}); import sys; print(*sys.modules)"
     loaded = set(in_new_process("-c", program).stdout.split())
     assert "jax" in loaded
-    assert not loaded & {"pandas", "pyarrow", "scipy.linalg", "sklearn", "matplotlib"}
+    assert not loaded & {"scipy.linalg", "sklearn", "matplotlib"}
 
 
 def test_the_artificial_stream_follows_its_seed_and_its_formula():

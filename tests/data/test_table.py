@@ -31,15 +31,14 @@ def stream_of(frame, folder, **options):
 
 def test_default_features_and_the_reasons_for_the_rest(frame, tmp_path):
     stream, notes = stream_of(frame, tmp_path)
-    assert (stream.features, stream.phases) == (("wind", "site", "site"), (40, 50, 10))
+    assert (stream.features, stream.phases) == (("wind", "site", "site", "zone"), (40, 50, 10))
     # "east" first shows after warm-up, so it is none of the categories.
-    assert stream.x[[0, 1, 50, 51], 1:].tolist() == [[1, 0], [0, 1], [0, 0], [0, 1]]
+    assert stream.x[[0, 1, 50, 51], 1:3].tolist() == [[1, 0], [0, 1], [0, 0], [0, 1]]
     for reason in (
         "id (a row counter",
         "time (dates",
         "remark (text",
-        "rare (83% missing)",
-        "zone (constant)",
+        "rare (62% missing)",
     ):
         assert reason in notes
     assert "Warning" not in notes
@@ -72,3 +71,9 @@ def test_a_likely_marker_is_named_with_its_line_and_the_flag(frame, tmp_path):
 def test_features_that_add_up_to_the_target_are_named(frame, tmp_path):
     notes = stream_of(frame.assign(rest=frame["power"] - frame["wind"]), tmp_path)[1]
     assert "the target follows exactly from wind, rest;" in notes
+
+
+def test_a_column_that_dies_just_before_warm_up_ends_is_left_out(frame, tmp_path):
+    frame["rare"] = frame["wind"].where(frame["id"] < 35) ** 2
+    stream, notes = stream_of(frame, tmp_path)
+    assert stream.phases.total == 100 and "rare (42% missing)" in notes

@@ -171,3 +171,19 @@ def test_odd_names_stay_text_and_inside_the_folder(tmp_path, capsys):
     ablation = read_results(tmp_path / "deep/out", "ablation.csv")
     assert {row["stream"] for row in ablation} == {"'=1+1", ".."}
     assert {"'=1+1", "../x"} <= {row["feature"] for row in ablation}
+
+
+@pytest.mark.parametrize("method", ["recommended", "c"])
+def test_run_predicts_as_learn_and_predict_do(tmp_path, method):
+    plant = PLANT[:455].copy()
+    plant.loc[[7, 50, 230], "b"] = plant.loc[[20, 300], "power"] = plant.loc[[9, 440], "site"] = (
+        None
+    )
+    plant.to_csv("plant.csv", index=False)
+    table = ["--dataset=table", "--data=plant.csv", *NEW_MODEL[-2:], f"--methods={method}"]
+    assert run.main([*TINY_FLAGS, *table, "--first_seed=3", "--seeds=1", "--out=run"]) == 0
+    stored = np.load(tmp_path / "run/plant" / method / "seed-3/predictions.npz")
+    assert learned(plant[:-50], *NEW_MODEL, f"--method={method}", "--seed=3") == 0
+    served = predicted(plant[-50:])
+    for ours, theirs in {"prediction": "after_update", "lower": "lower", "upper": "upper"}.items():
+        np.testing.assert_allclose(served[ours], stored[theirs][-50:, 0], atol=2e-3)

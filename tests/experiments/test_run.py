@@ -1,9 +1,11 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from clearjax.methods import ALIASES, METHODS
 from clearjax.runtime import compiling
 from clearjax.runtime.group import Group
 from clearjax.storage import checkpoint
@@ -46,9 +48,7 @@ def test_results_follow_from_the_stored_predictions(finished_run):
 
 def test_a_b_and_c_share_their_warm_up_and_seeds_do_not(finished_run):
     def weights(unit):
-        return arrays(finished_run / "la_haute_borne" / unit, "warmup")[
-            "state/model/weights/predictor"
-        ]
+        return arrays(finished_run / "la_haute_borne" / unit, "warmup")["state/weights/predictor"]
 
     assert same_bits([weights("a/seed-1")] * 2, [weights("b/seed-1"), weights("c/seed-1")])
     assert not same_bits(weights("a/seed-1"), weights("a/seed-2"))
@@ -224,3 +224,35 @@ def test_the_error_matrix_runs_from_warm_up_to_the_final_model(finished_run):
         [before, after, unseen], 1e-4
     )
     assert transfer == pytest.approx(before - after, abs=1e-6)
+
+
+def test_a_setting_that_a_method_ignores_is_no_part_of_its_units(run_copy, capsys, monkeypatch):
+    monkeypatch.setattr(Group, "_call", None)
+    assert tiny_run(run_copy, "--methods=a,b", "--ewc_gamma=0.5", "--basis_size=99") == 0
+    assert tiny_run(run_copy, "--methods=c", "--ewc_gamma=0.5") == 2
+    assert "ewc_gamma: 0.9 there, 0.5 here" in capsys.readouterr().err
+
+
+def test_two_revisions_are_never_mixed(run_copy, finished_run, capsys, monkeypatch):
+    monkeypatch.setitem(METHODS, "c", replace(METHODS["c"], revision=99))
+    before = (run_copy / "run.json").read_bytes()
+    assert tiny_run(run_copy, "--methods=c", "--seeds=4") == 2
+    assert "this is revision 99. Their results are never mixed" in capsys.readouterr().err
+    assert (run_copy / "run.json").read_bytes() == before
+    assert tiny_run(run_copy) == 0 and read_results(run_copy) == read_results(finished_run)
+
+    # As when the shards of two releases are copied over each other.
+    other = run_copy.with_name("other")
+    assert tiny_run(other, "--methods=c", "--first_seed=3", "--seeds=1") == 0
+    shutil.copytree(other / "la_haute_borne", run_copy / "la_haute_borne", dirs_exist_ok=True)
+    assert tiny_run(run_copy) == 0 and read_results(run_copy) == read_results(finished_run)
+    assert "is not from the revision that run.json names" in capsys.readouterr().err
+
+
+def test_a_folder_stays_with_its_learner_when_the_alias_moves(run_copy, monkeypatch):
+    learner = ALIASES["recommended"]
+    monkeypatch.setitem(ALIASES, "recommended", "b")
+    assert tiny_run(run_copy, "--methods=recommended", "--seeds=4") == 0
+    record = json.loads((run_copy / "run.json").read_text())
+    assert record["learners"]["recommended"]["learner"] == learner
+    assert len({r["updates"] for r in read_results(run_copy) if r["method"] == "recommended"}) == 1

@@ -104,8 +104,10 @@ def test_new_grid_values_cost_no_compilation_and_share_a_warm_up(
     assert swept(folder, more, "--dry_run") == 0
     assert "96 units, 32 to compute" in capsys.readouterr().out and finished(folder) == UNITS
 
-    programs, warmed, warm_up = len(compiling.PROGRAMS), [], Group.warm_up
-    monkeypatch.setattr(Group, "warm_up", lambda g, s, r: warmed.extend(s) or warm_up(g, s, r))
+    programs, warmed, warm_up = len(compiling.PROGRAMS), [], Group.warm_up_foundations
+    monkeypatch.setattr(
+        Group, "warm_up_foundations", lambda g, s, r: warmed.extend(s) or warm_up(g, s, r)
+    )
     assert swept(folder, more) == 0
     assert (finished(folder), sorted(warmed), len(compiling.PROGRAMS)) == (
         96,
@@ -117,10 +119,10 @@ def test_new_grid_values_cost_no_compilation_and_share_a_warm_up(
 def test_a_failure_is_recorded_and_tried_again(expected, tmp_path, monkeypatch):
     compute = runner.Runner._compute
 
-    def fail_on_b(self, batch, device):
+    def fail_on_b(self, batch, lanes):
         if batch.units[0].method == "b":
             raise MemoryError("no room")
-        compute(self, batch, device)
+        compute(self, batch, lanes)
 
     with monkeypatch.context() as patch:
         patch.setattr(runner.Runner, "_compute", fail_on_b)
@@ -184,3 +186,12 @@ def test_reproduce_catches_a_changed_result_and_changed_data(tmp_path, capsys):
     farm.write_text(farm.read_text().replace(str(value), "0.5"))
     assert reproduce.main([str(out)]) == 1
     assert "stream farm: other data" in capsys.readouterr().out
+
+
+def test_a_method_that_ignores_an_axis_is_computed_once_and_keeps_its_rows(tmp_path, capsys):
+    flags = [*TINY_FLAGS, "--methods=a,c", "--seeds=1", "--grid=ewc_gamma=0,0.5,1"]
+    assert sweep.main([*flags, f"--out={tmp_path}"]) == 0
+    assert "4 units, 4 to compute" in capsys.readouterr().out and finished(tmp_path) == 4
+    rows = [r for r in read_results(tmp_path) if (r["method"], r["head"]) == ("a", "predictor")]
+    assert [row.pop("ewc_gamma") for row in rows] == ["0.0", "0.5", "1.0"]
+    assert rows[0] == rows[1] == rows[2]

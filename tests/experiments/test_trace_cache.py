@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import jax
@@ -7,9 +6,13 @@ import pytest
 
 from clearjax.core.rows import make_rows
 from clearjax.learners.references import Mean
-from clearjax.runtime import group as parallel
-from clearjax.runtime import traced
+from clearjax.runtime import compiling, group
+from experiments._cli import trace_cache
 from tests.support import drifting, in_new_process, same_bits, tiny_learner
+
+WARM_UP, PREDICT = (
+    group._batched(function, False) for function in (group._warm_up, group._predict)
+)
 
 
 def lanes(*trees):
@@ -20,9 +23,22 @@ def arguments(learner=None, rows=20):
     return lanes(learner or Mean(), np.zeros(2, np.uint32), make_rows(*drifting(rows)))
 
 
-def warm_up(folder, given):
+def program(function, given):
+    return trace_cache._program(trace_cache._source_digest(), function, given)
+
+
+def warm_up(given):
     """As a new process would. `Mean`'s state is the mean target."""
-    return traced.program(folder, parallel._warm_up, given)(*jax.tree.leaves(given))
+    return program(WARM_UP, given)(*jax.tree.leaves(given))
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path):
+    jax.block_until_ready(jax.numpy.ones(1) + 1)  # JAX's own cache stays where it is
+    before = jax.config.jax_compilation_cache_dir
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path))
+    yield tmp_path / "traced"
+    jax.config.update("jax_compilation_cache_dir", before)
 
 
 @pytest.fixture
@@ -32,116 +48,104 @@ def tracings(monkeypatch):
     return seen
 
 
-def test_a_program_is_traced_once_and_keeps_its_meaning(tmp_path, tracings):
-    first, second = warm_up(tmp_path, arguments()), warm_up(tmp_path, arguments())
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    copy = shutil.copytree(trace_cache.SOURCE / "learners", tmp_path / "source")
+    monkeypatch.setattr(trace_cache, "SOURCE", copy)
+    return copy
+
+
+def test_a_program_is_traced_once_and_keeps_its_meaning(tracings):
+    first, second = warm_up(arguments()), warm_up(arguments())
     assert len(tracings) == 1
     assert same_bits(first, second)
     np.testing.assert_allclose(second.fit, np.full((2, 1), drifting(20)[1].mean()), rtol=1e-5)
     assert second.counts["predictor"].steps.tolist() == [0, 0]
 
 
-def test_other_shapes_settings_versions_or_source_are_traced_again(tmp_path, tracings, monkeypatch):
-    source = shutil.copytree(traced.SOURCE / "learners", tmp_path / "source")
-    monkeypatch.setattr(traced, "SOURCE", source)
+def test_other_shapes_settings_versions_or_source_are_traced_again(tracings, source, monkeypatch):
     counts = []
 
     def note(given):
-        warm_up(tmp_path / "cache", given)
+        warm_up(given)
         counts.append(len(tracings))
 
     note(arguments())
     note(arguments(rows=21))
     with jax.default_matmul_precision("highest"):
         note(arguments())
-    monkeypatch.setattr(traced.optax, "__version__", "99")
+    monkeypatch.setattr(trace_cache.optax, "__version__", "99")
     note(arguments())
-    (edited := source / "analytic" / "blend.py").write_text("PRIOR_ROWS = 61")
-    os.utime(edited, (0, 0))  # before this process began
+    (source / "analytic" / "blend.py").write_text("PRIOR_ROWS = 61")
     note(arguments())
     note(arguments())
     assert counts == [1, 2, 3, 4, 5, 5]
 
 
-def test_nothing_is_stored_after_an_edit_that_this_process_has_not_loaded(tmp_path, monkeypatch):
-    monkeypatch.setattr(traced, "SOURCE", tmp_path)
-    (tmp_path / "edited.py").touch()
-    warm_up(tmp_path, arguments())
-    assert [path.name for path in tmp_path.iterdir()] == ["edited.py"]
+def test_nothing_is_stored_after_an_edit_that_this_process_has_not_loaded(folder, source):
+    loaded = trace_cache._source_digest()
+    (source / "edited.py").write_text("1")
+    trace_cache._program(loaded, WARM_UP, arguments())
+    assert not folder.exists()
 
 
-def test_a_users_own_experiment_keeps_no_traces(tmp_path):
-    (tmp_path / "experiments").mkdir()
-    program = "from experiments._cli.backend import *; configure(); print(compiling.trace_folder)"
-    (tmp_path / "experiments" / "own.py").write_text(program)
-    done = in_new_process("-m", "experiments.own", PYTHONPATH=str(tmp_path))
-    assert done.stdout.strip() == "None"
+def test_a_program_that_calls_a_command_keeps_no_traces():
+    code = "from experiments import run; from clearjax.runtime.compiling import *;"
+    code += "run.main(['--seeds=0']); print(tracer is on_leaves)"
+    assert in_new_process("-c", code).stdout.strip() == "True"
 
 
-def test_static_fields_tell_programs_apart(tmp_path):
+def test_static_fields_tell_programs_apart():
     for delay in (0, 3):
-        learner = tiny_learner("mean").replace(label_delay=delay)
-        given = arguments(learner)
-        program = traced.program(tmp_path, parallel._warm_up, given)
-        state = jax.eval_shape(program, *jax.tree.leaves(given))
+        learner = tiny_learner("mean")
+        given = arguments(learner.replace(conformal=learner.conformal.replace(label_delay=delay)))
+        state = jax.eval_shape(program(WARM_UP, given), *jax.tree.leaves(given))
         assert state.calibration.issued.shape == (2, delay + 1, 4)
 
 
-def test_learners_that_predict_alike_give_one_program(tmp_path):
-    def program(method):
+def test_learners_that_predict_alike_give_one_program():
+    def text(method):
         learner, rows = tiny_learner(method), make_rows(*drifting(20))
         state = jax.eval_shape(learner.warm_up, jax.random.key(0), rows)
         given = lanes(learner, jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), state), rows.x)
-        flat = traced.program(tmp_path, parallel._predict, given)
-        return jax.jit(flat).lower(*jax.tree.leaves(given)).as_text()
+        return jax.jit(program(PREDICT, given)).lower(*jax.tree.leaves(given)).as_text()
 
-    assert program("a") == program("baseline") != program("mean")
-    assert program("a") == program("b")
+    assert text("b") == text("a") == text("baseline") != text("mean")
 
 
-def test_a_program_is_the_same_when_new_stored_or_never_stored(tmp_path):
+def test_a_program_gives_the_librarys_bits_when_new_or_stored():
     given = arguments(tiny_learner("linear"))
-    programs = [
-        traced.program(folder, parallel._warm_up, given) for folder in [None, *[tmp_path] * 2]
-    ]
-    assert len({jax.jit(p).lower(*jax.tree.leaves(given)).as_text() for p in programs}) == 1
+    programs = [compiling.on_leaves(WARM_UP, given), *(program(WARM_UP, given) for _ in range(2))]
+    plain, *others = (jax.jit(each)(*jax.tree.leaves(given)) for each in programs)
+    assert same_bits(others, [plain, plain])
 
 
-def test_a_users_own_learner_is_never_stored(tmp_path):
+def test_a_users_own_learner_is_never_stored(folder):
     class Own(Mean):
         def fit(self, rows):
             return rows.y[0] * 0 + answer
 
     for answer in (1, 2):
-        assert warm_up(tmp_path, arguments(Own())).fit.tolist() == [[answer]] * 2
-    assert not list(tmp_path.iterdir())
-
-
-def test_a_program_that_cannot_be_stored_still_runs(tmp_path, monkeypatch):
-    def on_host(self, rows):
-        return jax.pure_callback(np.max, rows.y[0, 0], rows.y, vmap_method="sequential")
-
-    monkeypatch.setattr(Mean, "fit", on_host)
-    assert warm_up(tmp_path, arguments()).fit.tolist() == [drifting(20)[1].max()] * 2
-    assert not list(tmp_path.iterdir())
+        assert warm_up(arguments(Own())).fit.tolist() == [[answer]] * 2
+    assert not folder.exists()
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[:100], lambda b: b[:-1] + b"?", lambda b: b""])
-def test_a_damaged_entry_is_replaced(tmp_path, tracings, damage):
-    sound = warm_up(tmp_path, arguments())
-    (entry,) = tmp_path.iterdir()
+def test_a_damaged_entry_is_replaced(folder, tracings, damage):
+    sound = warm_up(arguments())
+    (entry,) = folder.iterdir()
     entry.write_bytes(damage(entry.read_bytes()))
-    assert all(same_bits(sound, warm_up(tmp_path, arguments())) for _ in range(2))
+    assert all(same_bits(sound, warm_up(arguments())) for _ in range(2))
     assert len(tracings) == 2
 
 
-def test_a_folder_that_cannot_be_written_stops_nothing(tmp_path):
-    (tmp_path / "file").touch()
-    state = warm_up(tmp_path / "file" / "cache", arguments())
-    np.testing.assert_allclose(state.fit[0], drifting(20)[1].mean(), rtol=1e-5)
+def test_a_folder_that_cannot_be_written_stops_nothing(folder):
+    folder.touch()
+    np.testing.assert_allclose(warm_up(arguments()).fit[0], drifting(20)[1].mean(), rtol=1e-5)
 
 
-def test_only_the_newest_entries_are_kept(tmp_path, tracings, monkeypatch):
-    monkeypatch.setattr(traced, "MOST_ENTRIES", 2)
+def test_only_the_newest_entries_are_kept(folder, tracings, monkeypatch):
+    monkeypatch.setattr(trace_cache, "MOST_ENTRIES", 2)
     for rows in (20, 21, 22, 22, 21):
-        warm_up(tmp_path, arguments(rows=rows))
-    assert (len(list(tmp_path.iterdir())), len(tracings)) == (2, 3)
+        warm_up(arguments(rows=rows))
+    assert (len(list(folder.iterdir())), len(tracings)) == (2, 3)

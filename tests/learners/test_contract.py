@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from clearjax.core.rows import make_rows
-from clearjax.evaluation.protocol import predict_rows
+from clearjax.evaluation.loop import predict_rows
 from clearjax.learners.base import BOUNDS
-from clearjax.methods import METHODS
-from clearjax.storage import checkpoint
+from clearjax.methods import ALIASES, METHODS
+from clearjax.storage import checkpoint, schema
 from tests.support import UPDATE, WARMUP, drifting, fed, same_bits, tiny_learner, warmed
 
 X, Y = drifting()
-pytestmark = pytest.mark.parametrize("method", METHODS)
+pytestmark = pytest.mark.parametrize("method", [name for name in METHODS if name not in ALIASES])
 
 
 @functools.cache
@@ -30,8 +30,10 @@ def test_uneven_blocks_and_a_checkpoint_between_them_change_no_bit(method, tmp_p
     def learn(state, rows):
         return group.learn(state, [make_rows(X[rows], Y[rows], size=1000)] * 2)[0]
 
-    checkpoint.save(tmp_path / "state.npz", learn(warm, slice(WARMUP, 163)))
-    restored = jax.device_put(checkpoint.load(tmp_path / "state.npz").restore(warm))
+    states = group.unstack(learn(warm, slice(WARMUP, 163)))
+    checkpoint.save(tmp_path / "state.npz", schema.named(states, "state"))
+    stored = checkpoint.load(tmp_path / "state.npz")
+    restored = group.stack(schema.restore(stored, "state", group.unstack(warm)))
     assert same_bits(learn(restored, slice(163, WARMUP + UPDATE)), final)
 
 

@@ -22,7 +22,7 @@ TREES = HistGradientBoostingRegressor(
     ],
 )
 def test_it_predicts_what_scikit_learn_does(method, twin, tolerance):
-    (x, y), learner = drifting(1500), make_learner(method, 7).learner
+    (x, y), learner = drifting(1500), make_learner(method, 7, lockstep=True).learner
     state = learner.warm_up(None, make_rows(x[:1000], y[:1000], size=1100))
     expected = twin.fit(x[:1000], y[:1000, 0]).predict(x)
     np.testing.assert_allclose(

@@ -15,6 +15,9 @@ def test_output_code_and_gradient_by_hand():
 
 
 def test_default_architecture():
-    architecture, weights = make_learner("a", 7).learner.architecture, {"autoencoder": None}
+    architecture, weights = (
+        make_learner("a", 7, lockstep=True).learner.architecture,
+        {"autoencoder": None},
+    )
     widths = [architecture.model(head, weights).network.widths for head in architecture.heads]
     assert widths == [(7, 32, 16, 8, 4, 8, 16, 32, 7), (4, 96, 64, 32, 16, 8, 1)]

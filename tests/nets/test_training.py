@@ -17,7 +17,7 @@ def constant_rows(target, count):
 
 
 def fit(training, validation, max_epochs=50):
-    settings, line = Training(0.1, max_epochs, 3, 0.2, 4), Model(Network(0.05, (1, 1)))
+    settings, line = Training(0.1, 4, max_epochs, 3), Model(Network(0.05, (1, 1)))
     return train(
         settings, KEY, line, np.zeros(2, np.float32), training, validation, Strategy(), None
     )

@@ -8,7 +8,7 @@ import pytest
 
 from clearjax.core.rows import make_rows
 from clearjax.nets.networks import Network
-from clearjax.runtime import group as parallel
+from clearjax.runtime import devices
 from experiments import run
 from experiments._benchmark.waste import steps_in_groups
 from tests.support import (
@@ -68,11 +68,11 @@ def test_the_compilation_cache_is_used_and_a_damaged_entry_is_replaced(tmp_path)
 def test_an_accelerator_gets_lanes_that_fit(monkeypatch, units, gigabytes, lanes):
     gpu = SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": gigabytes * 2**30})
     monkeypatch.setattr(jax, "local_devices", lambda: [gpu])
-    assert parallel.default_lanes(units, 12_000, 7) == lanes
+    assert devices.default_lanes(units, 12_000, 7) == lanes
 
 
 def test_an_update_has_no_host_callback_and_only_full_precision_matmuls():
-    learner, (x, y) = tiny_learner("c", lockstep=True), drifting()
+    learner, (x, y) = tiny_learner("c"), drifting()
     rows = make_rows(x, y)
     state = jax.eval_shape(learner.warm_up, jax.random.key(0), rows)
     program = jax.jit(learner.learn).lower(state, rows).as_text()
@@ -104,7 +104,7 @@ def test_lanes_in_lockstep_execute_the_steps_of_the_slowest():
 @pytest.mark.parametrize("method", ["recommended", "linear"])
 def test_no_lapack_call_is_batched_on_a_cpu(method):
     """Batched ones deadlock when several groups run at once."""
-    learner, keys = tiny_learner(method, lockstep=True), jax.random.split(jax.random.key(0), 3)
+    learner, keys = tiny_learner(method), jax.random.split(jax.random.key(0), 3)
     rows = jax.tree.map(lambda leaf: np.stack([leaf] * 3), make_rows(*drifting()))
     both = jax.vmap(lambda key, rows: learner.learn(learner.warm_up(key, rows), rows))
     program = jax.jit(both).trace(keys, rows).lower(lowering_platforms=("cpu",)).as_text()

@@ -1,4 +1,6 @@
 import io
+import pickle
+import pickletools
 
 import numpy as np
 import pandas as pd
@@ -9,8 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from clearjax import ContinualRegressor, InputError
+from clearjax.methods import ALIASES
 from clearjax.runtime import compiling
-from clearjax.serving import model_file
 from clearjax.storage import checkpoint
 from tests.support import TINY, WARMUP, drifting, in_new_process
 
@@ -141,9 +143,10 @@ def test_the_state_does_not_grow_with_the_stream(tmp_path):
 
 def test_bad_model_files_and_methods_are_refused(tmp_path, monkeypatch):
     path, content = tmp_path / "model.npz", saved_bytes(tiny().fit(X, Y), tmp_path)
-    monkeypatch.setattr(model_file, "FORMAT", 0)
-    with pytest.raises(InputError, match="has format 1; upgrade"):
+    monkeypatch.setattr(checkpoint, "FORMAT", 0)
+    with pytest.raises(InputError, match="has format 2; upgrade"):
         ContinualRegressor.load(path)
+    monkeypatch.undo()
     path.write_bytes(content[:-100])
     with pytest.raises(InputError, match="is damaged"):
         ContinualRegressor.load(path)
@@ -154,3 +157,22 @@ def test_bad_model_files_and_methods_are_refused(tmp_path, monkeypatch):
         tiny("trees").fit(X, Y)
     with pytest.raises(InputError, match="unknown setting 'patiense'"):
         ContinualRegressor(settings={"patiense": 1}).fit(X, Y)
+
+
+@pytest.mark.parametrize("rows", [50, 300])
+def test_a_pickle_holds_the_saved_model_and_names_only_the_public_class(tmp_path, rows):
+    model = tiny().fit(FRAME[:rows], Y[:rows])
+    content = pickle.dumps(model)
+    assert saved_bytes(model, tmp_path) in content
+    texts = [text for _, text, _ in pickletools.genops(content) if isinstance(text, str)]
+    assert [text for text in texts if text.startswith(("clearjax", "optax", "jax"))] == ["clearjax"]
+    assert pickle.loads(content).predict(FRAME).tolist() == model.predict(FRAME).tolist()
+
+
+def test_a_model_stays_with_its_learner_when_the_alias_moves(tmp_path, monkeypatch):
+    (model := tiny().fit(X, Y)).save(tmp_path / "model")
+    monkeypatch.setitem(ALIASES, "recommended", "c")
+    loaded = ContinualRegressor.load(tmp_path / "model")
+    assert (loaded.method, loaded.learner_) == ("recommended", model.learner_)
+    assert loaded.predict(X).tolist() == model.predict(X).tolist()
+    assert tiny().fit(X, Y).learner_ == "c"

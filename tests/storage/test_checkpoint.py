@@ -7,7 +7,7 @@ from clearjax.core.errors import DamagedFile, InputError
 from clearjax.storage import checkpoint
 from tests.support import same_bits
 
-TREE = {"weights": np.arange(6, dtype=np.float32), "inner": (np.int32(3), None)}
+TREE = {"weights": np.arange(6, dtype=np.float32), "inner/count": np.int32(3)}
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def path(tmp_path):
 
 def test_round_trip(path):
     stored = checkpoint.load(path)
-    assert same_bits(stored.restore(TREE), TREE)
+    assert same_bits(stored.arrays, TREE)
     assert stored.details == {"note": "é"}
 
 
@@ -35,7 +35,7 @@ def test_no_flipped_bit_or_cut_goes_unnoticed(path):
             stored = checkpoint.load(path)
         except DamagedFile:
             continue
-        assert same_bits(stored.restore(TREE), TREE)  # the bit was in a field that nobody reads
+        assert same_bits(stored.arrays, TREE)  # the bit was in a field that nobody reads
 
 
 def test_a_rewritten_array_or_a_pickle_is_refused(path):
@@ -47,14 +47,9 @@ def test_a_rewritten_array_or_a_pickle_is_refused(path):
             checkpoint.load(path)
 
 
-def test_another_shape_is_refused(path):
-    with pytest.raises(DamagedFile, match="weights has another shape"):
-        checkpoint.load(path).restore(TREE | {"weights": np.zeros(7, np.float32)})
-
-
 def test_a_newer_format_is_refused_and_not_called_damaged(path, monkeypatch):
     monkeypatch.setattr(checkpoint, "FORMAT", 0)
-    with pytest.raises(InputError, match="has format 1; upgrade"):
+    with pytest.raises(InputError, match="has format 2; upgrade"):
         checkpoint.load(path)
 
 
@@ -65,5 +60,5 @@ def test_a_full_disk_leaves_the_old_file_and_nothing_else(path, monkeypatch):
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match=r"state\.npz"):
         checkpoint.save(path, {"other": np.zeros(1)})
-    assert same_bits(checkpoint.load(path).restore(TREE), TREE)
+    assert same_bits(checkpoint.load(path).arrays, TREE)
     assert list(path.parent.iterdir()) == [path]

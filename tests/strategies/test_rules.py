@@ -9,7 +9,7 @@ from clearjax.core.rows import Examples
 from clearjax.nets.networks import Model, Network
 from clearjax.nets.training import Training, train
 from clearjax.strategies.anchor import L2Anchor
-from clearjax.strategies.base import Lesson
+from clearjax.strategies.base import Task
 from clearjax.strategies.der import DarkReplay
 from clearjax.strategies.lwf import LearningWithoutForgetting
 from clearjax.strategies.mas import MemoryAwareSynapses
@@ -26,8 +26,8 @@ def rows(x, y, weight=None):
 
 
 def remembered(strategy, weights, examples, tracked=None, key=KEY):
-    lesson = Lesson(LINE, jnp.float32(weights), examples, tracked, key)
-    return strategy.remember(strategy.empty_memory(lesson), lesson)
+    task = Task(LINE, jnp.float32(weights), examples, tracked, key)
+    return strategy.remember(strategy.empty_memory(task), task)
 
 
 def test_l2_penalty():
@@ -42,7 +42,7 @@ def test_mas_averages_absolute_gradients_of_the_squared_output():
 
 
 def test_si_divides_the_gain_along_the_path_by_the_distance():
-    strategy = SynapticIntelligence(1.0, damping=1.0)
+    strategy = SynapticIntelligence(si_damping=1.0)
     path = strategy.start_tracking(jnp.zeros(2))
     for gradient, change in [([-4, 1], [1, 1]), ([-3, 1], [2, 0])]:
         path = strategy.track(path, jnp.float32(gradient), jnp.float32(change))
@@ -52,7 +52,9 @@ def test_si_divides_the_gain_along_the_path_by_the_distance():
 
 def test_replay_keeps_rows_in_proportion_to_what_they_stand_for():
     examples = rows([0, 1, 2], [0, 0, 0], weight=[1, 3, 0])
-    keep_one = jax.vmap(lambda key: remembered(Replay(1.0, 1), [0, 0], examples, key=key).x)
+    keep_one = jax.vmap(
+        lambda key: remembered(Replay(replay_buffer=1), [0, 0], examples, key=key).x
+    )
     kept = np.int32(keep_one(jax.random.split(KEY, 4000))).ravel()
     np.testing.assert_allclose(np.bincount(kept, minlength=3) / 4000, [0.25, 0.75, 0], atol=0.02)
 
@@ -60,8 +62,8 @@ def test_replay_keeps_rows_in_proportion_to_what_they_stand_for():
 @pytest.mark.parametrize(
     ("strategy", "bias"),
     [
-        (Replay(3.0, 4), (10 + 3 * 2) / 4),
-        (DarkReplay(3.0, 4, output_strength=2.0), (10 + 3 * 2 + 2 * 1) / 6),
+        (Replay(4, 3.0), (10 + 3 * 2) / 4),
+        (DarkReplay(4, der_alpha=2.0, der_beta=3.0), (10 + 3 * 2 + 2 * 1) / 6),
         (LearningWithoutForgetting(2.0), (10 + 2 * 1) / 3),
         (L2Anchor(4.0), (10 + 2 * 1) / 3),
     ],
@@ -69,6 +71,6 @@ def test_replay_keeps_rows_in_proportion_to_what_they_stand_for():
 def test_training_ends_at_the_minimum_of_the_whole_loss(strategy, bias):
     """The old target is 2, the old output 1, and the new target 10."""
     memory, start = remembered(strategy, [0, 1], rows([0], [2])), jnp.float32([0, 1])
-    settings, judge = Training(0.02, 1500, 1500, 0.0, 1), rows([0], [100])
+    settings, judge = Training(0.02, 1, 1500, 1500), rows([0], [100])
     trained = train(settings, KEY, LINE, start, rows([0], [10]), judge, strategy, memory)
     assert trained.weights[1] == pytest.approx(bias, rel=0.01)

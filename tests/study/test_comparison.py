@@ -12,7 +12,8 @@ def compared(streams, seeds):
         for method, factor in (("b", 2), ("c", 1))
         for k in (1, 2)
     ]
-    return Comparison(Results({"grid": {"k": [1, 2]}}, rows, []))
+    learners = {method: {"settings": {"k": 1}} for method in "bc"}
+    return Comparison(Results({"grid": {"k": [1, 2]}, "learners": learners}, rows, [], {}))
 
 
 def test_the_setting_is_chosen_without_the_evaluation_rows():

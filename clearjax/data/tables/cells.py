@@ -1,12 +1,10 @@
 """From a file to named columns of cells: formats, encodings, separators and the header."""
 
-import codecs
 import csv
 import gzip
 import io
 import itertools
 import re
-import unicodedata
 import zipfile
 import zlib
 from collections import Counter
@@ -14,14 +12,18 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from clearjax.core.errors import InputError
+from clearjax.core.text import plain
 
 MAX_BYTES, MAX_COLUMNS, MAX_CELLS = 4 * 10**9, 2000, 2 * 10**8
 HEADER_WITHIN, LONGEST_LINE = 200, 10**6
+# With more candidates than these, short files are misread.
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 CHUNK_CELLS = 200_000
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 SUMMARY_ROW = re.compile(r"(grand )?(total|sum|summe|mean|average)s?:?", re.IGNORECASE)
@@ -34,14 +36,10 @@ class Cells(NamedTuple):
     lines: np.ndarray  # where each row stands in the file
     separator: str  # empty for Excel and Parquet
     ignored: Counter[str]  # lines that were no rows, by kind
+    encoding: str = ""
 
 
-def plain(name: str) -> str:
-    """A column's name without the differences that people do not mean."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def read_cells(path: Path, known_names: Collection[str]) -> Cells:
+def read_cells(path: Path, known_names: Collection[str], encoding: str) -> Cells:
     """The header is the line that holds one of `known_names`; whatever is above it is ignored."""
     if path.is_dir() or not path.exists():
         raise InputError(
@@ -59,43 +57,38 @@ def read_cells(path: Path, known_names: Collection[str]) -> Cells:
             return _excel(path, known)
         if magic == b"\xd0\xcf\x11\xe0":
             raise InputError("it is in the old .xls format; save it as .xlsx or CSV")
-        return _text(path, known, gzipped=magic.startswith(b"\x1f\x8b"))
+        with gzip.open(path) if magic.startswith(b"\x1f\x8b") else path.open("rb") as content:
+            return _text(content.read(MAX_BYTES + 1), known, encoding)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
-    except (EOFError, UnicodeError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile) as error:
+    except (EOFError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile) as error:
         raise InputError(f"{path.name} is cut off or damaged: {error}") from None
 
 
-def _text(path: Path, known: set[str], *, gzipped: bool) -> Cells:
-    opener: Any = gzip.open if gzipped else open
-    with opener(path, "rb") as file:
-        utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-
-    def read(encoding: str, errors: str = "strict") -> Cells:
-        with opener(path, "rt", encoding=encoding, errors=errors, newline="") as file:
-            sample = "".join(itertools.islice(_bounded_lines(file), HEADER_WITHIN))
-            if "\0" in sample:
-                raise InputError("it is not text; CSV, TSV, gzip, Excel and Parquet can be read")
-            headers = {s: _header(_split_each(sample, s), known) for s in SEPARATORS}
-            separator = max(headers, key=lambda s: (headers[s][0][0], s != " ", *headers[s][0]))
-            above = headers[separator][1] - 1
-            file.seek(0)
-            rest = itertools.islice(_bounded_lines(file), above, None)
-            return _gather(_split(rest, separator, above), separator, above)
-
-    try:
-        return read("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        if utf16:
-            raise
-        return read("cp1252", errors="replace")
+def _text(data: bytes, known: set[str], encoding: str) -> Cells:
+    if len(data) > MAX_BYTES:
+        raise InputError(f"unpacked, it is larger than the limit of {MAX_BYTES / 1e9:g} GB")
+    encodings = [encoding] if encoding else ENCODINGS
+    text = charset_normalizer.from_bytes(data, cp_isolation=encodings).best()
+    if text is None or "\0" in str(text)[:LONGEST_LINE]:
+        raise InputError(
+            f"it is not text in {' or '.join(encodings)}; pass --encoding for another. "
+            "CSV, TSV, gzip, Excel and Parquet can be read"
+        )
+    sample = "".join(itertools.islice(_lines(str(text)), HEADER_WITHIN))
+    headers = {s: _header(_split_each(sample, s), known) for s in SEPARATORS}
+    separator = max(headers, key=lambda s: (headers[s][0][0], s != " ", *headers[s][0]))
+    above = headers[separator][1] - 1
+    rest = itertools.islice(_lines(str(text)), above, None)
+    cells = _gather(_split(rest, separator, above), separator, above)
+    return cells._replace(encoding=text.encoding)
 
 
-def _bounded_lines(file: io.TextIOBase) -> Iterator[str]:
-    while line := file.readline(LONGEST_LINE):
-        if len(line) == LONGEST_LINE:
+def _lines(text: str) -> Iterator[str]:
+    for line in re.finditer(r"(?!\Z)([^\r\n]*)(\r\n?|\n|\Z)", text):
+        if line.end() - line.start() > LONGEST_LINE:
             raise InputError(f"a line is longer than the limit of {LONGEST_LINE:,} characters")
-        yield line.strip(" \r\n\x1a") + "\n"
+        yield line[1].strip(" \x1a") + "\n"
 
 
 def _split(lines: Iterable[str], separator: str, above: int) -> Iterator[Line]:

@@ -37,7 +37,6 @@ def marker_warnings(columns: dict[str, np.ndarray], lines: np.ndarray) -> list[s
 
 def leak_warnings(x: np.ndarray, y: np.ndarray, features: Sequence[str]) -> list[str]:
     """Names the features of which the target is an exact linear function."""
-    x, y = x[:5000], y[:5000]
     if len(x) < 2 * x.shape[1] + 10 or not y.std():
         return []
     z = (x - x.mean(axis=0)) / np.where(x.std(axis=0) > 0, x.std(axis=0), 1)

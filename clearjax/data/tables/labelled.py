@@ -1,13 +1,11 @@
 """A table's rows for learning: those with a target, in time order if there is a time."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError, Notify
-from clearjax.data.features.encoding import Encoding
 from clearjax.data.tables import checks
 from clearjax.data.tables.options import Columns
 from clearjax.data.tables.table import Table
@@ -59,21 +57,3 @@ def labelled_rows(table: Table, columns: Columns, notify: Notify) -> Labelled:
 def report_skipped(counts: dict[str, int], notify: Notify) -> None:
     if skipped := [f"{count:,} row(s) {why}" for why, count in counts.items() if count]:
         notify(f"  skipped: {', '.join(skipped)}")
-
-
-def report_columns(encoding: Encoding, left_out: dict[str, str], notify: Notify) -> None:
-    def listed(names: Sequence[str]) -> str:
-        return ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if names[20:] else "")
-
-    used = [f"{n} (text, {len(v)} values)" if v else n for n, v in encoding.categories.items()]
-    notify(f"  features: {listed(used)}")
-    if left_out:
-        notify(f"  left out: {listed([f'{name} ({why})' for name, why in left_out.items()])}")
-
-
-def warn_of_markers(rows: Labelled, target: str, notify: Notify) -> None:
-    numeric = {
-        name: column.to_numpy() for name, column in rows.features.select_dtypes(float).items()
-    }
-    for warning in checks.marker_warnings({target: rows.target, **numeric}, rows.lines):
-        notify(warning)

@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clearjax.core.errors import InputError
+from clearjax.core.text import plain
 from clearjax.data.tables import numbers, times
-from clearjax.data.tables.cells import SEPARATORS, plain, read_cells
+from clearjax.data.tables.cells import SEPARATORS, read_cells
 from clearjax.data.tables.options import Spelling
 
 # Up to this share of unreadable cells in a column of numbers is a glitch, not its spelling.
@@ -24,7 +25,7 @@ MOST_STRAY = 0.01
 class Table:
     """`known_names` are columns that the file should have; they tell the header from titles.
 
-    `habits` are those of earlier files from the same source. They settle what this one leaves open.
+    `earlier` is the spelling of earlier files from this source. It settles what is left open.
     """
 
     def __init__(
@@ -32,12 +33,14 @@ class Table:
         path: Path,
         known_names: Collection[str],
         spelling: Spelling,
-        habits: Mapping[str, Any] | None = None,
+        earlier: Mapping[str, Any] | None = None,
     ) -> None:
-        self._earlier = Spelling.pick(habits or {})
+        self._earlier = Spelling.pick(earlier or {})
         markers = tuple(dict.fromkeys(self._earlier.missing + spelling.missing))
-        self.name, self.spelling = path.name, replace(spelling, missing=markers)
-        self._cells, self.lines, self._separator, self._ignored = read_cells(path, known_names)
+        encoding = spelling.encoding or self._earlier.encoding
+        self.name, self.spelling = path.name, replace(spelling, missing=markers, encoding=encoding)
+        read = read_cells(path, known_names, encoding)
+        self._cells, self.lines, self._separator, self._ignored, self._encoding = read
         self.columns = list(self._cells)
         self._shown: dict[str, str] = {}  # options of the spelling that this file has settled
         self._warnings: dict[str, str] = {}
@@ -48,16 +51,22 @@ class Table:
 
     def describe(self) -> str:
         """What was read. Ask after reading the columns, which may add warnings."""
-        layout = f", separated by {SEPARATORS[self._separator]}" if self._separator else ""
+        layout = (
+            f", {self._encoding}, separated by {SEPARATORS[self._separator]}"
+            if self._separator
+            else ""
+        )
         layout += ", decimal commas" if self._shown.get("decimal") == "comma" else ""
         ignored = ", ".join(f"{count:,} {what}" for what, count in self._ignored.items())
         size = f"{self.name}: {len(self):,} rows, {len(self.columns)} columns{layout}"
         size += f"; passed over {ignored}" if ignored else ""
         return "\n".join([size, *self._warnings.values()])
 
-    def habits(self) -> dict[str, Any]:
+    def known_spelling(self) -> dict[str, Any]:
         """What is known of this source's spelling, once the columns have been read."""
-        given = {name: value for name, value in asdict(self.spelling).items() if value != "auto"}
+        given = {
+            n: v for n, v in vars(self.spelling).items() if v != "auto" and n in Spelling.names()
+        }
         return asdict(self._earlier) | self._shown | given
 
     def matches(self, name: str) -> list[str]:

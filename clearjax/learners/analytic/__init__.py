@@ -1,1 +1,1 @@
-"""Our best learner: ridge regression from running sums, blended with a small replayed network."""
+"""Ridge regression from running sums, blended with a small replayed network."""

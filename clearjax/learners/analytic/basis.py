@@ -31,13 +31,13 @@ class Basis(NamedTuple):
         inputs = z.shape[1]
         normal_key, uniform_key = jax.random.split(key)
         noise = jax.random.normal(normal_key, (2 * inputs + 1, size), jnp.float32)
-        luck = jax.random.uniform(uniform_key, (2, size), jnp.float32)
+        uniform = jax.random.uniform(uniform_key, (2, size), jnp.float32)
         steepness = jnp.exp(0.5 * noise[-1])
         # Each feature bends near a warm-up row.
-        centres = z[_draw(luck[0], weight)].T + noise[inputs:-1]
+        centres = z[_draw(uniform[0], weight)].T + noise[inputs:-1]
 
         def build(relevance: Array, single: np.ndarray) -> "Basis":
-            chosen = _draw(luck[1], jnp.sqrt(relevance))
+            chosen = _draw(uniform[1], jnp.sqrt(relevance))
             alone = SINGLE_STEEPNESS * (jnp.arange(inputs)[:, None] == chosen)
             mixed = MIXED_STEEPNESS * jnp.sqrt(relevance)[:, None]
             directions = jnp.where(single, alone, mixed) * noise[:inputs] * steepness
@@ -74,7 +74,7 @@ class Basis(NamedTuple):
         return LINEAR * linear + matmul(through_tanh, self.directions.T)
 
 
-def _draw(luck: Array, weight: Array) -> Array:
+def _draw(uniform: Array, weight: Array) -> Array:
     """Indices in proportion to their weights, from uniform numbers."""
     reach = jnp.cumsum(weight)
-    return jnp.sum(reach <= luck[:, None] * reach[-1], axis=1)
+    return jnp.sum(reach <= uniform[:, None] * reach[-1], axis=1)

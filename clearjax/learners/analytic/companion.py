@@ -24,13 +24,15 @@ def _network(inputs: int) -> Network:
 class Companion(NamedTuple):
     weights: Array
     averaged: Array  # these predict: they lack most of the steps' noise
-    moments: optax.OptState
+    first_moment: Array  # Adam's
+    second_moment: Array
     steps: Array
 
     @classmethod
     def start(cls, key: Array, inputs: int) -> Self:
         weights = _network(inputs).init(key)
-        return cls(weights, weights, OPTIMISER.init(weights), jnp.int32(0))
+        zeros = jnp.zeros_like(weights)
+        return cls(weights, weights, zeros, zeros, jnp.int32(0))
 
     def __call__(self, x: Array) -> Array:
         return _network(x.shape[1])(self.averaged, x)[:, 0]
@@ -42,13 +44,20 @@ class Companion(NamedTuple):
         firsts = jnp.repeat(jnp.array([0, len(new.x)], jnp.uint32), HALF_BATCH)
 
         def step(_: Array, now: Self) -> Self:
-            luck = jax.random.bits(jax.random.fold_in(key, now.steps), counts.shape, jnp.uint32)
-            x, y, _ = take(rows, firsts + luck % counts)
+            bits = jax.random.bits(jax.random.fold_in(key, now.steps), counts.shape, jnp.uint32)
+            x, y, _ = take(rows, firsts + bits % counts)
             gradient = jax.grad(lambda w: row_errors(network(w, x), y).mean())(now.weights)
-            change, moments = OPTIMISER.update(gradient, now.moments, now.weights)
+            adam = optax.tree.set(
+                OPTIMISER.init(now.weights),
+                count=now.steps,
+                mu=now.first_moment,
+                nu=now.second_moment,
+            )
+            change, adam = OPTIMISER.update(gradient, adam, now.weights)
+            moments = optax.tree.get(adam, "mu"), optax.tree.get(adam, "nu")
             weights = now.weights + change
             rate = jnp.maximum(AVERAGING, 5 / (now.steps.astype(jnp.float32) + 5))
             averaged = now.averaged + rate * (weights - now.averaged)
-            return type(self)(weights, averaged, moments, now.steps + 1)
+            return type(self)(weights, averaged, *moments, now.steps + 1)
 
         return jax.lax.fori_loop(0, steps, step, self)

@@ -6,19 +6,19 @@ from typing import NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
-from clearjax.core.branching import uneven, when
+from clearjax.core.branching import when
+from clearjax.core.component import setting
 from clearjax.core.rows import Examples, Rows, front_first, select, take
 from clearjax.learners.analytic import ridge
 from clearjax.learners.analytic.basis import INTERCEPT, Basis
 from clearjax.learners.analytic.blend import Blend
 from clearjax.learners.analytic.companion import Companion
-from clearjax.learners.base import PREDICTOR, Counts, Learner, Trace
+from clearjax.learners.base import PREDICTOR, Counts, Learner, Outputs, Trace
 from clearjax.learners.standard import Standard
 from clearjax.learners.windows import learn_in_windows
-from clearjax.nets.buffers import Buffer
+from clearjax.nets.buffers import Reservoir
 from clearjax.nets.networks import matmul
 
 WARMUP_STEPS = 400
@@ -47,40 +47,46 @@ class Fit(NamedTuple):
     strength: Array
     coefficients: Array  # (columns, 2): lasting and recent
     companion: Companion
-    reservoir: Buffer
+    reservoir: Reservoir
     recent_blend: Blend
     companion_blend: Blend
     lowest: Array
     highest: Array
 
 
-class RecommendedState(NamedTuple):
+class Pending(NamedTuple):
+    """The rows since the last refit."""
+
+    x: Array
+    y: Array
+
+
+class AnalyticState(NamedTuple):
     key: Array
     row: Array
     inputs: Inputs
     fit: Fit
-    pending: tuple[Array, ...]  # x and y of the rows since the last refit
+    pending: Pending
     counts: dict[str, Counts]
 
 
-class Recommended(Learner):
-    recent_half_life: float
-    companion_steps: int
-    basis_size: int = struct.field(pytree_node=False)
-    refit_every: int = struct.field(pytree_node=False)
-    reservoir_rows: int = struct.field(pytree_node=False)
-    lockstep: bool = struct.field(pytree_node=False)
+class Analytic(Learner[AnalyticState]):
+    basis_size: int = setting(
+        256, "Random features of analytic.", static=True, at_least=1, at_most=8192
+    )
+    refit_every: int = setting(250, "Rows between its refits.", static=True, at_least=1)
+    recent_half_life: float = setting(850.0, "Half-life of its recent fit, in rows.", above=0)
+    companion_steps: int = setting(25, "Steps of its network at each refit.", at_least=0)
+    reservoir_rows: int = setting(
+        750, "Old rows that it keeps for its network.", static=True, at_least=1
+    )
 
-    @property
-    def updates(self) -> bool:
-        return True
-
-    def warm_up(self, key: Array, rows: Rows) -> RecommendedState:
+    def warm_up(self, key: Array, rows: Rows) -> AnalyticState:
         chex.assert_shape(rows.y, (None, 1))
         rows = take(rows, front_first(rows.mask))
         basis_key, companion_key, key = jax.random.split(key, 3)
         standards = Standard.fit(rows.x, rows.mask), Standard.fit(rows.y, rows.mask)
-        z = jnp.where(rows.mask[:, None], _tamed(standards[0](rows.x)), 0)
+        z = jnp.where(rows.mask[:, None], _squashed(standards[0](rows.x)), 0)
         y = jnp.where(rows.mask[:, None], standards[1](rows.y), 0)
         examples = Examples(z, y, rows.mask.astype(jnp.float32))
 
@@ -95,58 +101,55 @@ class Recommended(Learner):
         )
         emphasised = examples._replace(x=z * inputs.emphasis)
         companion = Companion.start(companion_key, z.shape[1])
-        luck = jax.random.bits(companion_key, rows.mask.shape, jnp.uint32)
-        reservoir = Buffer.empty(self.reservoir_rows, z.shape[1], 1)
+        bits = jax.random.bits(companion_key, rows.mask.shape, jnp.uint32)
+        reservoir = Reservoir.empty(self.reservoir_rows, z.shape[1], 1)
         fit = Fit(
             ridge.Total(sums, jnp.zeros_like(sums)),
             sums * 0.5 ** (rows.mask.sum() / 2 / self.recent_half_life),  # by the rows' mean age
             strength,
             jnp.stack([ridge.solve(sums, strength)] * 2, axis=1),
             companion.trained(key, emphasised, emphasised, WARMUP_STEPS),
-            reservoir.add(emphasised.x, y, rows.mask, luck),
+            reservoir.add(emphasised.x, y, rows.mask, bits),
             Blend.even(),
             Blend.even(),
             y.min(),
             y.max(),
         )
-        pending = tuple(jnp.zeros((self.refit_every, a.shape[1]), jnp.float32) for a in (z, y))
+        pending = Pending(*(jnp.zeros((self.refit_every, a.shape[1]), jnp.float32) for a in (z, y)))
         counts = {PREDICTOR: Counts.zero()._replace(steps=fit.companion.steps)}
-        return RecommendedState(
-            jax.random.key_data(key), jnp.int32(0), inputs, fit, pending, counts
+        return AnalyticState(jax.random.key_data(key), jnp.int32(0), inputs, fit, pending, counts)
+
+    def learn(self, state: AnalyticState, rows: Rows) -> tuple[AnalyticState, Trace]:
+        return learn_in_windows(
+            state, rows, self.refit_every, self._observe, self._due, self._refit_if_due
         )
 
-    def learn(self, state: RecommendedState, rows: Rows) -> tuple[RecommendedState, Trace]:
-        update = partial(uneven(Recommended._refit_if_due, lockstep=self.lockstep), self)
-        return learn_in_windows(state, rows, self.refit_every, self._observe, self._due, update)
-
-    def predict(self, state: RecommendedState, x: Array) -> dict[str, Array]:
+    def predict(self, state: AnalyticState, x: Array) -> Outputs:
         inputs, fit = state.inputs, state.fit
-        lasting, recent, companion = _opinions(inputs, fit, _tamed(inputs.x(x)))
+        lasting, recent, companion = _experts(inputs, fit, _squashed(inputs.x(x)))
         blended = fit.companion_blend(fit.recent_blend(lasting, recent), companion)
         return {PREDICTOR: inputs.y.undo(blended[:, None])}
 
-    def _observe(
-        self, state: RecommendedState, window: Rows
-    ) -> tuple[RecommendedState, Array, Trace]:
+    def _observe(self, state: AnalyticState, window: Rows) -> tuple[AnalyticState, Array, Trace]:
         trace = {
             "prediction": self.predict(state, window.ahead)[PREDICTOR],
             f"{PREDICTOR}/updated": jnp.arange(self.refit_every) == self.refit_every - 1,
         }
-        pending = select(window.mask, (window.x, window.y), state.pending)
+        pending = select(window.mask, Pending(window.x, window.y), state.pending)
         return state._replace(pending=pending), window.mask, trace
 
-    def _due(self, state: RecommendedState) -> Array:
+    def _due(self, state: AnalyticState) -> Array:
         return state.row // self.refit_every > state.counts[PREDICTOR].updates
 
-    def _refit_if_due(self, state: RecommendedState) -> RecommendedState:
+    def _refit_if_due(self, state: AnalyticState) -> AnalyticState:
         return when(self._due(state), self._refit, state)
 
-    def _refit(self, state: RecommendedState) -> RecommendedState:
+    def _refit(self, state: AnalyticState) -> AnalyticState:
         inputs, fit, counts = state.inputs, state.fit, state.counts[PREDICTOR]
-        z, y = _tamed(inputs.x(state.pending[0])), inputs.y(state.pending[1])[:, 0]
+        z, y = _squashed(inputs.x(state.pending.x)), inputs.y(state.pending.y)[:, 0]
 
         # These rows are still unseen, so they can judge the blends.
-        lasting, recent, companion = _opinions(inputs, fit, z)
+        lasting, recent, companion = _experts(inputs, fit, z)
         analytic = fit.recent_blend(lasting, recent)
         reach = OUTLIER_DEVIATIONS + OUTLIER_MEDIANS * jnp.median(jnp.abs(y - analytic))
         y = jnp.clip(y, analytic - reach, analytic + reach)
@@ -159,14 +162,14 @@ class Recommended(Learner):
 
         new = Examples(z * inputs.emphasis, y[:, None], jnp.ones_like(y))
         key = jax.random.fold_in(state.key, state.row)
-        luck = jax.random.bits(key, y.shape, jnp.uint32)
+        bits = jax.random.bits(key, y.shape, jnp.uint32)
         refitted = Fit(
             total,
             recent_sums,
             strength,
             _coefficients(total.value, recent_sums, strength),
             fit.companion.trained(key, new, fit.reservoir.examples(), self.companion_steps),
-            fit.reservoir.add(new.x, new.y, new.weight > 0, luck),
+            fit.reservoir.add(new.x, new.y, new.weight > 0, bits),
             fit.recent_blend.judged(lasting, recent, y, RECENT_BLEND_ROWS),
             fit.companion_blend.judged(analytic, companion, y, COMPANION_BLEND_ROWS),
             jnp.minimum(fit.lowest, y.min()),
@@ -177,15 +180,15 @@ class Recommended(Learner):
         return state._replace(fit=select(sound, refitted, fit), counts={PREDICTOR: counts})
 
 
-def _tamed(standardised: Array) -> Array:
+def _squashed(standardised: Array) -> Array:
     """Near the identity within two deviations and logarithmic beyond, where drift takes inputs."""
     return 2 * jnp.arcsinh(standardised / 2)
 
 
-def _opinions(inputs: Inputs, fit: Fit, z: Array) -> list[Array]:
+def _experts(inputs: Inputs, fit: Fit, z: Array) -> list[Array]:
     """What the lasting fit, the recent fit and the companion predict, within the range seen."""
-    opinions = *matmul(inputs.basis(z), fit.coefficients).T, fit.companion(z * inputs.emphasis)
-    return [jnp.clip(opinion, fit.lowest, fit.highest) for opinion in opinions]
+    experts = *matmul(inputs.basis(z), fit.coefficients).T, fit.companion(z * inputs.emphasis)
+    return [jnp.clip(expert, fit.lowest, fit.highest) for expert in experts]
 
 
 def _by_evidence(inputs: Inputs, sums: Array, strength: Array) -> Array:

@@ -1,38 +1,53 @@
 """CLeaR's gate for one head: a threshold that sorts rows into two buffers."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
+from clearjax.core.component import Component, derived, setting
 from clearjax.core.rows import Examples, concatenate
-from clearjax.nets.buffers import Buffer
+from clearjax.nets.buffers import Reservoir
 
 
 class GateState(NamedTuple):
     threshold: Array
-    novel: Buffer
-    familiar: Buffer
+    novel: Reservoir
+    familiar: Reservoir
 
     def examples(self) -> Examples:
         return concatenate(self.novel.examples(), self.familiar.examples())
 
 
-class Gate(struct.PyTreeNode):
-    """Opens after `level` novel rows or, if periodic, after `level` rows of any kind."""
+class Gate(Component):
+    """Opens on a full novelty buffer or, if periodic, after so many rows of any kind."""
 
-    threshold_factor: float
-    level: int
-    periodic: bool
-    familiar_capacity: int = struct.field(pytree_node=False)
-    novel_capacity: int = struct.field(pytree_node=False)
+    novelty_buffer: int = setting(1000, "Novel rows that trigger an update.", at_least=1)
+    familiarity_buffer: int = setting(
+        1000, "Familiar rows kept, as a uniform sample.", static=True, at_least=1
+    )
+    threshold_factor: float = setting(0.95, "The threshold over the last MSE.", at_least=0)
+    gate: str = setting(
+        "novelty",
+        "Update on a full novelty buffer, or every gate_period rows.",
+        choices=("novelty", "periodic"),
+    )
+    gate_period: int = setting(1000, "Rows between updates of the periodic gate.", at_least=1)
+    novel_capacity: int = derived(0)
+
+    @property
+    def level(self) -> int:
+        return self.gate_period if self.gate == "periodic" else self.novelty_buffer
+
+    def sized(self) -> Self:
+        # Rounded up, so that many levels share a shape and so a compilation.
+        return self.replace(novel_capacity=self.level + -self.level % self.familiarity_buffer)
 
     def start(self, error: Array, features: int, outputs: int) -> GateState:
         return GateState(
             jnp.float32(self.threshold_factor * error),
-            Buffer.empty(self.novel_capacity, features, outputs),
-            Buffer.empty(self.familiar_capacity, features, outputs),
+            Reservoir.empty(self.novel_capacity, features, outputs),
+            Reservoir.empty(self.familiarity_buffer, features, outputs),
         )
 
     def restart(self, state: GateState, error: Array) -> GateState:
@@ -44,7 +59,8 @@ class Gate(struct.PyTreeNode):
 
     def open_after(self, state: GateState, novel: Array, mask: Array) -> Array:
         """For each row of a window: would the gate be open once the rows up to it are in?"""
-        return self._fill(state) + jnp.cumsum(mask & (novel | self.periodic)) >= self.level
+        counted = mask if self.gate == "periodic" else mask & novel
+        return self._fill(state) + jnp.cumsum(counted) >= self.level
 
     def _fill(self, state: GateState) -> Array:
-        return state.novel.seen + jnp.where(self.periodic, state.familiar.seen, 0)
+        return state.novel.seen + (state.familiar.seen if self.gate == "periodic" else 0)

@@ -1,76 +1,83 @@
 """CLeaR: each head is updated by its strategy whenever its gate opens."""
 
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, Generic, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
-from clearjax.core.branching import uneven, when
+from clearjax.core.branching import when
+from clearjax.core.component import setting
 from clearjax.core.rows import Rows, select, take
-from clearjax.learners.base import Counts, Learner, Trace
-from clearjax.learners.clear.frozen import Architecture, Frozen, FrozenState, head_examples
+from clearjax.learners.base import Counts, Outputs, Trace
+from clearjax.learners.clear.architecture import Architecture, head_examples
+from clearjax.learners.clear.frozen import Frozen, FrozenState
 from clearjax.learners.clear.gate import Gate, GateState
+from clearjax.learners.composed import Staged
 from clearjax.learners.windows import learn_in_windows
+from clearjax.nets.hooks import Memory, Tracked
 from clearjax.nets.training import Training, mean_error, row_errors, split, train
-from clearjax.strategies.base import Lesson, Strategy
+from clearjax.strategies.base import Strategy, Task
 
 WINDOW = 125
 
 
-class ClearState(NamedTuple):
+class ClearState(NamedTuple, Generic[Memory]):
     key: Array
     row: Array  # rows taken since warm-up
     weights: dict[str, Array]
-    memory: dict[str, Any]
+    memory: dict[str, Memory]
     gates: dict[str, GateState]
     counts: dict[str, Counts]
 
 
-class Clear(Learner):
+class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tracked]):
     needs_target: ClassVar[bool] = False
 
-    architecture: Architecture
-    training: Training
-    gate: Gate
-    strategies: tuple[Strategy, ...]  # one for each head
-    train_on: str = struct.field(pytree_node=False)
-    lockstep: bool = struct.field(pytree_node=False)
+    architecture: Architecture = Architecture()
+    training: Training = Training()
+    gate: Gate = Gate()
+    train_on: str = setting(
+        "novelties", "The buffers that an update trains on.", choices=("novelties", "both")
+    )
+    strategies: tuple[Strategy[Memory, Tracked], ...] = ()  # one for each head
 
-    @property
-    def updates(self) -> bool:
-        return True
+    def sized(self, features: int, outputs: int) -> Self:
+        architecture = self.architecture.replace(features=features, outputs=outputs)
+        strategies = (
+            s.for_head(h) for s, h in zip(self.strategies, architecture.heads, strict=False)
+        )
+        return self.replace(
+            architecture=architecture, gate=self.gate.sized(), strategies=tuple(strategies)
+        )
 
-    def foundation(self) -> Frozen:
-        watcher = self.strategies[0] if self.strategies[0].tracks_steps else Strategy()
-        return Frozen(self.architecture, self.training, self.lockstep, watcher=watcher)
+    def foundation(self) -> Frozen[Memory, Tracked]:
+        tracker = self.strategies[0] if self.strategies[0].tracks_steps else Strategy()
+        return Frozen(self.architecture, self.training, tracker=tracker)
 
-    def warm_up(self, key: Array, rows: Rows) -> ClearState:
-        return self.build_on(self.foundation().warm_up(key, rows), key, rows)
-
-    def build_on(self, foundation_state: FrozenState, key: Array, rows: Rows) -> ClearState:
-        weights, tracked, counts = foundation_state
+    def build_on(self, base: FrozenState[Tracked], key: Array, rows: Rows) -> ClearState[Memory]:
+        weights, tracked, counts = base
         # The foundation used the key's first few children.
         key = jax.random.key_data(jax.random.fold_in(key, 2**16))
         memory, gates = {}, {}
         for head, strategy in zip(self.architecture.heads, self.strategies, strict=True):
             model, examples = self.architecture.model(head, weights), head_examples(head, rows)
-            lesson = Lesson(model, weights[head], examples, tracked[head], key)
-            memory[head] = strategy.remember(strategy.empty_memory(lesson), lesson)
+            task = Task(model, weights[head], examples, tracked[head], key)
+            memory[head] = strategy.remember(strategy.empty_memory(task), task)
             error = mean_error(model, weights[head], examples)
             gates[head] = self.gate.start(error, examples.x.shape[1], examples.y.shape[1])
         return ClearState(key, jnp.int32(0), weights, memory, gates, counts)
 
-    def learn(self, state: ClearState, rows: Rows) -> tuple[ClearState, Trace]:
-        update = partial(uneven(Clear._update_due, lockstep=self.lockstep), self)
-        return learn_in_windows(state, rows, WINDOW, self._observe, self._due, update)
+    def learn(self, state: ClearState[Memory], rows: Rows) -> tuple[ClearState[Memory], Trace]:
+        return learn_in_windows(state, rows, WINDOW, self._observe, self._due, self._update_due)
 
-    def predict(self, state: ClearState, x: Array) -> dict[str, Array]:
+    def predict(self, state: ClearState[Memory], x: Array) -> Outputs:
         return self.architecture.predict(state.weights, x)
 
-    def _observe(self, state: ClearState, window: Rows) -> tuple[ClearState, Array, Trace]:
+    def _observe(
+        self, state: ClearState[Memory], window: Rows
+    ) -> tuple[ClearState[Memory], Array, Trace]:
         heads = self.architecture.heads
         both = self.predict(state, jnp.concatenate([window.x, window.ahead]))
         outputs, ahead = take(both, slice(WINDOW)), take(both, slice(WINDOW, None))
@@ -83,13 +90,13 @@ class Clear(Learner):
         taken = window.mask & (jnp.cumsum(any_open) <= 1)
 
         window_key = jax.random.fold_in(state.key, 2 * (state.row // WINDOW))
-        luck = jax.random.bits(window_key, (len(heads), WINDOW), jnp.uint32)
+        random_bits = jax.random.bits(window_key, (len(heads), WINDOW), jnp.uint32)
         gates, trace = {}, {"prediction": ahead[heads[-1]]}
-        for head, head_luck in zip(heads, luck, strict=True):
+        for head, bits in zip(heads, random_bits, strict=True):
             gate, rows = state.gates[head], (window.x, targets[head])
             gates[head] = gate._replace(
-                novel=gate.novel.add(*rows, taken & novel[head], head_luck),
-                familiar=gate.familiar.add(*rows, taken & ~novel[head], head_luck),
+                novel=gate.novel.add(*rows, taken & novel[head], bits),
+                familiar=gate.familiar.add(*rows, taken & ~novel[head], bits),
             )
             trace |= {
                 f"{head}/error": errors[head],
@@ -99,22 +106,22 @@ class Clear(Learner):
             }
         return state._replace(gates=gates), taken, trace
 
-    def _due(self, state: ClearState) -> Array:
+    def _due(self, state: ClearState[Memory]) -> Array:
         return jnp.stack([self.gate.is_open(gate) for gate in state.gates.values()]).any()
 
-    def _update_due(self, state: ClearState) -> ClearState:
+    def _update_due(self, state: ClearState[Memory]) -> ClearState[Memory]:
         for head in self.architecture.heads:
             is_open = self.gate.is_open(state.gates[head])
             state = when(is_open, partial(self._update, head=head), state)
         return state
 
-    def _update(self, state: ClearState, head: str) -> ClearState:
+    def _update(self, state: ClearState[Memory], head: str) -> ClearState[Memory]:
         index = self.architecture.heads.index(head)
         strategy, gate, memory = self.strategies[index], state.gates[head], state.memory[head]
         model, examples = self.architecture.model(head, state.weights), gate.examples()
         # Odd children of the key serve updates, even ones the windows.
         row_key = jax.random.fold_in(state.key, 2 * state.row + 1)
-        train_key, split_key, lesson_key = jax.random.split(row_key, (2, 3))[index]
+        train_key, split_key, task_key = jax.random.split(row_key, (2, 3))[index]
 
         if self.train_on == "both":
             parts = split(split_key, examples, self.training.validation_fraction)
@@ -125,7 +132,7 @@ class Clear(Learner):
         )
 
         error = mean_error(model, weights, examples)
-        learned = strategy.remember(memory, Lesson(model, weights, examples, tracked, lesson_key))
+        learned = strategy.remember(memory, Task(model, weights, examples, tracked, task_key))
         sound = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(learned)]).all()
         old = state.counts[head]
         counts = Counts(old.updates + 1, old.steps + steps, old.diverged + (diverged | ~sound))

@@ -170,3 +170,23 @@ def test_random_tables_round_trip(read, seed):
     table = read(text.encode(random.choice(["utf-8", "utf-8-sig", "utf-16", "latin-1"])))
     np.testing.assert_array_equal(np.transpose([table.numbers(name) for name in frame]), values)
     assert table.time_keys(["time"]).tolist() == seconds(*times)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name", "flag", "told"),
+    [
+        ("utf-8", "Süd", "", "utf_8"),
+        ("utf-16", "Süd", "", "utf_16"),
+        ("cp1252", "Süd €", "", "cp1252"),
+        ("cp1251", "Ветер", "windows-1251", "cp1251"),
+    ],
+)
+def test_the_encoding_is_named_and_can_be_given(read, encoding, name, flag, told):
+    table = read(CLEAN.replace("wind", name).encode(encoding), encoding=flag)
+    assert table.columns == ["time", name, "power"] and f", {told}, " in table.describe()
+
+
+def test_a_wrong_or_unknown_encoding_is_refused(read):
+    for encoding in ("utf-8", "klingon"):
+        with pytest.raises(InputError, match=f"not text in {encoding}; pass --encoding"):
+            read(CLEAN.replace("wind", "Süd").encode("cp1252"), encoding=encoding)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from clearjax.core.rows import make_rows
-from clearjax.evaluation.protocol import predict_rows
+from clearjax.evaluation.loop import predict_rows
 from clearjax.learners.analytic import ridge
 from clearjax.learners.analytic.blend import Blend
 from clearjax.methods import make_learner

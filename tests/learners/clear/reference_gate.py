@@ -5,7 +5,7 @@ import numpy as np
 
 from clearjax.core.rows import Examples
 from clearjax.nets.training import train
-from clearjax.strategies.base import Lesson
+from clearjax.strategies.base import Task
 
 HEADS = ("autoencoder", "predictor")
 
@@ -35,8 +35,8 @@ class ReferenceGate:
         return np.mean((np.asarray(output) - target) ** 2, axis=1)
 
     def take(self, row, x, y):
-        luck = jax.random.bits(jax.random.fold_in(self.key, 2 * (row // 125)), (2, 125))
-        capacity = self.learner.gate.familiar_capacity
+        bits = jax.random.bits(jax.random.fold_in(self.key, 2 * (row // 125)), (2, 125))
+        capacity = self.learner.gate.familiarity_buffer
         for index, (head, target) in enumerate(zip(HEADS, (x, y), strict=True)):
             error = self.errors(head, x[None], target[None])[0]
             self.log[f"{head}/error"].append(error)
@@ -47,7 +47,7 @@ class ReferenceGate:
             self.familiar_seen[head] += 1
             if len(self.familiar[head]) < capacity:
                 self.familiar[head].append((x, target))
-            elif (slot := int(luck[index, row % 125]) % self.familiar_seen[head]) < capacity:
+            elif (slot := int(bits[index, row % 125]) % self.familiar_seen[head]) < capacity:
                 self.familiar[head][slot] = (x, target)
         for index, head in enumerate(HEADS):
             full = len(self.novel[head]) == self.learner.gate.level
@@ -61,7 +61,7 @@ class ReferenceGate:
         familiar, seen = self.familiar[head], self.familiar_seen[head]
         return (
             as_examples(self.novel[head], len(self.novel[head]), gate.novel_capacity, outputs),
-            as_examples(familiar, seen, gate.familiar_capacity, outputs),
+            as_examples(familiar, seen, gate.familiarity_buffer, outputs),
         )
 
     def update(self, head, strategy, keys):
@@ -70,8 +70,8 @@ class ReferenceGate:
         trained = train(self.learner.training, keys[0], model, start, *buffers, strategy, memory)
         self.weights[head] = trained.weights
         both = Examples(*(np.concatenate(parts) for parts in zip(*buffers, strict=True)))
-        lesson = Lesson(model, trained.weights, both, trained.tracked, keys[2])
-        self.memory[head] = jax.jit(strategy.remember)(memory, lesson)
+        task = Task(model, trained.weights, both, trained.tracked, keys[2])
+        self.memory[head] = jax.jit(strategy.remember)(memory, task)
         error = np.average(self.errors(head, both.x, both.y), weights=both.weight)
         self.threshold[head] = self.learner.gate.threshold_factor * error
         self.novel[head], self.familiar[head], self.familiar_seen[head] = [], [], 0

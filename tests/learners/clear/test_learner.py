@@ -12,9 +12,9 @@ def tiny_learner(*arguments, **settings):
     return calibrated(*arguments, **settings).learner
 
 
-def checked_against_reference(learner):
+def checked_against_reference(learner, lockstep=False):
     """Runs two seeds side by side, compares each with the plain loop, and returns the traces."""
-    group, warm = warmed([learner] * 2, [1, 2], X, Y)
+    group, warm = warmed([learner] * 2, [1, 2], X, Y, lockstep)
     final, traces = fed(group, warm, X, Y)
     for start, end, trace in zip(group.unstack(warm), group.unstack(final), traces, strict=True):
         reference = ReferenceGate(learner, start, X[:WARMUP], Y[:WARMUP])
@@ -36,7 +36,7 @@ def checked_against_reference(learner):
 
 @pytest.mark.parametrize(("method", "lockstep"), [("c", False), ("c", True)])
 def test_seeds_that_update_at_different_rows(method, lockstep):
-    first, second = checked_against_reference(tiny_learner(method, lockstep))
+    first, second = checked_against_reference(tiny_learner(method), lockstep)
     for head in HEADS:
         assert first[f"{head}/updated"].sum() >= 2
         assert (first[f"{head}/updated"] != second[f"{head}/updated"]).any()
@@ -69,11 +69,11 @@ def test_ewc_without_strength_is_fine_tuning_and_with_it_is_not():
 @pytest.mark.parametrize("learning_rate", [1e3, 1e30])
 @pytest.mark.parametrize("lockstep", [False, True])
 def test_a_diverging_seed_keeps_its_weights_and_spares_its_neighbour(learning_rate, lockstep):
-    calm = tiny_learner("c", lockstep)
-    wild = tiny_learner("c", lockstep, learning_rate=learning_rate)
-    group, warm = warmed([calm, calm], [1, 2], X, Y)
+    calm = tiny_learner("c")
+    wild = tiny_learner("c", learning_rate=learning_rate)
+    group, warm = warmed([calm, calm], [1, 2], X, Y, lockstep)
     undisturbed = group.unstack(fed(group, warm, X, Y)[0])
-    mixed = group.unstack(fed(type(group)([wild, calm], 2), warm, X, Y)[0])
+    mixed = group.unstack(fed(type(group)([wild, calm], group.lanes), warm, X, Y)[0])
     assert same_bits(mixed[0].weights, group.unstack(warm)[0].weights)
     assert all(count.diverged == count.updates > 0 for count in mixed[0].counts.values())
     assert same_bits(mixed[1], undisturbed[1])

@@ -1,4 +1,4 @@
-"""EuropeWindFarm files."""
+"""Wind farms: La Haute Borne, which ships with the package, and EuropeWindFarm files."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,22 +11,23 @@ from clearjax.data.table import table_stream
 from clearjax.data.tables.options import Columns, Spelling
 from clearjax.data.tables.table import Table
 
-TARGET, TIME = "PowerGeneration", "Time"
+BUNDLED_FARM = Path(__file__).with_name("la_haute_borne.csv.gz")
 WEATHER = ("AirPressure", "Temperature", "Humidity", "WindSpeed100m", "WindSpeed10m")
 DIRECTIONS = ("WindDirectionZonal", "WindDirectionMeridional")
 
 
-def europe_wind_farm(
+def farm_stream(
     path: Path, columns: Columns, spelling: Spelling, sizes: Sizes, notify: Notify
 ) -> Stream:
-    table = Table(path, [columns.target or TARGET], spelling)
+    bundled = path == BUNDLED_FARM
+    columns = replace(columns, target=columns.target or ("power" if bundled else "PowerGeneration"))
+    table = Table(path, [columns.target], spelling)
+    if bundled:
+        return table_stream(table, columns, sizes, notify if columns.features else lambda _: None)
     # Some copies of the data set add the height to these two names.
     directions = [f"{name}100m" if table.matches(f"{name}100m") else name for name in DIRECTIONS]
-    columns = Columns(
-        target=columns.target or TARGET,
-        features=columns.features or (*WEATHER, *directions),
-        time=columns.time or tuple(table.matches(TIME)),
-    )
+    features, time = (*WEATHER, *directions), tuple(table.matches("Time"))
+    columns = replace(columns, features=columns.features or features, time=columns.time or time)
     stream = table_stream(table, columns, sizes, notify)
     warmup = np.hstack([stream.x, stream.y])[: stream.phases.warmup]
     if np.median(np.abs(warmup), axis=0).max() > 2:

@@ -6,14 +6,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from clearjax.core.rows import Rows, concatenate_on_host, make_rows, take
+from clearjax.core.rows import Rows, concatenate_on_host, masked_rows
 from clearjax.data.features.scaling import Scaling
 from clearjax.data.stream import Phases, Stream
+from clearjax.evaluation.loop import BLOCK, follow, predict_rows
 from clearjax.learners.base import AUTOENCODER, BOUNDS, PREDICTOR, Learner, scored_head
 from clearjax.runtime.group import Arrays, Group
-
-# Rows in one call. Fixed, so that a longer stream needs no other compilation.
-BLOCK = 1000
 
 
 class Feed(NamedTuple):
@@ -36,13 +34,13 @@ class Feed(NamedTuple):
 
     def first_rows(self, learner: Learner) -> Rows:
         stop = self.stream.phases.seen if learner.offline else self.stream.phases.warmup
-        return make_rows(self.x[:stop], self.y[:stop])
+        return masked_rows(self.x[:stop], self.y[:stop], self.x[:stop])
 
-    def block(self, start: int, stop: int) -> Rows:
+    def update_rows(self) -> Rows:
         # Row t is predicted just before row t - delay is learned. No evaluation row gets through.
-        later = np.arange(start, stop) + self.label_delay
-        ahead = self.x[np.minimum(later, self.stream.phases.seen - 1)]
-        return make_rows(self.x[start:stop], self.y[start:stop], ahead=ahead, size=BLOCK)
+        rows = np.arange(self.stream.phases.warmup, self.stream.phases.seen)
+        ahead = np.minimum(rows + self.label_delay, rows[-1])
+        return masked_rows(self.x[rows], self.y[rows], self.x[ahead])
 
     def target(self, head: str) -> np.ndarray:
         """What a head's errors are measured from: the target as given, or the scaled inputs."""
@@ -61,42 +59,6 @@ def block_edges(phases: Phases) -> list[int]:
     return [0, *range(phases.warmup, phases.seen, size), phases.seen, phases.total]
 
 
-def block_errors(target: np.ndarray, prediction: np.ndarray, phases: Phases) -> np.ndarray:
-    errors = np.square(target - prediction).mean(axis=1)
-    return np.array([errors[start:stop].mean() for start, stop in pairwise(block_edges(phases))])
-
-
-def on_time(per_row: np.ndarray, label_delay: int) -> np.ndarray:
-    """Moves predictions from the row where they were made to the row they are for.
-
-    The first `label_delay` rows get NaN: warm-up used labels that they could not have had.
-    """
-    moved = np.roll(per_row, label_delay, axis=0)
-    moved[:label_delay] = np.nan
-    return moved
-
-
-def warm_up(
-    group: Group, seeds: Sequence[int], rows: Sequence[Rows], foundations: Sequence[Any] = ()
-) -> Any:
-    """The state after warm-up, from the lanes' foundation states if those are already known."""
-    if not foundations:
-        base = Group([lane.foundation() for lane in group.learners], group.width, group.device)
-        foundations = base.unstack(base.warm_up(seeds, rows))
-    return group.build_on(foundations, seeds, rows)
-
-
-def predict_rows(group: Group, state: Any, inputs: Sequence[np.ndarray]) -> list[Arrays]:
-    """Each head's scaled output on any number of rows, through calls of one shape."""
-    rows = len(inputs[0])
-    padded = [np.pad(x, ((0, -rows % BLOCK), (0, 0))) for x in inputs]
-    blocks = [
-        group.predict(state, [x[start : start + BLOCK] for x in padded])
-        for start in range(0, rows, BLOCK)
-    ]
-    return [take(concatenate_on_host(lane), slice(rows)) for lane in zip(*blocks, strict=True)]
-
-
 def predict_stream(group: Group, state: Any, feeds: Sequence[Feed]) -> list[Arrays]:
     """Each head's output on every row, in the units of `Feed.target`."""
     outputs = predict_rows(group, state, [feed.x for feed in feeds])
@@ -108,50 +70,50 @@ def predict_stream(group: Group, state: Any, feeds: Sequence[Feed]) -> list[Arra
 
 def update_phase(
     group: Group,
-    state: Any,
+    warm: Any,
     outputs: list[Arrays],
     feeds: Sequence[Feed],
-    advance: Callable[[float], None],
+    advance: Callable[[float], None] = lambda share: None,
 ) -> tuple[Any, list[Arrays], list[Arrays]]:
     """From a state and its `predict_stream` to the final ones, and each lane's trace.
 
     `advance` hears of each share of the rows done.
     """
-    phases = feeds[0].stream.phases
-    edges = block_edges(phases)
-    errors = list(map(_errors_by_block, feeds, outputs))
-    traces, matrix = [], [errors]
-    for start in range(phases.warmup, phases.seen, BLOCK):
-        stop = min(start + BLOCK, phases.seen)
-        state, trace = group.learn(state, [feed.block(start, stop) for feed in feeds])
-        traces.append(take(trace, slice(stop - start)))
+    phases, learner = feeds[0].stream.phases, group.learners[0]
+    edges, errors = block_edges(phases), list(map(_errors_by_block, feeds, outputs))
+    block = edges[2] - edges[1] if learner.on_host else BLOCK  # its batches may be longer
+    stop, traces, matrix = phases.warmup, [], [errors]
+    for state, trace in follow(group, warm, [feed.update_rows() for feed in feeds], block):
+        traces.append(trace)
+        stop += (rows := len(trace[0]["prediction"]))
         if stop in edges:
             # Even a frozen model's intervals move, so the last outputs are always new.
-            if group.learners[0].updates or stop == phases.seen:
+            if learner.updates or stop == phases.seen:
                 outputs = predict_stream(group, state, feeds)
                 errors = list(map(_errors_by_block, feeds, outputs))
             matrix.append(errors)
-        advance((stop - start) / phases.update)
-    whole_traces = [
-        _in_own_units(feed, concatenate_on_host([trace[lane] for trace in traces]))
-        | concatenate_on_host([row[lane] for row in matrix])
-        for lane, feed in enumerate(feeds)
-    ]
-    return state, outputs, whole_traces
+        advance(rows / phases.update)
+    lanes = zip(feeds, concatenate_on_host(traces), concatenate_on_host(matrix), strict=True)
+    return state, outputs, [_in_own_units(feed, trace) | errors for feed, trace, errors in lanes]
 
 
 def _errors_by_block(feed: Feed, outputs: Arrays) -> Arrays:
-    return {
-        f"{head}/block_errors": block_errors(feed.target(head), output, feed.stream.phases)[None]
-        for head, output in outputs.items()
-        if head not in BOUNDS
-    }
+    def by_block(head: str) -> np.ndarray:
+        errors = np.square(feed.target(head) - outputs[head]).mean(axis=1)
+        return np.array(
+            [[errors[a:b].mean() for a, b in pairwise(block_edges(feed.stream.phases))]]
+        )
+
+    return {f"{head}/block_errors": by_block(head) for head in outputs if head not in BOUNDS}
 
 
 def _in_own_units(feed: Feed, trace: Arrays) -> Arrays:
     head = scored_head(feed.y.shape[1])
     for name in trace.keys() & {"prediction", *BOUNDS}:
-        trace[name] = on_time(feed.unscaled(head, trace[name]), feed.label_delay)
+        # Each moves from the row where it was made to the row it is for. The first get NaN,
+        # since warm-up used labels that they could not have had.
+        trace[name] = np.roll(feed.unscaled(head, trace[name]), feed.label_delay, axis=0)
+        trace[name][: feed.label_delay] = np.nan
     for name in trace.keys() & {f"{PREDICTOR}/error", f"{PREDICTOR}/threshold"}:
         trace[name] = trace[name] * np.square(feed.scaling.y.spread).mean()
     return trace

@@ -1,0 +1,71 @@
+"""Which columns of a frame can be features. A column holds float64 or text."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from clearjax.core.text import plain
+
+MOST_CATEGORIES = 32
+FEWEST_COMPLETE = 2 / 3  # of the rows; below that, the emptiest columns go
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return column.dtype == float
+
+
+def deciding_rows(warmup: int) -> int:
+    """No later row has a say in the choice of columns."""
+    return math.ceil(warmup / FEWEST_COMPLETE)
+
+
+def left_out_columns(frame: pd.DataFrame, warmup: int, *, counters: bool) -> dict[str, str]:
+    """By the first `warmup` rows, unless the rows after them are too empty to finish warm-up."""
+    left_out, longer = _unusable(frame.head(warmup), counters), frame.head(deciding_rows(warmup))
+    lacking = ~complete_rows(longer.drop(columns=list(left_out)))
+    stuck = len(longer) == deciding_rows(warmup) and len(longer) - lacking.sum() < warmup
+    return _unusable(longer, counters) if stuck else left_out
+
+
+def _unusable(frame: pd.DataFrame, counters: bool) -> dict[str, str]:
+    reasons = {}
+    for name, column in frame.items():
+        if column.isna().all():
+            reasons[name] = "empty"
+        elif not is_numeric(column):
+            values = len(categories(column))
+            if not 0 < values <= MOST_CATEGORIES:
+                reasons[name] = f"text with {values:,} values in warm-up"
+        elif counters and _counts_rows(column.dropna().to_numpy()):
+            reasons[name] = "a row counter or a time"
+    gaps = frame.drop(columns=list(reasons)).select_dtypes(float).isna()
+    while gaps.any(axis=1).mean() > 1 - FEWEST_COMPLETE and len(reasons) < frame.shape[1] - 1:
+        emptiest = gaps.mean().idxmax()
+        reasons[emptiest] = f"{gaps.pop(emptiest).mean():.0%} missing"
+    return reasons
+
+
+def complete_rows(frame: pd.DataFrame) -> np.ndarray:
+    """Missing text is just none of the categories, so only numbers count."""
+    return frame.select_dtypes(float).notna().all(axis=1).to_numpy()
+
+
+def folded(column: pd.Series) -> pd.Series:
+    if is_numeric(column):  # a block in which a text column happens to hold only numbers
+        column = column.map("{:g}".format, na_action="ignore")
+    return column.astype(object).map({value: plain(value) for value in column.dropna().unique()})
+
+
+def categories(column: pd.Series) -> list[str]:
+    return sorted(folded(column).dropna().unique())
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    """Whole numbers that only rise or only fall, or any numbers in even steps."""
+    if len(values) < 10:
+        return False
+    steps, ranked = np.diff(values), np.diff(np.sort(values))
+    one_way = (steps > 0).all() or (steps < 0).all()
+    even = ranked[0] > 0 and np.allclose(ranked, ranked[0], rtol=1e-3, atol=0)
+    return bool((one_way and even) or ((values % 1 == 0).all() and (one_way or even)))

@@ -1,0 +1,79 @@
+"""Brings what earlier releases stored up to date. Old algorithms are not kept."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from clearjax.core.errors import NewerFormat
+from clearjax.methods import METHODS, Spec, settings_for, specify
+from clearjax.settings import Settings
+from clearjax.storage.checkpoint import Checkpoint
+
+Arrays = dict[str, np.ndarray]
+
+# Format 1 named each array by its path in the pytree. These rewrites apply in order.
+_CLEAR_1 = {"row$": "rows_taken", r"gates/(\w+)/novel": r"gate/\1/novelty"}
+_CLEAR_1 |= {r"gates/(\w+)/familiar": r"gate/\1/familiarity", "gates": "gate"}
+_FORMAT_1 = {
+    "analytic": {
+        "(inputs|fit)/": "",
+        "row$": "rows_taken",
+        "strength": "ridge_strength",
+        "(lowest|highest)": r"\1_target",
+        "companion/moments/0/mu": "companion/first_moment",
+        "companion/moments/0/nu": "companion/second_moment",
+        "pending/0": "pending/x",
+        "pending/1": "pending/y",
+    },
+    "linear": {"fit/0": "fit/x", "fit/1": "fit/slopes", "fit/2": "fit/intercept"},
+}
+
+
+def state(stored: Checkpoint, spec: Spec) -> Arrays:
+    arrays, current = dict(stored.arrays), specify(spec.learner, {}).revision
+    if spec.revision > current:
+        raise NewerFormat(stored.path, f"revision {spec.revision} of {spec.learner}")
+    if stored.format == 1:
+        arrays.pop("state/model/fit/companion/moments/0/count", None)  # it equals the steps
+        rules = {"model/": "", "calibration/": "intervals/"} | _FORMAT_1.get(spec.learner, _CLEAR_1)
+        for old, new in rules.items():
+            arrays = {re.sub(f"^state/{old}", f"state/{new}", n): a for n, a in arrays.items()}
+    for revision in range(spec.revision, current):
+        if step := STEPS.get((spec.learner, revision)):
+            arrays = step(arrays)
+    return arrays
+
+
+def spec_1(method: str, settings: Mapping[str, Any]) -> Spec:
+    """Release 1 recorded every method's settings, and neither revisions nor aliases."""
+    learner = "analytic" if method == "recommended" else method
+    own = (settings_for(learner) if learner in METHODS else Settings).names()
+    return Spec(learner, 1, {name: settings[name] for name in own if name in settings})
+
+
+def record_1(record: dict[str, Any]) -> dict[str, Any]:
+    """A `run.json` of format 1, as format 2."""
+    settings = record["settings"]
+    learners = {method: spec_1(method, settings)._asdict() for method in record["methods"]}
+    shared = {name: value for name, value in settings.items() if name not in Settings.names()}
+    return record | {"format": 2, "settings": shared, "learners": learners}
+
+
+def _tickets_to_reservoir(arrays: Arrays) -> Arrays:
+    """The rows with the lowest exponential tickets had stayed; the highest tells of how many."""
+    for memory in [name.removesuffix("/ticket") for name in arrays if name.endswith("/ticket")]:
+        tickets = arrays.pop(f"{memory}/ticket").astype(float)
+        held = int(np.sum(tickets < 1e29))
+        seen = held / -np.expm1(-tickets.max()) if held == len(tickets) else held
+        arrays[f"{memory}/seen"] = np.array(round(seen), np.int32)
+        arrays[f"{memory}/y"] = arrays.pop(f"{memory}/labels")
+    return arrays
+
+
+# From a learner's revision to the next. One that left the state as it was needs no entry.
+STEPS: dict[tuple[str, int], Callable[[Arrays], Arrays]] = {
+    ("replay", 1): _tickets_to_reservoir,
+    ("der", 1): _tickets_to_reservoir,
+}

@@ -1,0 +1,76 @@
+"""What a user says about a study, beside its data, conditions and settings."""
+
+import re
+from dataclasses import dataclass
+
+from clearjax.core.errors import InputError
+from clearjax.core.options import Options, option
+from clearjax.data.sources import DataOptions
+from clearjax.evaluation.scenario import Scenario
+from clearjax.methods import METHODS
+from clearjax.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope(Options):
+    """What to run (more of it extends a folder)"""
+
+    methods: tuple[str, ...] = option(
+        (),
+        f"Any of {', '.join(METHODS)}. By default the first four and, given a target, recommended.",
+    )
+    seeds: int = option(5, "How many seeds.", at_least=1)
+    first_seed: int = option(0, "The first seed.", at_least=0)
+    reference: str = option(
+        "", "The method that generalised R² compares with; by default the mean of the seen rows."
+    )
+    ablate: bool = option(False, "Also train without each feature, for its generalised R².")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution(Options):
+    """Execution (changes the last bits of the results)"""
+
+    lanes: int = option(0, "Seeds vmapped together; 0 suits the device.", at_least=0)
+    training: str = option(
+        "auto",
+        "Whether lanes train in lockstep or in turn; auto is in turn on a CPU.",
+        choices=("auto", "lockstep", "in_turn"),
+    )
+    deterministic: bool = option(False, "Use only GPU kernels that repeat bit for bit.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output(Options):
+    """Output"""
+
+    out: str = option("", "The run's folder; by default one for each configuration under runs/.")
+    report: bool = option(True, "Write report.html and its figures.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep(Options):
+    """Sweep"""
+
+    grid: tuple[str, ...] = option(
+        (), "FLAG=V1,V2,... for a setting or a condition; repeat it for more.", repeatable=True
+    )
+    keep_arrays: bool = option(False, "Keep checkpoints, predictions and traces, as run does.")
+    dry_run: bool = option(False, "Only print the size of the job.")
+    shard: str = option("0/1", "I/N: do only share I of N, counted from 0.")
+    scheduler: str = option("", "The address of a running Dask scheduler.")
+    workers: int = option(0, "Start a local Dask cluster of this many workers.", at_least=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.scheduler and self.workers:
+            raise InputError("give --scheduler or --workers, not both")
+        if not re.fullmatch(r"\d+/\d+", self.shard) or self.share[0] >= self.share[1]:
+            raise InputError(f"--shard looks like I/N with I from 0 to N-1, not {self.shard!r}")
+
+    @property
+    def share(self) -> list[int]:
+        return [int(part) for part in self.shard.split("/")]
+
+
+STUDY_OPTIONS = (DataOptions, Scope, Output, Scenario, Settings, Execution)

@@ -1,0 +1,91 @@
+import json
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pytest
+
+from clearjax import ContinualRegressor, InputError
+from clearjax.core.errors import DamagedFile
+from clearjax.learners.base import Learner
+from clearjax.methods import ALIASES, METHODS, Method
+from clearjax.storage import checkpoint, migrations, schema
+from tests.support import STORED, drifting, tiny_learner
+
+X, Y = drifting()
+
+
+def layout(method):
+    arrays = schema.named(schema.state_shapes(tiny_learner(method), 7, 1), "state")
+    return {name: f"{array.dtype}{list(array.shape)}" for name, array in arrays.items()}
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in ALIASES])
+def test_a_state_changes_only_with_its_revision(method):
+    """After a change: raise the revision, add a migration, and pin the new layout."""
+    pinned = json.loads((STORED / "layouts.json").read_text())
+    assert not [name for name in layout(method) if re.search(r"/\d", name)]
+    earlier = [n for n in range(METHODS[method].revision, 0, -1) if f"{method} {n}" in pinned]
+    assert not earlier or layout(method) == pinned[f"{method} {earlier[0]}"]
+
+
+def test_another_shape_or_name_is_refused(tmp_path):
+    checkpoint.save(tmp_path / "state.npz", {"state/weights": np.zeros(6)})
+    stored = checkpoint.load(tmp_path / "state.npz")
+    with pytest.raises(DamagedFile, match="weights has another shape"):
+        schema.restore(stored, "state", {"weights": np.zeros(7)})
+    with pytest.raises(DamagedFile, match="state/bias is missing"):
+        schema.restore(stored, "state", {"weights": np.zeros(6), "bias": np.zeros(1)})
+
+
+class Level(NamedTuple):
+    level: jax.Array
+
+
+class ScaledLevel(NamedTuple):
+    level: jax.Array
+    gain: jax.Array
+
+
+class First(Learner):
+    def warm_up(self, key, rows):
+        return Level(rows.y[0])
+
+    def predict(self, state, x):
+        return {"predictor": state.level + 0 * x[:, :1]}
+
+
+class Second(Learner):
+    def warm_up(self, key, rows):
+        return ScaledLevel(rows.y[0], rows.y[0, 0])
+
+    def predict(self, state, x):
+        return {"predictor": state.gain * state.level + 0 * x[:, :1]}
+
+
+def test_a_state_gains_a_field_with_one_small_migration(tmp_path, monkeypatch):
+    monkeypatch.setitem(METHODS, "level", Method(First()))
+    (old := ContinualRegressor("level", warmup=100).fit(X, Y[:, 0])).save(tmp_path / "old")
+    expected = old.predict(X).tolist()
+
+    def add_gain(arrays):
+        return arrays | {"state/gain": np.float32(1)}
+
+    monkeypatch.setitem(METHODS, "level", Method(Second(), revision=2))
+    monkeypatch.setitem(migrations.STEPS, ("level", 1), add_gain)
+    new = ContinualRegressor.load(tmp_path / "old")
+    assert new.predict(X).tolist() == expected
+
+    new.save(tmp_path / "new")
+    monkeypatch.setitem(METHODS, "level", replace(METHODS["level"], revision=1))
+    with pytest.raises(InputError, match="has revision 2 of level; upgrade clearjax"):
+        ContinualRegressor.load(tmp_path / "new")
+
+
+def test_a_replay_memory_of_revision_1_knows_how_many_rows_it_stands_for():
+    tickets = np.sort(np.random.default_rng(0).exponential(size=5000))[:1000]
+    arrays = {"m/ticket": tickets, "m/labels": tickets, "n/ticket": [1, 1e30], "n/labels": [0, 0]}
+    migrated = migrations.STEPS["replay", 1]({n: np.float32(a) for n, a in arrays.items()})
+    assert (migrated["m/seen"], migrated["n/seen"]) == (pytest.approx(5000, rel=0.1), 1)
