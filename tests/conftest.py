@@ -6,9 +6,9 @@ import pytest
 
 # One compilation cache for all workers and subprocesses, never the user's own. It is thrown away
 # unless CLEARJAX_TEST_CACHE names a folder for it.
-KEPT = os.environ.get("CLEARJAX_TEST_CACHE")
 if "PYTEST_XDIST_WORKER" not in os.environ:
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = KEPT or tempfile.mkdtemp(prefix="clearjax-tests-")
+    kept = os.environ.get("CLEARJAX_TEST_CACHE")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = kept or tempfile.mkdtemp(prefix="clearjax-tests-")
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
 from experiments import run
@@ -22,7 +22,7 @@ def pytest_configure():
 
 
 def pytest_unconfigure():
-    if "PYTEST_XDIST_WORKER" not in os.environ and not KEPT:
+    if "PYTEST_XDIST_WORKER" not in os.environ and "CLEARJAX_TEST_CACHE" not in os.environ:
         shutil.rmtree(os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
 
 

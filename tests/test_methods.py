@@ -67,7 +67,9 @@ def error_on_the_first_concept(method):
     errors = []
     for seed in range(4):
         x, y = two_concepts(seed)
-        group, warm = warmed([tiny_learner(method, max_epochs=30)] * 2, [seed, seed + 4], x, y)
+        group, warm = warmed(
+            [tiny_learner(method, max_epochs=30, l2_lambda=3)] * 2, [seed, seed + 4], x, y
+        )
         for lane in predict_rows(group, fed(group, warm, x, y)[0], [x[:WARMUP]] * 2):
             errors.append(np.mean((lane["predictor"] - y[:WARMUP]) ** 2))
     return np.mean(errors)

@@ -71,7 +71,7 @@ def _main(cores: str, *flags: str) -> int:
     from clearjax.runtime import compiling
     from clearjax.study import results
     from experiments import run
-    from experiments._cli import trace_cache
+    from experiments._cli.command import take_over_process
 
     events: Counter[str] = Counter()
     spans: dict[str, list[tuple[float, float]]] = defaultdict(list)
@@ -81,7 +81,7 @@ def _main(cores: str, *flags: str) -> int:
 
     jax.monitoring.register_event_listener(lambda event, **_: events.update([event]))
     jax.monitoring.register_event_time_span_listener(note_span)
-    trace_cache.switch_on()
+    take_over_process()
     if status := run.main(flags):
         return status
     folder = Path(flags[-1].removeprefix("--out="))

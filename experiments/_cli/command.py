@@ -1,6 +1,8 @@
 """Turns option dataclasses into absl flags, and errors into short messages."""
 
+import atexit
 import dataclasses
+import gc
 import os
 import shlex
 import sys
@@ -67,7 +69,7 @@ class Command:
 
     def as_program(self, arguments: Sequence[str] | None = None) -> NoReturn:
         """For a process that is ours alone, in which nobody has patched clearjax."""
-        trace_cache.switch_on()
+        take_over_process()
         sys.exit(self(arguments))
 
     def _parse(self, arguments: Sequence[str]) -> Call:
@@ -99,6 +101,14 @@ class Command:
             for field in dataclasses.fields(group):
                 lines += _describe(field)
         return "\n".join(lines)
+
+
+def take_over_process() -> None:
+    trace_cache.switch_on()
+    # Imports and tracing make a million lasting objects. Searching them for garbage at Python's
+    # usual pace, and again at exit, was measured at a third of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _define(field: dataclasses.Field, values: flags.FlagValues) -> None:
