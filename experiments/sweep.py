@@ -2,7 +2,13 @@
 
 import math
 
-from clearjax.study.comparison import Comparison, main_table, pairs_table
+from clearjax.study.comparison import (
+    by_condition,
+    comparisons,
+    main_table,
+    pairs_table,
+    scored_rows,
+)
 from clearjax.study.options import STUDY_OPTIONS, Sweep
 from clearjax.study.results import Results
 from clearjax.study.summary import group_by
@@ -29,17 +35,17 @@ def sweep(call: Call) -> int:
     return 1 if studies.show_trouble(results.rows, failures) else 0
 
 
-def _show(stored: Results) -> None:
-    comparison = Comparison(stored)
-    if len(group_by(comparison.all_rows, "method", *comparison.grid)) <= MOST_LINES:
-        studies.show_results(stored._replace(rows=comparison.all_rows))
-    chosen = ", each at its setting with the best prequential error" * bool(comparison.grid)
-    say(f"\nMeans with 95% intervals over {comparison.unit}s{chosen}\n")
-    show_table(main_table(comparison))
-    if pairs := comparison.main_pairs:
+def _show(results: Results) -> None:
+    compared, rows = comparisons(results), scored_rows(results)
+    if len(group_by(rows, "method", *results.record["grid"])) <= MOST_LINES:
+        studies.show_results(results._replace(rows=rows))
+    chosen = ", each at its setting with the best prequential error" * bool(compared[0].grid)
+    say(f"\nMeans with 95% intervals over {compared[0].unit}s{chosen}\n")
+    show_table(by_condition(compared, main_table))
+    if (pairs := by_condition(compared, pairs_table))[1:]:
         say()
-        show_table(pairs_table(pairs))
-    say(f"\n{comparison.verdict()}")
+        show_table(pairs)
+    say("\n" + "\n".join(comparison.verdict() for comparison in compared))
 
 
 main = Command("sweep", __doc__, (Sweep, *STUDY_OPTIONS), sweep)

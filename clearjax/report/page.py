@@ -4,6 +4,8 @@ import base64
 import itertools
 import shlex
 import warnings
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import jinja2
@@ -14,8 +16,16 @@ from clearjax.core.files import write_atomically
 from clearjax.core.text import number
 from clearjax.report import stream_charts, style, summary_charts
 from clearjax.report.markup import latex_table, markdown_table
-from clearjax.study.comparison import Comparison, main_table, pairs_table
+from clearjax.study.comparison import (
+    Comparison,
+    by_condition,
+    comparisons,
+    main_table,
+    pairs_table,
+    scored_rows,
+)
 from clearjax.study.results import Results
+from clearjax.study.unit_files import folder_name
 
 REGRESSION = {
     "mse": "MSE",
@@ -38,19 +48,20 @@ STREAMING = {
 def write_report(folder: Path, results: Results, notify: Notify) -> Path:
     if not results.rows:
         raise InputError(f"{folder} holds no finished unit")
-    record, comparison = results.record, Comparison(results)
-    examples = stream_charts.load_examples(folder, results, comparison, notify)
+    record, compared = results.record, comparisons(results)
+    examples = stream_charts.load_examples(folder, results, compared[0], notify)
+    along_stream = (chart for draw in stream_charts.CHARTS for chart in draw(examples))
     charts = itertools.chain(
-        summary_charts.metric_intervals(comparison),
-        summary_charts.per_stream(comparison),
-        summary_charts.sweep_maps(comparison),
-        *(draw(examples) for draw in stream_charts.CHARTS),
-        summary_charts.ablation(comparison, results.ablation),
+        *(_under(c, summary_charts.metric_intervals(c)) for c in compared),
+        *(_under(c, summary_charts.per_stream(c)) for c in compared),
+        summary_charts.sweep_maps(Comparison(record, scored_rows(results))),
+        _under(compared[0], along_stream),
+        *(_under(c, summary_charts.ablation(c, results.ablation)) for c in compared),
     )
     with matplotlib.rc_context(style.RC), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the captions still have the name
         figures = [_saved(chart, folder / "report") for chart in charts]
-    table = main_table(comparison)
+    table = by_condition(compared, main_table)
     write_atomically(folder / "report" / "table.md", markdown_table(table))
     write_atomically(folder / "report" / "table.tex", latex_table(table))
 
@@ -58,11 +69,12 @@ def write_report(folder: Path, results: Results, notify: Notify) -> Path:
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
     page = template.render(
         record=record,
-        comparison=comparison,
+        comparison=compared[0],
+        verdicts=[comparison.verdict() for comparison in compared],
         main_table=table,
-        pairs_table=pairs_table(comparison.main_pairs),
-        regression_table=_means(comparison, REGRESSION),
-        streaming_table=_means(comparison, STREAMING),
+        pairs_table=by_condition(compared, pairs_table),
+        regression_table=by_condition(compared, partial(_means, REGRESSION)),
+        streaming_table=by_condition(compared, partial(_means, STREAMING)),
         figures=figures,
         coverages={row["settings"]["coverage"] for row in record["learners"].values()},
         has_arrays=bool(examples),
@@ -73,6 +85,14 @@ def write_report(folder: Path, results: Results, notify: Notify) -> Path:
     return folder / "report.html"
 
 
+def _under(comparison: Comparison, charts: Iterable[style.Chart]) -> Iterator[style.Chart]:
+    for chart in charts:
+        if where := comparison.where:
+            name = folder_name(f"{chart.name}-{where.replace(' ', '')}")
+            chart = chart._replace(name=name, title=f"{chart.title}, with {where}")
+        yield chart
+
+
 def _saved(chart: style.Chart, folder: Path) -> dict[str, str]:
     files = style.rendered(chart.figure)
     for extension, content in files.items():
@@ -81,7 +101,7 @@ def _saved(chart: style.Chart, folder: Path) -> dict[str, str]:
     return {"name": chart.name, "title": chart.title, "caption": chart.caption, "png": png}
 
 
-def _means(comparison: Comparison, headings: dict[str, str]) -> list[list[str]]:
+def _means(headings: dict[str, str], comparison: Comparison) -> list[list[str]]:
     def cell(method: str, metric: str) -> str:
         rows = comparison.rows[method]
         return number(comparison.mean(rows, metric)) if metric in rows[0] else "n/a"

@@ -92,8 +92,10 @@ def sweep_maps(comparison: Comparison) -> Iterator[Chart]:
 
 
 def ablation(comparison: Comparison, rows: Sequence[Row]) -> Iterator[Chart]:
+    shown = {method: same[0] for method, same in comparison.rows.items()}
+    axes = comparison.record["grid"]
     chosen = [
-        r for r in rows if all(r[n] == comparison.rows[r["method"]][0][n] for n in comparison.grid)
+        r for r in rows if r["method"] in shown and all(r[n] == shown[r["method"]][n] for n in axes)
     ]
     gains = {
         key: comparison.mean(same, "generalized_r2")

@@ -1,7 +1,7 @@
 """Which method is best, and whether the evidence supports saying so."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,13 +9,18 @@ import numpy as np
 
 from clearjax import statistics
 from clearjax.core.text import number
+from clearjax.evaluation.scenario import Scenario
 from clearjax.learners.base import PREDICTOR
 from clearjax.statistics import Estimate
+from clearjax.study.grid import Cell
+from clearjax.study.record import Record
 from clearjax.study.results import Results
 from clearjax.study.summary import MAIN_METRICS, group_by
 from clearjax.study.unit_files import Row
 
 FEWEST_UNITS, LEVEL = 6, 0.05
+
+Table = list[list[str]]  # a header, then the lines
 
 
 class Pair(NamedTuple):
@@ -28,18 +33,20 @@ class Pair(NamedTuple):
 
 
 class Comparison:
-    """The scored head of each method, in a sweep at its best setting.
+    """The scored head of each method under one condition, in a sweep at its best setting.
 
     With several streams the unit is the stream, because more seeds are not more weather.
     """
 
-    def __init__(self, results: Results) -> None:
-        self.record, self.grid = results.record, list(results.record["grid"])
-        heads = group_by(results.rows, "head")
-        self.all_rows = heads.get((PREDICTOR,), results.rows)
-        self.unit = "stream" if len(group_by(self.all_rows, "stream")) > 1 else "seed"
-        methods = group_by(self.all_rows, "method")
-        self.rows = {method: self._best_cell(rows) for (method,), rows in methods.items()}
+    def __init__(self, record: Record, rows: list[Row], condition: Cell = ()) -> None:
+        self.record, self.all_rows, self.condition = record, rows, dict(condition)
+        self.grid = [name for name in record["grid"] if name not in self.condition]
+        self.unit = "stream" if len(group_by(rows, "stream")) > 1 else "seed"
+        self.rows = {m: self._best_cell(same) for (m,), same in group_by(rows, "method").items()}
+
+    @property
+    def where(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.condition.items())
 
     def values(self, rows: Sequence[Row], metric: str) -> dict[object, float]:
         """One number for each unit to which the metric applies."""
@@ -84,6 +91,9 @@ class Comparison:
         return [pair for metric in metrics for pair in self.pairs(metric, chosen)]
 
     def verdict(self) -> str:
+        return f"With {self.where}, {self._verdict()}" if self.condition else self._verdict()
+
+    def _verdict(self) -> str:
         best = self.ranking()[0]
         error = number(self.mean(self.rows[best], "prediction_error"))
         rival = next((p for p in self.main_pairs if p[:2] == ("prediction_error", best)), None)
@@ -125,6 +135,25 @@ class Comparison:
         return float(np.mean(values)) if values and np.isfinite(values).all() else np.inf
 
 
+def scored_rows(results: Results) -> list[Row]:
+    return group_by(results.rows, "head").get((PREDICTOR,), results.rows)
+
+
+def comparisons(results: Results) -> list[Comparison]:
+    """One for each condition of the grid. A user cannot choose those, so they are never tuned."""
+    names = [name for name in results.record["grid"] if name in Scenario.names()]
+    return [
+        Comparison(results.record, rows, tuple(zip(names, values, strict=True)))
+        for values, rows in group_by(scored_rows(results), *names).items()
+    ]
+
+
+def by_condition(compared: Sequence[Comparison], table: Callable[[Comparison], Table]) -> Table:
+    """The comparisons' tables as one, with a first column for each axis of the conditions."""
+    lines = [[*map(str, c.condition.values()), *line] for c in compared for line in table(c)[1:]]
+    return [[*compared[0].condition, *table(compared[0])[0]], *lines]
+
+
 def with_interval(estimate: Estimate | None) -> str:
     if estimate is None:
         return "n/a"
@@ -134,7 +163,7 @@ def with_interval(estimate: Estimate | None) -> str:
     return text + f" ({estimate.undefined} undefined)" * bool(estimate.undefined)
 
 
-def main_table(comparison: Comparison) -> list[list[str]]:
+def main_table(comparison: Comparison) -> Table:
     """The three metrics with 95% intervals, the best method first."""
     header = ["method", *(metric.replace("_", " ") for metric in MAIN_METRICS), "prediction IQM"]
     lines = []
@@ -147,13 +176,13 @@ def main_table(comparison: Comparison) -> list[list[str]]:
     return [header + ["best setting"] * bool(comparison.grid), *lines]
 
 
-def pairs_table(pairs: Sequence[Pair]) -> list[list[str]]:
+def pairs_table(comparison: Comparison) -> Table:
     lines = [
         [
             *(pair.metric.replace("_", " "), f"{pair.first} − {pair.second}"),
             *(with_interval(pair.difference), f"{pair.improvement:.0%}", f"{pair.p_value:.2g}"),
         ]
-        for pair in pairs
+        for pair in comparison.main_pairs
     ]
     return [["metric", "pair", "difference", "first is lower", "p, Holm"], *lines]
 

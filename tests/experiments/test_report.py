@@ -86,9 +86,10 @@ def test_a_run_writes_it_by_default_and_names_stay_text(tmp_path):
 
 
 def test_a_sweep_gets_heat_maps(tmp_path):
-    grid = ["--grid=patience=1,2", "--grid=threshold_factor=0.5,2"]
+    grid = ["--grid=patience=1,2", "--grid=drift=none,step"]
     assert sweep.main([*TINY_FLAGS, *grid, "--methods=c", "--report", f"--out={tmp_path}"]) == 0
-    assert figures_in(tmp_path) == {"metrics", "sweep-c"}
+    assert figures_in(tmp_path) == {"metrics-drift=none", "metrics-drift=step", "sweep-c"}
+    assert [line["drift"] for line in table_in(tmp_path, "main")] == ["none", "step"]
 
 
 def test_special_characters_in_tables():

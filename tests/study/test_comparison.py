@@ -1,4 +1,6 @@
-from clearjax.study.comparison import Comparison
+import pytest
+
+from clearjax.study.comparison import by_condition, comparisons, main_table
 from clearjax.study.results import Results
 
 
@@ -13,7 +15,7 @@ def compared(streams, seeds):
         for k in (1, 2)
     ]
     learners = {method: {"settings": {"k": 1}} for method in "bc"}
-    return Comparison(Results({"grid": {"k": [1, 2]}, "learners": learners}, rows, [], {}))
+    return comparisons(Results({"grid": {"k": [1, 2]}, "learners": learners}, rows, [], {}))[0]
 
 
 def test_the_setting_is_chosen_without_the_evaluation_rows():
@@ -26,3 +28,25 @@ def test_seeds_are_not_new_weather():
     assert "50.0% below b. That rests on 3 streams: too few" in comparison.verdict()
     assert "The 7 streams support that lead (" in compared(7, 1).verdict()
     assert "The 7 seeds support that lead on this one stream" in compared(1, 7).verdict()
+
+
+@pytest.mark.parametrize(
+    ("name", "calm", "hard"),
+    [("drift", "none", "step"), ("shuffle", True, False), ("label_delay", 0, 24)],
+)
+def test_conditions_are_never_tuned(name, calm, hard):
+    errors = {("a", calm): 1, ("c", calm): 2, ("a", hard): 9, ("c", hard): 3}
+    rows = [
+        {"stream": "s", "seed": 0, "method": method, "head": "predictor", name: value}
+        | {"prediction_error": error, "prequential_error": error}
+        for (method, value), error in errors.items()
+    ]
+    record = {"grid": {name: [calm, hard]}, "learners": {m: {"settings": {}} for m in "ac"}}
+    both = comparisons(Results(record, rows, [], {}))
+    assert [each.ranking() for each in both] == [["a", "c"], ["c", "a"]]
+    assert both[1].verdict().startswith(f"With {name}={hard}, c")
+    assert [line[0] for line in by_condition(both, main_table)] == [
+        name,
+        *[str(calm)] * 2,
+        *[str(hard)] * 2,
+    ]
