@@ -1,5 +1,6 @@
 """From predictions on the host to rows of results."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -15,7 +16,7 @@ from clearjax.data.stream import Phases
 from clearjax.evaluation.phases import Feed
 from clearjax.learners.base import BOUNDS, Learner, scored_head
 from clearjax.learners.calibrated import Calibrated
-from clearjax.metrics.regression import MEASURES
+from clearjax.metrics.regression import MEASURES, OURS, Metric
 from clearjax.runtime import compiling
 from clearjax.runtime.group import Arrays
 
@@ -59,12 +60,16 @@ def score_heads(
             forecasts = forecasts._replace(
                 prequential=trace["prediction"], prequential_bounds=issued
             )
-        # Every measure ignores a common shift; without one, float32 would blur a large offset.
+        # Our measures ignore a common shift; without one, float32 would blur a large offset.
         centre = forecasts.target[: phases.warmup].mean(axis=0)
         centred = jax.tree.map(lambda values, centre=centre: np.float32(values - centre), forecasts)
         errors, delay = np.float32(trace[f"{head}/block_errors"]), np.int32(feed.label_delay)
         arguments = jax.device_put((centred, errors, delay, np.float32(nominal)), device)
         scores = jax.device_get(compiling.call(_score, device, *arguments, _Static(phases)))
+        unseen = [np.float32(part[phases.seen :]) for part in (forecasts.target, late[head])]
+        scores |= {
+            n: measure(*unseen) for n, measure in MEASURES.items() if measure is not OURS.get(n)
+        }
         heads[head] = {
             name: float(value)
             for name, value in scores.items()
@@ -85,7 +90,7 @@ def score_forecast(
     if not columns.size:
         return {}
     with jax.enable_x64():
-        scores = jax.device_get(_score_forecast(*columns))
+        scores = jax.device_get(_score_forecast(tuple(MEASURES.items()), *columns))
     names = [
         *MEASURES,
         *(GENERALIZED if reference is not None else ()),
@@ -94,11 +99,15 @@ def score_forecast(
     return {"rows": columns.shape[1]} | {name: float(scores[name]) for name in names}
 
 
-@jax.jit
+@partial(jax.jit, static_argnums=0)
 def _score_forecast(
-    target: Array, prediction: Array, reference: Array, *bounds: Array
+    measures: tuple[tuple[str, Metric], ...],
+    target: Array,
+    prediction: Array,
+    reference: Array,
+    *bounds: Array,
 ) -> dict[str, Array]:
-    scores = {name: measure(target, prediction) for name, measure in MEASURES.items()}
+    scores = {name: measure(target, prediction) for name, measure in measures}
     for name, measure in GENERALIZED.items():
         scores[name] = metrics.generalized_r2(target, prediction, reference, measure)
     return scores | ({"interval_coverage": metrics.coverage(target, *bounds)} if bounds else {})
@@ -120,7 +129,7 @@ def _score(
         "warmup_after": after,
         "backward_transfer": metrics.backward_transfer(block_errors),
         "generalized_r2": metrics.generalized_r2(target[unseen], final[unseen], mean),
-        **{name: measure(target[unseen], final[unseen]) for name, measure in MEASURES.items()},
+        **{name: measure(target[unseen], final[unseen]) for name, measure in OURS.items()},
     }
     if bounds:
         scores["evaluation_coverage"] = metrics.coverage(target[unseen], *take(bounds, unseen))

@@ -133,8 +133,7 @@ def generalized_r2(
     return 1 - ratio(measure(target, prediction, *masked), measure(target, reference, *masked))
 
 
-# What results report for the evaluation rows, beside the prediction error.
-MEASURES: dict[str, Metric] = {
+OURS: dict[str, Metric] = {
     "sse": sse,
     "mse": mse,
     "rmse": rmse,
@@ -142,3 +141,5 @@ MEASURES: dict[str, Metric] = {
     "median_absolute_error": median_absolute_error,
     "r2": r2,
 }
+# What results report for the evaluation rows, beside the prediction error. Users add to it.
+MEASURES = dict(OURS)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import clearjax
+from clearjax.metrics.regression import MEASURES
 from experiments._benchmark.learners import rows_to_recover
 
 PHASES = {"warmup": 2, "update": 4, "evaluation": 2}
@@ -43,3 +44,16 @@ def test_rows_to_recover():
     usual = np.ones(2000)
     assert rows_to_recover(np.repeat([3.0, 1.0], 1000), usual) == 950
     assert rows_to_recover(2 * usual, usual) is None
+
+
+def test_a_users_measure_sees_the_data_in_its_own_units(monkeypatch):
+    class OneTooHigh(LastLabel):
+        def predict(self, x):
+            return super().predict(x) + 1
+
+    def mape(target, prediction, mask=None):
+        return (abs(target - prediction) / abs(target)).mean()
+
+    assert "mape" not in clearjax.evaluate(OneTooHigh(), X, 0 * Y + 100, **PHASES)
+    monkeypatch.setitem(MEASURES, "mape", mape)
+    assert clearjax.evaluate(OneTooHigh(), X, 0 * Y + 100, **PHASES)["mape"] == pytest.approx(0.01)
