@@ -29,7 +29,8 @@ class Frozen(Learner[FrozenState[Tracked]], Generic[Memory, Tracked]):
     architecture: Architecture = Architecture()
     training: Training = Training()
     on_all_rows: bool = derived(False)
-    tracker: Strategy[Memory, Tracked] = Strategy()  # for a learner that builds on this one
+    # One for each head, to track the steps for a learner that builds on this one.
+    trackers: tuple[Strategy[Memory, Tracked], ...] = (Strategy(), Strategy())
 
     @property
     def offline(self) -> bool:
@@ -42,8 +43,8 @@ class Frozen(Learner[FrozenState[Tracked]], Generic[Memory, Tracked]):
     def warm_up(self, key: Array, rows: Rows) -> FrozenState[Tracked]:
         state = FrozenState[Tracked]({}, {}, {})
         split_key, *keys = jax.random.split(key, 5)
-        for head in self.architecture.heads:
-            model, tracker = self.architecture.model(head, state.weights), self.tracker
+        for head, tracker in zip(self.architecture.heads, self.trackers, strict=False):
+            model = self.architecture.model(head, state.weights)
             weights, examples = model.network.init(keys.pop()), head_examples(head, rows)
             parts = split(split_key, examples, self.training.validation_fraction)
             untrained = Task(model, weights, examples, tracker.start_tracking(weights), key)

@@ -53,8 +53,12 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
         )
 
     def foundation(self) -> Frozen[Memory, Tracked]:
-        tracker = self.strategies[0] if self.strategies[0].tracks_steps else Strategy()
-        return Frozen(self.architecture, self.training, tracker=tracker)
+        plain: Frozen[Memory, Tracked] = Frozen(self.architecture, self.training)
+        if not any(strategy.tracks_steps for strategy in self.strategies):
+            return plain
+        return plain.replace(
+            trackers=tuple(s if s.tracks_steps else Strategy() for s in self.strategies)
+        )
 
     def build_on(self, base: FrozenState[Tracked], key: Array, rows: Rows) -> ClearState[Memory]:
         weights, tracked, counts = base

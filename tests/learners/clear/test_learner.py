@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 
+from clearjax.methods import Problem, clear
+from clearjax.settings import Settings
+from clearjax.storage import schema
 from tests.learners.clear.reference_gate import HEADS, ReferenceGate
-from tests.support import UPDATE, WARMUP, drifting, fed, same_bits, warmed
+from tests.support import TINY, UPDATE, WARMUP, drifting, fed, same_bits, warmed
 from tests.support import tiny_learner as calibrated
 
 X, Y = drifting()
@@ -98,3 +101,13 @@ def test_the_periodic_gate_on_both_buffers_and_the_raw_inputs():
         assert np.flatnonzero(trace[f"{head}/updated"]).tolist() == list(range(31, UPDATE, 32))
         assert np.diff(trace[f"{head}/steps"]).max() == 32 - round(0.2 * 32)
     assert final.weights["predictor"].shape[1] == (7 + 1) * 5 + (5 + 1)
+
+
+@pytest.mark.parametrize("pair", [("si", "b"), ("si", "replay")])
+def test_any_strategy_goes_on_either_head(pair):
+    for first, second in (pair, pair[::-1]):
+        strategies = [tiny_learner(name).strategies[0] for name in (first, second)]
+        learner = clear(lambda _, s=strategies: s[0], lambda _, s=strategies: s[1])
+        mixed = schema.state_shapes(learner(Settings(**TINY), Problem(7, 1)), 7, 1)
+        for head, name in zip(HEADS, (first, second), strict=True):
+            assert mixed.memory[head] == schema.state_shapes(tiny_learner(name), 7, 1).memory[head]
