@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
 
 __all__ = [
     "Estimate",
@@ -87,6 +86,8 @@ def wilcoxon(first: ArrayLike, second: ArrayLike) -> float:
     >>> wilcoxon([1, 2, 3, 4, 5], [0, 0, 0, 0, 0])
     0.0625
     """
+    from scipy import stats
+
     differences = _finite(_differences(first, second))
     return float(stats.wilcoxon(differences[differences != 0]).pvalue) if differences.any() else 1.0
 
@@ -114,6 +115,8 @@ def _finite(values: ArrayLike) -> np.ndarray:
 
 
 def _trimmed_mean(given: ArrayLike, trim: float, confidence: float, seed: int) -> Estimate:
+    from scipy import stats
+
     values = np.sort(_finite(given))
     units, cut = len(values), int(trim * len(values))
     counts, kept = (units, np.size(given) - units), units - 2 * cut

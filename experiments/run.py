@@ -11,7 +11,7 @@ def run(call: Call) -> int:
     studies.show_trouble(results.rows, failures)
     if results.rows:
         studies.show_results(results)
-    studies.show_files(results, job, call)
+    studies.conclude(results, job, call)
     return 1 if failures else 0
 
 

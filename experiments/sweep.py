@@ -31,7 +31,7 @@ def sweep(call: Call) -> int:
     results, failures = studies.compute(job, call)
     if results.rows:
         _show(results)
-    studies.show_files(results, job, call)
+    studies.conclude(results, job, call)
     return 1 if studies.show_trouble(results.rows, failures) else 0
 
 
@@ -45,7 +45,6 @@ def _show(results: Results) -> None:
     if (pairs := by_condition(compared, pairs_table))[1:]:
         say()
         show_table(pairs)
-    say("\n" + "\n".join(comparison.verdict() for comparison in compared))
 
 
 main = Command("sweep", __doc__, (Sweep, *STUDY_OPTIONS), sweep)

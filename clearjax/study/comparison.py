@@ -18,7 +18,7 @@ from clearjax.study.results import Results
 from clearjax.study.summary import MAIN_METRICS, group_by
 from clearjax.study.unit_files import Row
 
-FEWEST_UNITS, LEVEL = 6, 0.05
+LEVEL = 0.05
 
 Table = list[list[str]]  # a header, then the lines
 
@@ -99,19 +99,24 @@ class Comparison:
         rival = next((p for p in self.main_pairs if p[:2] == ("prediction_error", best)), None)
         if rival is None:
             at = f" at its best setting, {self.setting(best)}" if self.grid else ""
-            return f"{best} has a prediction error of {error}{at}. No other method was compared."
+            return f"{best} has a prediction error of {error}{at}; no other method was compared."
         theirs = np.mean(self._paired(best, rival.second, "prediction_error")[1])
-        lead = f"{-rival.difference.value / theirs if theirs else 0:.1%} below {rival.second}"
-        return f"{best} has the lowest prediction error, {error}: {lead}. {self._evidence(rival)}"
+        gap = rival.difference
+        lead = f"{-gap.value / theirs if theirs else 0:.1%} below {rival.second}"
+        if np.isfinite(gap.low):
+            lead += f" (paired difference {with_interval(gap)} at 95%)"
+        return f"{best} has the lowest prediction error, {error}, {lead}; {self._evidence(rival)}."
 
     def _evidence(self, pair: Pair) -> str:
-        units = pair.difference.units
-        count = f"{units} {self.unit}{'s' * (units != 1)}"
-        if units < FEWEST_UNITS:
-            return f"That rests on {count}: too few to conclude anything, as a test needs six."
+        units, tests = pair.difference.units, sum(p.metric == pair.metric for p in self.main_pairs)
+        # Wilcoxon's p is at least 2 / 2ⁿ, and Holm multiplies the smallest by the number of tests.
+        needed = next(n for n in itertools.count(1) if tests * 2 / 2**n < LEVEL)
+        if units < needed:
+            return f"a test of this comparison needs {needed} {self.unit}s, and it has {units}"
         verb = "support" if pair.p_value < LEVEL and pair.improvement > 0.5 else "do not establish"
         scope = " on this one stream" * (self.unit == "seed")
-        return f"The {count} {verb} that lead{scope} (Wilcoxon and Holm, p = {pair.p_value:.2g})."
+        test = f"Wilcoxon and Holm, p = {pair.p_value:.2g}"
+        return f"the {units} {self.unit}s {verb} that lead{scope} ({test})"
 
     def _paired(self, first: str, second: str, metric: str) -> tuple[list[float], list[float]]:
         """Only runs that both methods have, so that the pairs are like for like."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from clearjax.study.comparison import comparisons
 from clearjax.study.job import Job
 from clearjax.study.options import Execution, Output
 from clearjax.study.results import Results
@@ -53,9 +54,11 @@ def show_trouble(rows: list[Row], failures: list[Outcome]) -> bool:
     return bool(trouble)
 
 
-def show_files(results: Results, job: Job, call: Call) -> None:
+def conclude(results: Results, job: Job, call: Call) -> None:
     say(f"\nResults: {job.folder / 'results.csv'}")
     if Output.pick(call.options).report and results.rows:
         from clearjax.report.page import write_report
 
         say(f"Report:  {write_report(job.folder, results, notify)}")
+    for comparison in comparisons(results):
+        say(f"\n{comparison.verdict()}")

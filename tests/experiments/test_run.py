@@ -60,6 +60,7 @@ def test_a_finished_run_is_only_shown(run_copy, capsys, monkeypatch):
     shown = capsys.readouterr().out
     assert shown.index("prediction error") < shown.index("fitting error")
     assert "n/a" in shown and "±" in shown and str(run_copy) in shown
+    assert "(paired difference -" in shown.splitlines()[-1] and "needs 9 seeds" in shown
 
 
 def test_it_resumes_after_warm_up(run_copy, finished_run, monkeypatch):

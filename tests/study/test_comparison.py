@@ -4,17 +4,17 @@ from clearjax.study.comparison import by_condition, comparisons, main_table
 from clearjax.study.results import Results
 
 
-def compared(streams, seeds):
+def compared(streams, seeds, methods="bc"):
     """Setting 1 is better on the evaluation rows, setting 2 prequentially; b trails c by half."""
     rows = [
         {"stream": f"s{stream}", "seed": seed, "method": method, "head": "predictor", "k": k}
         | {"prediction_error": k * factor * (1 + stream + seed / 100), "prequential_error": 1 / k}
         for stream in range(streams)
         for seed in range(seeds)
-        for method, factor in (("b", 2), ("c", 1))
+        for method, factor in zip(methods, (2, 1, 3, 4, 5), strict=False)
         for k in (1, 2)
     ]
-    learners = {method: {"settings": {"k": 1}} for method in "bc"}
+    learners = {method: {"settings": {"k": 1}} for method in methods}
     return comparisons(Results({"grid": {"k": [1, 2]}, "learners": learners}, rows, [], {}))[0]
 
 
@@ -25,9 +25,16 @@ def test_the_setting_is_chosen_without_the_evaluation_rows():
 def test_seeds_are_not_new_weather():
     comparison = compared(streams=3, seeds=20)
     assert comparison.estimate("c", "prediction_error").units == 3
-    assert "50.0% below b. That rests on 3 streams: too few" in comparison.verdict()
-    assert "The 7 streams support that lead (" in compared(7, 1).verdict()
-    assert "The 7 seeds support that lead on this one stream" in compared(1, 7).verdict()
+    assert "50.0% below b (paired difference -4.38 [" in comparison.verdict()
+    assert comparison.verdict().endswith("needs 6 streams, and it has 3.")
+    assert "the 7 streams support that lead (" in compared(7, 1).verdict()
+    assert "the 7 seeds support that lead on this one stream" in compared(1, 7).verdict()
+
+
+def test_the_verdict_counts_the_units_that_holms_correction_needs():
+    """Five methods make ten pairs: 10 × 2 / 2⁸ is 0.078, and 10 × 2 / 2⁹ is 0.039."""
+    assert compared(1, 8, "bcdef").verdict().endswith("needs 9 seeds, and it has 8.")
+    assert "the 9 seeds support" in compared(1, 9, "bcdef").verdict()
 
 
 @pytest.mark.parametrize(
