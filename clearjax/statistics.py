@@ -34,6 +34,11 @@ class Estimate(NamedTuple):
     units: int
     undefined: int  # units left out because they were not finite
 
+    def within(self, lowest: float, highest: float = np.inf) -> "Estimate":
+        """With the interval cut to the values that the measure can take."""
+        low, high = np.clip([self.low, self.high], lowest, highest).tolist()
+        return self._replace(low=low, high=high)
+
 
 def mean(values: ArrayLike, confidence: float = 0.95, seed: int = 0) -> Estimate:
     """With a t interval below 20 units, and a seeded bootstrap from there on.

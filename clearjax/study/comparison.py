@@ -19,6 +19,15 @@ from clearjax.study.summary import MAIN_METRICS, group_by
 from clearjax.study.unit_files import Row
 
 LEVEL = 0.05
+RANGES = {
+    **dict.fromkeys(
+        (*MAIN_METRICS, "prequential_error", "warmup_before", "warmup_after"), (0, np.inf)
+    ),
+    **dict.fromkeys(("sse", "mse", "rmse", "mae", "median_absolute_error"), (0, np.inf)),
+    **dict.fromkeys(("interval_width", "interval_score"), (0, np.inf)),
+    **dict.fromkeys(("interval_coverage", "evaluation_coverage"), (0, 1)),
+    **dict.fromkeys(("r2", "generalized_r2"), (-np.inf, 1)),
+}
 
 Table = list[list[str]]  # a header, then the lines
 
@@ -58,7 +67,11 @@ class Comparison:
 
     def estimate(self, method: str, metric: str) -> Estimate | None:
         values = self.values(self.rows[method], metric)
-        return statistics.mean(list(values.values())) if values else None
+        return (
+            statistics.mean(list(values.values())).within(*RANGES.get(metric, (-np.inf, np.inf)))
+            if values
+            else None
+        )
 
     def setting(self, method: str) -> str:
         own, row = self.record["learners"][method]["settings"], self.rows[method][0]
@@ -175,7 +188,7 @@ def main_table(comparison: Comparison) -> Table:
     for method in comparison.ranking():
         errors = comparison.values(comparison.rows[method], "prediction_error")
         estimates = [comparison.estimate(method, metric) for metric in MAIN_METRICS]
-        estimates.append(statistics.interquartile_mean(list(errors.values())))
+        estimates.append(statistics.interquartile_mean(list(errors.values())).within(0))
         setting = [comparison.setting(method)] * bool(comparison.grid)
         lines.append([method, *map(with_interval, estimates), *setting])
     return [header + ["best setting"] * bool(comparison.grid), *lines]

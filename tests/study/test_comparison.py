@@ -57,3 +57,11 @@ def test_conditions_are_never_tuned(name, calm, hard):
         *[str(calm)] * 2,
         *[str(hard)] * 2,
     ]
+
+
+def test_an_interval_stays_within_the_measures_range():
+    comparison = compared(streams=2, seeds=1)  # errors of 2 and 4: the t interval is 3 ± 12.7
+    assert comparison.estimate("c", "prediction_error")[:3] == pytest.approx(
+        (3, 0, 15.706), abs=1e-3
+    )
+    assert "[-" not in str(main_table(comparison))
