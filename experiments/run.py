@@ -8,11 +8,11 @@ from experiments._cli.command import Call, Command
 def run(call: Call) -> int:
     job = studies.plan(call.options | {"keep_arrays": True})
     results, failures = studies.compute(job, call)
-    studies.show_trouble(results.rows, failures)
+    troubled = studies.show_trouble(results.rows, failures)
     if results.rows:
         studies.show_results(results)
     studies.conclude(results, job, call)
-    return 1 if failures else 0
+    return 1 if troubled else 0
 
 
 main = Command("run", __doc__, STUDY_OPTIONS, run)

@@ -134,7 +134,7 @@ def test_a_gate_that_never_fires_forgets_exactly_nothing(tmp_path):
 
 
 def test_divergence_is_reported(tmp_path, capsys):
-    assert tiny_run(tmp_path, "--methods=b", "--learning_rate=1e20", "--seeds=1") == 0
+    assert tiny_run(tmp_path, "--methods=b", "--learning_rate=1e20", "--seeds=1") == 1
     assert "Diverged: la_haute_borne, b, seed 0" in capsys.readouterr().err
     assert all(np.isfinite(float(row["prediction_error"])) for row in read_results(tmp_path))
 
