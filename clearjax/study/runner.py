@@ -1,7 +1,8 @@
 """Runs units through the three phases and stores what each leaves."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,8 +38,19 @@ class Runner:
         width = self.lanes.width
         families = width * len(devices.workers()) * (4 if width < 16 else 1)
         planned = (batch for wave in waves(units, families) for batch in batches(wave, width))
-        for outcomes in devices.run_tasks(partial(self._attempt, batch) for batch in planned):
-            yield from outcomes
+        ended = threading.Event()
+
+        def advance(units: float) -> None:
+            if ended.is_set():  # after Ctrl-C, the other threads stop at their next block
+                raise KeyboardInterrupt
+            self.advance(units)
+
+        attempt = replace(self, advance=advance)._attempt
+        try:
+            for outcomes in devices.run_tasks(partial(attempt, batch) for batch in planned):
+                yield from outcomes
+        finally:
+            ended.set()
 
     def _attempt(self, batch: Batch, device: Device) -> list[Outcome]:
         try:

@@ -62,15 +62,16 @@ class Command:
                 else f"Error: {error}"
             )
             return 1
-        except KeyboardInterrupt:
-            notify("\nStopped. What was finished is stored; the same command goes on from there.")
-            # Every write is atomic, and a compiled loop on another thread cannot be interrupted.
-            os._exit(130)
 
     def as_program(self, arguments: Sequence[str] | None = None) -> NoReturn:
         """For a process that is ours alone, in which nobody has patched clearjax."""
         take_over_process()
-        sys.exit(self(arguments))
+        try:
+            sys.exit(self(arguments))
+        except KeyboardInterrupt:
+            notify("\nStopped. What was finished is stored; the same command goes on from there.")
+            # Every write is atomic, and a compiled loop on another thread cannot be interrupted.
+            os._exit(130)
 
     def _parse(self, arguments: Sequence[str]) -> Call:
         # Our own FlagValues: the global one holds the libraries' flags and other commands'.

@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +12,7 @@ from clearjax.runtime import compiling
 from clearjax.runtime.group import Group
 from clearjax.storage import checkpoint
 from experiments import run
+from experiments._cli import command
 from tests.support import TINY_FLAGS, read_results, same_bits, write_farm
 
 
@@ -257,3 +260,16 @@ def test_a_folder_stays_with_its_learner_when_the_alias_moves(run_copy, monkeypa
     record = json.loads((run_copy / "run.json").read_text())
     assert record["learners"]["recommended"]["learner"] == learner
     assert len({r["updates"] for r in read_results(run_copy) if r["method"] == "recommended"}) == 1
+
+
+def test_ctrl_c_reaches_a_python_caller_and_ends_only_a_program(tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Group, "warm_up_foundations", interrupted)
+    monkeypatch.setattr(os, "_exit", sys.exit)
+    monkeypatch.setattr(command, "take_over_process", lambda: None)
+    with pytest.raises(KeyboardInterrupt):
+        tiny_run(tmp_path)
+    with pytest.raises(SystemExit, match="130"):
+        run.main.as_program([*TINY_FLAGS, f"--out={tmp_path}"])
