@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from clearjax.runtime.group import Group
 from clearjax.storage import checkpoint
 from experiments import run
 from experiments._cli import command
-from tests.support import TINY_FLAGS, read_results, same_bits, write_farm
+from tests.support import ROOT, TINY_FLAGS, read_results, same_bits, write_farm
 
 
 def tiny_run(folder, *flags):
@@ -273,3 +274,12 @@ def test_ctrl_c_reaches_a_python_caller_and_ends_only_a_program(tmp_path, monkey
         tiny_run(tmp_path)
     with pytest.raises(SystemExit, match="130"):
         run.main.as_program([*TINY_FLAGS, f"--out={tmp_path}"])
+
+
+def test_a_closed_pipe_is_no_error():
+    reading, writing = os.pipe()
+    os.close(reading)
+    program = [sys.executable, "-m", "experiments.run", "--help"]
+    done = subprocess.run(program, cwd=ROOT, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")
