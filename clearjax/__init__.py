@@ -15,17 +15,6 @@ if TYPE_CHECKING:
     from clearjax.serving.estimator import ContinualRegressor
     from clearjax.settings import Settings
 
-__all__ = [
-    "ContinualRegressor",
-    "InputError",
-    "Settings",
-    "evaluate",
-    "make_learner",
-    "make_rows",
-    "metrics",
-    "statistics",
-]
-
 __version__ = "0.2.0"
 
 # Loaded on first use, so that nobody waits for a library they do not need.
@@ -37,14 +26,15 @@ _HOMES = {
     "make_learner": "methods",
     "make_rows": "core.rows",
 }
+__all__ = ["metrics", "statistics"]
+__all__ += _HOMES
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"clearjax.{_HOMES[name]}"), name)
-    if name in __all__:
-        return importlib.import_module(f"clearjax.{name}")
-    raise AttributeError(f"module 'clearjax' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'clearjax' has no attribute {name!r}")
+    module = importlib.import_module(f"clearjax.{_HOMES.get(name, name)}")
+    return getattr(module, name) if name in _HOMES else module
 
 
 def __dir__() -> list[str]:

@@ -27,11 +27,8 @@ class ScoreOptions(Options):
 
 def score(call: Call) -> int:
     options = ScoreOptions.pick(call.options)
-    names = [
-        call.required("target"),
-        call.required("prediction"),
-        *filter(None, [options.reference]),
-    ]
+    names = [call.required("target"), call.required("prediction")]
+    names += filter(None, [options.reference])
     scores = score_table(call.path("data"), names, Spelling.pick(call.options), notify)
     if options.json:
         say(json.dumps({name: v if math.isfinite(v) else None for name, v in scores.items()}))

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
-from jax.typing import ArrayLike
 
 from clearjax import metrics
 from clearjax.core.rows import take
@@ -91,11 +90,8 @@ def score_forecast(
         return {}
     with jax.enable_x64():
         scores = jax.device_get(_score_forecast(tuple(MEASURES.items()), *columns))
-    names = [
-        *MEASURES,
-        *(GENERALIZED if reference is not None else ()),
-        *["interval_coverage"] * bool(bounds),
-    ]
+    names = [*MEASURES, *(GENERALIZED if reference is not None else ())]
+    names += ["interval_coverage"] * bool(bounds)
     return {"rows": columns.shape[1]} | {name: float(scores[name]) for name in names}
 
 
@@ -133,33 +129,19 @@ def _score(
     }
     if bounds:
         scores["evaluation_coverage"] = metrics.coverage(target[unseen], *take(bounds, unseen))
-    if prequential is not None:
-        scored = jnp.arange(phases.update) >= label_delay
-        arriving = target[phases.warmup : phases.seen]
-        scores["prequential_error"] = metrics.mse(arriving, prequential, scored)
-        if prequential_bounds:
-            scores |= _score_intervals(arriving, prequential, prequential_bounds, nominal, scored)
-    return scores
-
-
-def _score_intervals(
-    target: ArrayLike,
-    prediction: ArrayLike,
-    bounds: tuple[ArrayLike, ...],
-    nominal: float,
-    scored: Array,
-) -> dict[str, Array]:
-    lower, upper = bounds
-    rank = jnp.argsort(jnp.argsort(jnp.where(scored, jnp.ravel(prediction), jnp.inf)))
-    quarter = 4 * rank // scored.sum()
-    return {
-        "interval_coverage": metrics.coverage(target, lower, upper, scored),
-        "interval_width": metrics.interval_width(lower, upper, scored),
-        "interval_score": metrics.interval_score(target, lower, upper, nominal, scored),
-        **{
-            f"coverage_quarter_{index + 1}": metrics.coverage(
-                target, lower, upper, quarter == index
+    if prequential is None:
+        return scores
+    arriving, scored = target[phases.warmup : phases.seen], jnp.arange(phases.update) >= label_delay
+    scores["prequential_error"] = metrics.mse(arriving, prequential, scored)
+    if prequential_bounds:
+        lower, upper = prequential_bounds
+        scores["interval_coverage"] = metrics.coverage(arriving, lower, upper, scored)
+        scores["interval_width"] = metrics.interval_width(lower, upper, scored)
+        scores["interval_score"] = metrics.interval_score(arriving, lower, upper, nominal, scored)
+        rank = jnp.argsort(jnp.argsort(jnp.where(scored, jnp.ravel(prequential), jnp.inf)))
+        for index in range(4):
+            quarter = 4 * rank // scored.sum() == index
+            scores[f"coverage_quarter_{index + 1}"] = metrics.coverage(
+                arriving, lower, upper, quarter
             )
-            for index in range(4)
-        },
-    }
+    return scores

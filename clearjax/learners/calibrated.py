@@ -10,14 +10,16 @@ from typing import Generic, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from clearjax.core.component import Component, derived, setting
 from clearjax.core.rows import Rows, select
-from clearjax.learners.base import BOUNDS, PREDICTOR, Counts, Outputs, Trace
+from clearjax.learners.base import PREDICTOR, Counts, Outputs, Trace
 from clearjax.learners.composed import Inner, Wrapper, build_on
 
 LEVELS = 8
+EDGE_QUANTILES = np.arange(1, LEVELS, dtype=np.float32) / LEVELS
 FIRST_WIDENING = 1.3  # the first margins come from training errors, which flatter a model
 STEP = 0.2  # of a level's typical error
 ERROR_RATE, EDGE_RATE = 0.02, 0.002
@@ -56,7 +58,7 @@ class Conformal(Component):
         error = jnp.where(rows.mask, jnp.abs(rows.y - prediction)[:, 0], jnp.nan)
         margin = FIRST_WIDENING * jnp.nanquantile(error, self.coverage)
         return Calibration(
-            jnp.nanquantile(jnp.where(rows.mask, prediction[:, 0], jnp.nan), _edge_quantiles()),
+            jnp.nanquantile(jnp.where(rows.mask, prediction[:, 0], jnp.nan), EDGE_QUANTILES),
             jnp.full((LEVELS, 2), margin, jnp.float32),
             jnp.full(LEVELS, jnp.nanmean(error), jnp.float32),
             jnp.zeros((self.label_delay + 1, 4), jnp.float32),
@@ -94,7 +96,7 @@ class Conformal(Component):
 
         span = jnp.abs(now.edges[-1] - now.edges[0]) + now.typical_error[0]
         after = Calibration(
-            now.edges + EDGE_RATE * span * (_edge_quantiles() - (prediction <= now.edges)),
+            now.edges + EDGE_RATE * span * (EDGE_QUANTILES - (prediction <= now.edges)),
             *select(judged, (moved, typical), (now.margins, now.typical_error)),
             issued,
             now.row + 1,
@@ -124,11 +126,5 @@ class Calibrated(Wrapper[CalibratedState[Inner], Inner]):
         return outputs | self.conformal.bounds(state.calibration, outputs[PREDICTOR])
 
 
-def _edge_quantiles() -> Array:
-    return jnp.arange(1, LEVELS, dtype=jnp.float32) / LEVELS
-
-
 def _bounds(prediction: Array, margins: Array) -> dict[str, Array]:
-    return dict(
-        zip(BOUNDS, (prediction - margins[:, :1], prediction + margins[:, 1:]), strict=True)
-    )
+    return {"lower": prediction - margins[:, :1], "upper": prediction + margins[:, 1:]}

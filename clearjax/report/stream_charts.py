@@ -198,12 +198,8 @@ def residuals(examples: list[Example]) -> Iterator[Chart]:
                 percent, 100 * np.append(0, loss.cumsum()) / loss.sum(), "k", ls=dashes, label=name
             )
         losses.set(ylabel="loss over its mean", ylim=(0, None))
-        shares.set(
-            xlabel="largest errors (% of all)",
-            ylabel="share of the loss (%)",
-            xlim=(0, 100),
-            ylim=(0, 102),
-        )
+        shares.set(xlabel="largest errors (% of all)", xlim=(0, 100))
+        shares.set(ylabel="share of the loss (%)", ylim=(0, 102))
         figure.legend(loc="outside upper center", ncols=2)
         tenth = largest_first[: max(1, len(errors) // 10)]
         of_mse, of_mae = (np.sum(tenth**power) / np.sum(largest_first**power) for power in (2, 1))

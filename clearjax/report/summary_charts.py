@@ -29,15 +29,8 @@ def metric_intervals(comparison: Comparison) -> Iterator[Chart]:
             values = list(comparison.values(comparison.rows[method], metric).values())
             ax.plot(values, [place] * len(values), "|", color=colour(method), alpha=0.5, ms=9)
             ax.plot([estimate.low, estimate.high], [place] * 2, color=colour(method), lw=2.2)
-            ax.plot(
-                estimate.value,
-                place,
-                marker(method),
-                color=colour(method),
-                ms=6.5,
-                mec="white",
-                mew=0.6,
-            )
+            look = {"color": colour(method), "ms": 6.5, "mec": "white", "mew": 0.6}
+            ax.plot(estimate.value, place, marker(method), **look)
         ax.set_yticks(range(len(estimates)), list(estimates))
         ax.set(ylim=(len(estimates) - 0.4, -0.6), xlim=(0, None))
         ax.set_xlabel(metric.replace("_", " ") + " (MSE)" * metric.endswith("error"))
@@ -140,14 +133,6 @@ def _heat_map(
     for (y, x), value in np.ndenumerate(table):
         text = "n/a" if np.isnan(value) else form.format(value) if form else number(value)
         ink = "white" if shades[y, x] > 0.6 else "black"
-        ax.text(
-            x,
-            y,
-            text,
-            ha="center",
-            va="center",
-            color=ink,
-            size=7 if len(columns) > 7 else 8.5,
-            in_layout=False,
-        )
+        size = 7 if len(columns) > 7 else 8.5
+        ax.text(x, y, text, ha="center", va="center", color=ink, size=size, in_layout=False)
     return image

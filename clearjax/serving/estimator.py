@@ -209,11 +209,7 @@ def _column(column: pd.Series) -> Any:
     if column.dtype.kind in "biuf" or column.isna().all():
         values = column.to_numpy(float, na_value=np.nan)
         return np.where(np.isfinite(values), values, np.nan)
-    if pd.api.types.infer_dtype(column) in (
-        "integer",
-        "floating",
-        "mixed-integer-float",
-        "decimal",
-    ):
+    numbers = "integer", "floating", "mixed-integer-float", "decimal"
+    if pd.api.types.infer_dtype(column) in numbers:
         return _column(pd.to_numeric(column))
     return column.astype("string").replace("", None).array

@@ -4,6 +4,7 @@ import itertools
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +30,7 @@ def connect(scheduler: str, workers: int) -> Iterator[Any]:
     try:
         from distributed import Client, LocalCluster
     except ImportError:
-        raise InputError(
-            "--scheduler and --workers need Dask: pip install 'clearjax[dask]'"
-        ) from None
+        raise InputError("--scheduler and --workers need Dask: install the dask extra") from None
     if scheduler:
         try:
             client = Client(scheduler, timeout=CONNECT_SECONDS)
@@ -80,7 +79,8 @@ def run_on_cluster(
         # Only a few tasks at a time, so that neither side's memory grows with the sweep.
         room = 2 * max(1, sum(client.nthreads().values())) - len(in_flight)
         for task in itertools.islice(tasks, max(0, room)):
-            job = _Job(task, runner.lanes, runner.keep_arrays, prepare)
+            # A partial is opaque to Dask, which would look for tasks inside the units' tuples.
+            job = partial(_work, runner.lanes, runner.keep_arrays, task, prepare)
             future = client.submit(job, pure=False, retries=RETRIES)
             in_flight[future.key] = task
             running.add(future)
@@ -93,26 +93,15 @@ def run_on_cluster(
         future.release()
 
 
-class _Job:
-    """Opaque to Dask, which would otherwise look for tasks inside the units' tuples."""
-
-    def __init__(
-        self, units: list[Unit], lanes: Lanes, keep: bool, prepare: Callable[[], None]
-    ) -> None:
-        self.units, self.lanes, self.keep, self.prepare = units, lanes, keep, prepare
-
-    def __call__(self) -> tuple[list[Outcome], dict[str, bytes]]:
-        self.prepare()
-        for spec in (unit.spec for unit in self.units):
-            if specify(spec.learner, {}).revision != spec.revision:
-                raise InputError(f"this worker has another revision of {spec.learner}")
-        with tempfile.TemporaryDirectory(prefix="clearjax-") as name:
-            folder = Path(name)
-            outcomes = list(Runner(folder, self.lanes, self.keep).run(self.units))
-            files = (path for path in folder.rglob("*") if path.is_file())
-            return outcomes, {
-                path.relative_to(folder).as_posix(): path.read_bytes() for path in files
-            }
+def _work(lanes: Lanes, keep: bool, units: list[Unit], prepare: Callable[[], None]) -> Any:
+    prepare()
+    for spec in (unit.spec for unit in units):
+        if specify(spec.learner, {}).revision != spec.revision:
+            raise InputError(f"this worker has another revision of {spec.learner}")
+    with tempfile.TemporaryDirectory(prefix="clearjax-") as name:
+        outcomes = list(Runner(Path(name), lanes, keep).run(units))
+        files = (path for path in Path(name).rglob("*") if path.is_file())
+        return outcomes, {path.relative_to(name).as_posix(): path.read_bytes() for path in files}
 
 
 def _store(future: Any, units: list[Unit], folder: Path) -> list[Outcome]:

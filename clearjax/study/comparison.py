@@ -19,15 +19,8 @@ from clearjax.study.summary import MAIN_METRICS, group_by
 from clearjax.study.unit_files import Row
 
 LEVEL = 0.05
-RANGES = {
-    **dict.fromkeys(
-        (*MAIN_METRICS, "prequential_error", "warmup_before", "warmup_after"), (0, np.inf)
-    ),
-    **dict.fromkeys(("sse", "mse", "rmse", "mae", "median_absolute_error"), (0, np.inf)),
-    **dict.fromkeys(("interval_width", "interval_score"), (0, np.inf)),
-    **dict.fromkeys(("interval_coverage", "evaluation_coverage"), (0, 1)),
-    **dict.fromkeys(("r2", "generalized_r2"), (-np.inf, 1)),
-}
+RANGES = dict.fromkeys((*MAIN_METRICS, "prequential_error", "mse", "rmse", "mae"), (0.0, np.inf))
+RANGES |= {"r2": (-np.inf, 1), "generalized_r2": (-np.inf, 1), "interval_coverage": (0, 1)}
 
 Table = list[list[str]]  # a header, then the lines
 

@@ -16,7 +16,7 @@ from clearjax.data.stream import Source
 from clearjax.evaluation.phases import Feed
 from clearjax.evaluation.scenario import Scenario
 from clearjax.learners.base import Learner
-from clearjax.methods import ALIASES, METHODS, Method, Spec, specify
+from clearjax.methods import ALIASES, METHODS, Spec, specify
 from clearjax.runtime import devices
 from clearjax.runtime.group import Lanes
 from clearjax.settings import DATASET_DEFAULTS, Settings
@@ -99,16 +99,12 @@ class Study:
 
     def default_folder(self) -> Path:
         """More methods or seeds come to the same one; other settings, data or revisions do not."""
-        changed = {
-            name: value
-            for spec in self.specs.values()
-            for name, value in spec.settings.items()
-            if value
-            != specify(spec.learner, DATASET_DEFAULTS.get(self.data.dataset, {})).settings[name]
-        }
+        defaults = vars(Settings.pick(DATASET_DEFAULTS.get(self.data.dataset, {})))
+        read = (item for spec in self.specs.values() for item in spec.settings.items())
+        changed = {name: value for name, value in read if value != defaults.get(name, value)}
         data = sorted((source.name, source.sha256) for source in self.sources)
         revised = {
-            n: m.revision for n, m in METHODS.items() if isinstance(m, Method) and m.revision > 1
+            n: specify(n, {}).revision for n, m in METHODS.items() if getattr(m, "revision", 1) > 1
         }
         causes = self.options() | changed | {"data": data, "grid": sorted(self.grid)}
         identity = json.dumps([causes, revised, ALIASES, jax.default_backend()], sort_keys=True)

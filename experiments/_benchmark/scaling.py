@@ -56,17 +56,7 @@ def seeds(context: Context) -> None:
 
 
 def _show(runs: dict[str, Measured]) -> None:
-    header = [
-        "",
-        "seconds",
-        "tracing",
-        "compiling",
-        "programs",
-        "cache misses",
-        "µs a step",
-        "state",
-        "memory",
-    ]
+    header = ["", "seconds", "tracing", "compiling", "programs", "cache misses", "µs a step"]
     lines = [
         [
             *(name, f"{run.seconds:.1f}", f"{run.tracing_seconds:.1f} s"),
@@ -77,4 +67,4 @@ def _show(runs: dict[str, Measured]) -> None:
         ]
         for name, run in runs.items()
     ]
-    show_table([header, *lines])
+    show_table([[*header, "state", "memory"], *lines])

@@ -64,11 +64,8 @@ class Head:
             with torch.no_grad():
                 error = nn.functional.mse_loss(self.net(held_x), held_y).item()
             if error < best_error:
-                best, best_error, best_epoch = (
-                    [w.detach().clone() for w in self.weights],
-                    error,
-                    epoch,
-                )
+                best = [weight.detach().clone() for weight in self.weights]
+                best_error, best_epoch = error, epoch
             if epoch - best_epoch >= s.patience:
                 break
         with torch.no_grad():

@@ -56,11 +56,8 @@ class Command:
             notify(f"Error: {error}")
             return 2
         except OSError as error:
-            notify(
-                f"Error: {error.filename}: {error.strerror}"
-                if error.filename
-                else f"Error: {error}"
-            )
+            cause = f"{error.filename}: {error.strerror}" if error.filename else error
+            notify(f"Error: {cause}")
             return 1
 
     def as_program(self, arguments: Sequence[str] | None = None) -> NoReturn:

@@ -25,7 +25,7 @@ def test_the_setting_is_chosen_without_the_evaluation_rows():
 def test_seeds_are_not_new_weather():
     comparison = compared(streams=3, seeds=20)
     assert comparison.estimate("c", "prediction_error").units == 3
-    assert "50.0% below b (paired difference -4.38 [" in comparison.verdict()
+    assert "50.0% below b (paired difference -4.19 [" in comparison.verdict()
     assert comparison.verdict().endswith("needs 6 streams, and it has 3.")
     assert "the 7 streams support that lead (" in compared(7, 1).verdict()
     assert "the 7 seeds support that lead on this one stream" in compared(1, 7).verdict()

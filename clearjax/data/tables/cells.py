@@ -130,13 +130,8 @@ def _header(lines: Iterable[Line], known: set[str]) -> tuple[tuple[Any, ...], in
         found = bool(known.intersection([*names, *map(plain, cells)]))
         words = sum(any(map(str.isalpha, name)) for name in names)
         commented = bool(cells) and cells[0].startswith("#")
-        return (
-            found and len(names) > 1,
-            found,
-            len(names) if found else words,
-            not commented,
-            -number,
-        )
+        width = len(names) if found else words
+        return found and len(names) > 1, found, width, not commented, -number
 
     best = max(lines, key=merit, default=None)
     if best is None:

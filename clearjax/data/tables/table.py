@@ -51,11 +51,8 @@ class Table:
 
     def describe(self) -> str:
         """What was read. Ask after reading the columns, which may add warnings."""
-        layout = (
-            f", {self._encoding}, separated by {SEPARATORS[self._separator]}"
-            if self._separator
-            else ""
-        )
+        separated = f", {self._encoding}, separated by {SEPARATORS.get(self._separator)}"
+        layout = separated if self._separator else ""
         layout += ", decimal commas" if self._shown.get("decimal") == "comma" else ""
         ignored = ", ".join(f"{count:,} {what}" for what, count in self._ignored.items())
         size = f"{self.name}: {len(self):,} rows, {len(self.columns)} columns{layout}"
