@@ -1,32 +1,53 @@
 """Continual learning for regression on drifting streams, in JAX.
 
-The public API is these names and those that `metrics` and `statistics` export.
+The public API is these names and those that the four modules among them export.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from clearjax import metrics, statistics
+    from clearjax import metrics, statistics, strategies, testing
+    from clearjax.core.component import setting
     from clearjax.core.errors import InputError
-    from clearjax.core.rows import make_rows
+    from clearjax.core.rows import Examples, make_rows
     from clearjax.evaluation.any_model import evaluate
+    from clearjax.learners.base import Learner
+    from clearjax.learners.clear.gate import Detector
+    from clearjax.learners.clear.recipes import gated_learner, periodic_learner
     from clearjax.methods import make_learner
+    from clearjax.nets.buffers import Reservoir
+    from clearjax.nets.hooks import Rehearsal, Step
+    from clearjax.nets.networks import Model
+    from clearjax.notebook import load_study, run_study
+    from clearjax.plugins import register_dataset, register_method, register_metric
     from clearjax.serving.estimator import ContinualRegressor
     from clearjax.settings import Settings
+    from clearjax.strategies.base import Strategy, Task
 
 __version__ = "0.2.0"
 
 # Loaded on first use, so that nobody waits for a library they do not need.
-_HOMES = {
-    "ContinualRegressor": "serving.estimator",
-    "InputError": "core.errors",
-    "Settings": "settings",
-    "evaluate": "evaluation.any_model",
-    "make_learner": "methods",
-    "make_rows": "core.rows",
+_EXPORTS = {
+    "core.component": "setting",
+    "core.errors": "InputError",
+    "core.rows": "Examples make_rows",
+    "evaluation.any_model": "evaluate",
+    "learners.base": "Learner",
+    "learners.clear.gate": "Detector",
+    "learners.clear.recipes": "gated_learner periodic_learner",
+    "methods": "make_learner",
+    "nets.buffers": "Reservoir",
+    "nets.hooks": "Rehearsal Step",
+    "nets.networks": "Model",
+    "notebook": "load_study run_study",
+    "plugins": "register_dataset register_method register_metric",
+    "serving.estimator": "ContinualRegressor",
+    "settings": "Settings",
+    "strategies.base": "Strategy Task",
 }
-__all__ = ["metrics", "statistics"]
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = ["metrics", "statistics", "strategies", "testing"]
 __all__ += _HOMES
 
 

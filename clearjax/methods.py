@@ -5,25 +5,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+from clearjax import strategies
 from clearjax.core.component import configured, settings_of
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option_group
+from clearjax.core.user_code import fingerprint
 from clearjax.learners.analytic.learner import Analytic
 from clearjax.learners.base import Learner
 from clearjax.learners.calibrated import Calibrated, Conformal
 from clearjax.learners.clear.frozen import Frozen
 from clearjax.learners.clear.learner import Clear
-from clearjax.learners.composed import InTurn
+from clearjax.learners.clear.page_hinkley import PageHinkley
+from clearjax.learners.clear.recipes import gated_learner, periodic_learner
+from clearjax.learners.composed import Checked, InTurn
+from clearjax.learners.host import PARAMETER
 from clearjax.learners.references import Linear, Mean
 from clearjax.learners.trees import Trees
-from clearjax.strategies.anchor import L2Anchor
 from clearjax.strategies.base import Strategy
-from clearjax.strategies.der import DarkReplay
-from clearjax.strategies.lwf import LearningWithoutForgetting
-from clearjax.strategies.mas import MemoryAwareSynapses
-from clearjax.strategies.online_ewc import OnlineEWC
-from clearjax.strategies.replay import Replay
-from clearjax.strategies.synaptic import SynapticIntelligence
 
 
 class Problem(NamedTuple):
@@ -42,6 +40,8 @@ class Method:
 
     learner: Learner
     revision: int = 1
+    label: str = ""  # for tables and figures
+    plugin: str = ""  # the name of the file that registered it
 
     @functools.cached_property
     def settings(self) -> type[Options]:
@@ -55,35 +55,40 @@ def clear(autoencoder: StrategyFactory, predictor: StrategyFactory | None = None
     """CLeaR with a strategy for both heads, or with one for each, made from the settings."""
 
     def build(settings: Options, problem: Problem) -> Learner:
-        strategies = autoencoder(settings), (predictor or autoencoder)(settings)
-        return configured(Clear(), vars(settings)).replace(strategies=strategies).sized(*problem)
+        both = autoencoder(settings), (predictor or autoencoder)(settings)
+        return configured(Clear(), vars(settings)).replace(strategies=both).sized(*problem)
 
     return build
 
 
-def _gated(strategy: Strategy, revision: int = 1) -> Method:
-    return Method(Clear(strategies=(strategy, strategy)), revision)
+def _gated(strategy: Strategy, revision: int = 1, label: str = "", **parts: Any) -> Method:
+    return Method(gated_learner(strategy, **parts), revision, label)
 
 
-METHODS: dict[str, Factory] = {
-    "baseline": Method(Frozen(on_all_rows=True)),
-    "a": Method(Frozen()),
-    "b": _gated(Strategy()),
-    "c": _gated(OnlineEWC()),
-    "analytic": Method(Analytic()),
-    "replay": _gated(Replay(), revision=2),
-    "der": _gated(DarkReplay(), revision=2),
-    "si": _gated(SynapticIntelligence()),
-    "mas": _gated(MemoryAwareSynapses()),
-    "lwf": _gated(LearningWithoutForgetting()),
-    "l2": _gated(L2Anchor()),
-    "mean": Method(Mean()),
-    "linear": Method(Linear()),
-    "trees": Method(Trees()),
+BUILT_IN: dict[str, Method] = {
+    "baseline": Method(Frozen(on_all_rows=True), 1, "Baseline: offline"),
+    "a": Method(Frozen(), 1, "A: frozen"),
+    "b": _gated(Strategy(), 1, "B: fine-tuning"),
+    "c": _gated(strategies.OnlineEWC(), 1, "C: Online-EWC"),
+    "analytic": Method(Analytic(), 1, "Analytic"),
+    "replay": _gated(strategies.Replay(), 2, "Replay"),
+    "der": _gated(strategies.DarkReplay(), 2, "DER++"),
+    "si": _gated(strategies.SynapticIntelligence(), 1, "Synaptic Intelligence"),
+    "mas": _gated(strategies.MemoryAwareSynapses(), 1, "Memory Aware Synapses"),
+    "lwf": _gated(strategies.LearningWithoutForgetting(), 1, "LwF"),
+    "l2": _gated(strategies.L2Anchor(), 1, "L2 anchor"),
+    "mean": Method(Mean(), 1, "Mean: offline"),
+    "linear": Method(Linear(), 1, "Ridge: offline"),
+    "trees": Method(Trees(), 1, "Boosted trees: offline"),
+    "agem": _gated(strategies.AGEM(), 1, "A-GEM"),
+    "generative": _gated(strategies.GenerativeReplay(), 1, "Generative replay"),
+    "page_hinkley": _gated(strategies.OnlineEWC(), 1, "Page-Hinkley gate", detector=PageHinkley()),
+    "periodic": Method(periodic_learner(), 1, "Periodic fine-tuning"),
 }
 # A model or folder records what an alias stood for, so that it can move to a better learner.
 ALIASES = {"recommended": "analytic"}
-METHODS |= {alias: METHODS[name] for alias, name in ALIASES.items()}
+BUILT_IN |= {alias: BUILT_IN[name] for alias, name in ALIASES.items()}
+METHODS: dict[str, Factory] = dict(BUILT_IN)  # and the user's
 
 
 class Spec(NamedTuple):
@@ -92,31 +97,61 @@ class Spec(NamedTuple):
     learner: str  # never an alias
     revision: int
     settings: dict[str, Any]  # only those that it reads
+    code: str = ""  # the hash of a user's method; ours go by their revision
+    plugin: str = ""
+
+    def changed(self, values: Mapping[str, Any]) -> "Spec":
+        """With these of its settings, where a host model's parameters go by their bare names."""
+        named = {self.name_of(name): value for name, value in values.items()}
+        settings = settings_for(self.learner).pick(self.settings | named)
+        return self._replace(settings=asdict(settings))
+
+    def name_of(self, setting: str) -> str:
+        for name in (setting, PARAMETER + setting):
+            if name in self.settings:
+                return name
+        names = ", ".join(name.removeprefix(PARAMETER) for name in self.settings)
+        raise InputError(f"{self.learner} has no setting {setting!r}; it has {names}")
 
     def build(self, features: int, outputs: int, label_delay: int = 0, name: str = "") -> Learner:
         """With one target it also gives intervals. `name` is what the user called it."""
         settings = settings_for(self.learner).pick(self.settings)
         learner = METHODS[self.learner](settings, Problem(features, outputs))
+        method = f"method {name or self.learner}"
         if learner.needs_target and not outputs:
-            raise InputError(
-                f"method {name or self.learner} needs a target, and this stream has none"
-            )
+            raise InputError(f"{method} needs a target, and this stream has none")
+        if outputs > 1 and not learner.several_targets:
+            raise InputError(f"{method} takes one target, and this stream has {outputs}")
+        learner = Checked(learner, outputs) if self.code else learner
         conformal = configured(Conformal(label_delay=label_delay), vars(settings))
         return Calibrated(learner, conformal) if outputs == 1 else learner
 
 
-def specify(method: str, values: Mapping[str, Any]) -> Spec:
-    """The method as it is today, with those of `values` that it reads."""
+def specify(method: str, values: Mapping[str, Any], plugin: str = "") -> Spec:
+    """The method as it is today, with those of `values` that it reads.
+
+    `plugin` is the file that a stored run or model says it comes from.
+    """
     name = ALIASES.get(method, method)
-    settings = asdict(settings_for(name).pick(values))
-    return Spec(name, getattr(METHODS[name], "revision", 1), settings)
+    if plugin and METHODS.get(name) is BUILT_IN.get(name):
+        raise InputError(f"method {name!r} comes from {plugin}; load that with --plugin=FILE")
+    settings, entry = asdict(settings_for(name).pick(values)), METHODS[name]
+    code = "" if entry is BUILT_IN.get(name) else fingerprint(getattr(entry, "learner", entry))
+    return Spec(name, getattr(entry, "revision", 1), settings, code, getattr(entry, "plugin", ""))
+
+
+def label_of(method: str) -> str:
+    """A name for people."""
+    label = getattr(METHODS.get(method), "label", "") or method
+    return f"{method.capitalize()}: {label.lower()}" if method in ALIASES else label
 
 
 def settings_for(method: str) -> type[Options]:
     from clearjax.settings import Settings  # which is derived from this module
 
     if method not in METHODS:
-        raise InputError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
+        known = ", ".join(METHODS)
+        raise InputError(f"unknown method {method!r}; choose from {known}, or pass --plugin")
     return getattr(METHODS[method], "settings", Settings)
 
 
@@ -144,7 +179,6 @@ def make_learner(
     >>> learner.predict(state, np.zeros((1, 1)))["predictor"].tolist()
     [[3.0]]
     """
-    learner = specify(method, vars(settings or Options())).build(
-        features, outputs, label_delay, method
-    )
+    spec = specify(method, settings.changed() if settings else {})
+    learner = spec.build(features, outputs, label_delay, method)
     return learner if lockstep or learner.on_host else InTurn(learner)

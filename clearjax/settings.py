@@ -3,12 +3,9 @@
 from clearjax.core.component import settings_of
 from clearjax.core.options import option_group
 from clearjax.learners.calibrated import Conformal
-from clearjax.methods import METHODS, Method
+from clearjax.methods import BUILT_IN
 
-_PARTS = (
-    *(method.learner for method in METHODS.values() if isinstance(method, Method)),
-    Conformal(),
-)
+_PARTS = (*(method.learner for method in BUILT_IN.values()), Conformal())
 
 
 class Settings(option_group("AllSettings", settings_of(_PARTS))):  # type: ignore[misc]

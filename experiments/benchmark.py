@@ -7,7 +7,6 @@ from pathlib import Path
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option
 from clearjax.data.sources import DataOptions
-from clearjax.methods import METHODS
 from clearjax.runtime import devices
 from clearjax.settings import Settings
 from clearjax.study.environment import environment
@@ -39,7 +38,8 @@ class BenchmarkOptions(Options):
     seeds: int = option(8, "How many seeds.", at_least=1)
     seed_counts: tuple[int, ...] = option((8, 80), "The sizes of the seeds part.", at_least=1)
     timed: tuple[str, ...] = option(
-        ("recommended", "c"), "The methods of the throughput part.", choices=tuple(METHODS)
+        ("recommended", "c"),
+        "The methods of the throughput part.",
     )
 
 

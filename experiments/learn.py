@@ -21,6 +21,9 @@ class Files(Options):
 
     model: str = option("", "The model's file; it is created if it does not exist.")
     data: str = option("", "The table to learn from.")
+    set: tuple[str, ...] = option(
+        (), "METHOD:NAME=VALUE, a setting of a new model's plug-in.", repeatable=True
+    )
 
 
 def learn(call: Call) -> int:

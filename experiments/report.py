@@ -1,20 +1,43 @@
 """Writes report.html for a run or sweep, with its figures and main table, from the stored files."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
-from clearjax.report.page import write_report
+from clearjax.core.errors import InputError
+from clearjax.core.options import Options, option
+from clearjax.report.outputs import require_libraries, write_outputs
+from clearjax.study import record
+from clearjax.study.options import Output
 from clearjax.study.results import load_results
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say
 
 
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions(Options):
+    """Report"""
+
+    tune_on: tuple[str, ...] = option((), "Streams to choose settings on; by default the run's.")
+    tensorboard: bool = option(False, "Export losses and measures to report/tensorboard.")
+
+
 def report(call: Call) -> int:
-    folder = Path(call.operands[0]).expanduser()
-    say(f"Wrote {write_report(folder, load_results(folder, notify), notify)}")
+    folder, wanted = Path(call.operands[0]).expanduser(), Output.pick(call.options)
+    require_libraries(wanted)
+    results = load_results(folder, notify)
+    stored = results.record
+    if not results.rows:
+        raise InputError(f"{folder} holds no finished unit")
+    if edits := record.code_changes(stored, record.loaded_code(stored)):
+        raise InputError(f"{edits[0]}. Repeat the run to compute it again, or leave out --plugin")
+    if names := ReportOptions.pick(call.options).tune_on:
+        stored["tune_on"] = record.tuning_streams(names, stored["streams"])
+    for path in write_outputs(folder, results, wanted, notify).values():
+        say(f"Wrote {path}")
     return 0
 
 
-main = Command("report", __doc__, (), report, operands=["DIR"])
+main = Command("report", __doc__, (ReportOptions,), report, operands=["DIR"])
 
 if __name__ == "__main__":
     main.as_program()

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from clearjax.core.options import Options, option
 from clearjax.study import record
-from clearjax.study.reproduction import DIFFERENT, Reproduction, verdict
+from clearjax.study.agreement import as_samples, in_conclusions
+from clearjax.study.reproduction import CONSISTENT, DIFFERENT, Reproduction, verdict
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, progress_bar, say
@@ -25,17 +26,27 @@ def reproduce(call: Call) -> int:
     job = Reproduction.plan(folder, options.data, notify)
     changes = record.environment_differences(job.record) + job.revisions()
     say("\n  ".join(["Environment:", *(changes or ["the same"])]))
-    if changed := record.data_differences(job.study, job.record):
+    for edit in (edits := record.code_changes(job.record, record.loaded_code(job.record))):
+        say(f"{edit} since the run.")
+    if changed := job.data_differences():
         say("\n  ".join(["Data:", *changed]) + f"\n{DIFFERENT}")
         return 1
     with progress_bar(len(job.units)) as advance:
-        found = job.run(advance, notify)
+        found, now = job.run(advance, notify)
     say(
         f"Computed {len(job.units):,} units again from the same data; {len(found):,} values differ."
     )
     for difference in sorted(found, key=lambda each: -each.relative)[:10]:
         say(f"  {difference.place}")
-    say(outcome := verdict(found, options.tolerance))
+    outcome = verdict(found, options.tolerance)
+    if outcome == DIFFERENT and changes and not edits:
+        say(
+            "The environment differs, and the gate amplifies last bits, so single seeds may differ."
+        )
+        agreements = [test(job.then, now) for test in (as_samples, in_conclusions)]
+        say("\n".join(line for agreement in agreements for line in agreement.findings))
+        outcome = CONSISTENT if all(agreement.holds for agreement in agreements) else DIFFERENT
+    say(outcome)
     return 1 if outcome == DIFFERENT else 0
 
 

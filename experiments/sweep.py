@@ -9,6 +9,7 @@ from clearjax.study.comparison import (
     pairs_table,
     scored_rows,
 )
+from clearjax.study.grid import columns_of
 from clearjax.study.options import STUDY_OPTIONS, Sweep
 from clearjax.study.results import Results
 from clearjax.study.summary import group_by
@@ -21,7 +22,9 @@ MOST_LINES = 60
 
 def sweep(call: Call) -> int:
     job = studies.plan(call.options)
-    study, cells = job.study, math.prod(map(len, job.study.grid.values()))
+    study = job.study
+    plain = math.prod(len(values) for axis, values in study.grid.items() if ":" not in axis)
+    cells = max(plain, *(len(study.cells(method)) for method in study.specs))
     sizes = len(study.sources), len(study.specs), cells, len(study.seeds)
     say("streams × methods × settings × seeds: {} × {} × {} × {}".format(*sizes))
     share = f" in shard {job.sweep.shard}" if job.sweep.share[1] > 1 else ""
@@ -37,9 +40,9 @@ def sweep(call: Call) -> int:
 
 def _show(results: Results) -> None:
     compared, rows = comparisons(results), scored_rows(results)
-    if len(group_by(rows, "method", *results.record["grid"])) <= MOST_LINES:
+    if len(group_by(rows, "method", *columns_of(results.record["grid"]))) <= MOST_LINES:
         studies.show_results(results._replace(rows=rows))
-    chosen = ", each at its setting with the best prequential error" * bool(compared[0].grid)
+    chosen = f", each {compared[0].choice}" * bool(compared[0].grid)
     say(f"\nMeans with 95% intervals over {compared[0].unit}s{chosen}\n")
     show_table(by_condition(compared, main_table))
     if (pairs := by_condition(compared, pairs_table))[1:]:

@@ -11,6 +11,11 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     os.environ["JAX_COMPILATION_CACHE_DIR"] = kept or tempfile.mkdtemp(prefix="clearjax-tests-")
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
+from clearjax import plugins
+from clearjax.data.sources import DATASETS
+from clearjax.methods import METHODS
+from clearjax.metrics.regression import MEASURES
+from clearjax.runtime import compiling
 from experiments import run
 from experiments._cli import trace_cache
 from tests.support import TINY_FLAGS
@@ -24,6 +29,18 @@ def pytest_configure():
 def pytest_unconfigure():
     if "PYTEST_XDIST_WORKER" not in os.environ and "CLEARJAX_TEST_CACHE" not in os.environ:
         shutil.rmtree(os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def own_registries():
+    """What a test registers or loads is gone after it."""
+    registries = METHODS, DATASETS, MEASURES, plugins.LOADED
+    before, tracer = [dict(registry) for registry in registries], compiling.tracer
+    yield
+    compiling.tracer = tracer
+    for registry, entries in zip(registries, before, strict=True):
+        registry.clear()
+        registry.update(entries)
 
 
 @pytest.fixture(scope="session")

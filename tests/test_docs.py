@@ -1,6 +1,7 @@
 """Runs the code and commands of the manual as they are written."""
 
 import re
+import shutil
 
 import pytest
 
@@ -9,7 +10,16 @@ from tests.support import ROOT, run_page
 
 @pytest.mark.parametrize("page", ["own-data", "api", "extending"])
 def test_the_page_runs(page, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     run_page(ROOT / "docs" / f"{page}.md", tmp_path)
+
+
+def test_the_tutorial_shows_each_example_as_it_is():
+    shown = re.findall(
+        r"```py\n(.*?)```", (ROOT / "docs/extending.md").read_text("utf-8"), re.DOTALL
+    )
+    files = [path.read_text("utf-8").split('"""\n\n', 1)[1] for path in ROOT.glob("examples/*.py")]
+    assert sorted(shown) == sorted(files)
 
 
 def test_links_lead_somewhere():

@@ -15,7 +15,7 @@ from tests.support import ROOT, WARMUP, drifting, fed, in_new_process, tiny_lear
 STRATEGIES = [
     name
     for name, method in METHODS.items()
-    if hasattr(method.learner, "strategies") and name != "b"
+    if name not in ("b", "periodic", "page_hinkley") and hasattr(method.learner, "strategies")
 ]
 
 
@@ -94,7 +94,7 @@ def test_recommended_is_near_the_trees():
 
 PUBLIC = {
     name: thing
-    for module in (clearjax, clearjax.metrics, clearjax.statistics)
+    for module in (clearjax, clearjax.metrics, clearjax.statistics, clearjax.testing)
     for name in module.__all__
     if not inspect.ismodule(thing := getattr(module, name))
 }

@@ -1,5 +1,6 @@
 """Dataclasses of checked, documented options. The scripts turn each field into a flag."""
 
+import ast
 import dataclasses
 import math
 import numbers
@@ -16,6 +17,14 @@ def option(default: Any, meaning: str, **limits: Any) -> Any:
     return dataclasses.field(default=default, metadata={"meaning": meaning, **limits})
 
 
+def is_plain(value: object) -> bool:
+    """Whether a flag can give it and JSON can hold it."""
+    if type(value) is tuple:
+        return all(isinstance(each, int | float) and is_plain(each) for each in value)
+    finite = isinstance(value, float) and math.isfinite(value)
+    return finite or value is None or isinstance(value, int | str)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
     """Converts each value, which may be text, to the type of its default and checks its limits."""
@@ -27,6 +36,11 @@ class Options:
     @classmethod
     def names(cls) -> list[str]:
         return [field.name for field in dataclasses.fields(cls)]
+
+    def changed(self) -> dict[str, Any]:
+        """The options that are not at their defaults."""
+        fields = dataclasses.fields(self)
+        return {f.name: value for f in fields if (value := getattr(self, f.name)) != f.default}
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> Self:
@@ -70,12 +84,25 @@ def _checked(field: dataclasses.Field, given: Any) -> Any:
             raise refuse("one of " + ", ".join(field.metadata["choices"]))
         return value
 
+    if field.metadata.get("untyped"):
+        return _literal(given)
     if not isinstance(field.default, tuple):
         return single(given, type(field.default))
     values = [given] if isinstance(given, str | numbers.Number) else given
     if field.default and not len(values):
         raise refuse("one value or more")
     return tuple(single(value, type((*field.default, "")[0])) for value in values)
+
+
+def _literal(given: Any) -> Any:
+    """For another library's parameter, whose default does not tell what else it takes."""
+    if isinstance(given, list | tuple):
+        return tuple(map(_literal, given))
+    try:
+        value = ast.literal_eval(given.capitalize() if given in ("true", "false") else given)
+    except (ValueError, SyntaxError):
+        return given
+    return value if is_plain(value) else given
 
 
 def _convert(value: Any, kind: type) -> Any:

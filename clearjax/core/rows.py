@@ -61,7 +61,11 @@ def padded(tree: Tree, size: int) -> Tree:
 
 
 class Examples(NamedTuple):
-    """Inputs and targets in no order. A weight is how many rows one stands for; 0 is padding."""
+    """Inputs and targets in no order. A weight is how many rows one stands for; 0 is padding.
+
+    >>> int(clearjax.Examples(np.ones((3, 2)), np.ones((3, 1)), np.array([1, 2, 0])).count())
+    2
+    """
 
     x: Array
     y: Array

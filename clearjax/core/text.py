@@ -4,6 +4,10 @@ import math
 import unicodedata
 
 
+class Best(str):
+    """The cell of a table with its column's best value."""
+
+
 def plain(name: str) -> str:
     """A name without the differences that people do not mean."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -1,14 +1,17 @@
 """Anyone's model under our protocol."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from clearjax.core.errors import InputError
-from clearjax.data.stream import Phases, Stream
+from clearjax.core.foreign import OnlineModel
+from clearjax.data.arrays import array_stream
 from clearjax.evaluation.phases import Feed, predict_stream, update_phase
 from clearjax.evaluation.scores import score_heads
 from clearjax.learners.base import PREDICTOR
-from clearjax.learners.host import HostModel, OnlineModel
+from clearjax.learners.host import HostModel
 from clearjax.runtime.group import Group
 
 
@@ -27,8 +30,9 @@ def evaluate(
     """Takes `model` through the three phases and returns the measures of `results.csv`.
 
     Args:
-        model: anything with `partial_fit(x, y)` and `predict(x)` on NumPy arrays. It gets the
-            warm-up rows in one call, and is left trained.
+        model: anything with `partial_fit(x, y)` and `predict(x)` on NumPy arrays, or with
+            River's `learn_one` and `predict_one`. It gets the warm-up rows in one call, and is
+            left trained.
         x: the inputs in time order, (rows, features).
         y: the targets, (rows,) or (rows, outputs). Rows that are not finite are skipped, and
             counted in `skipped_rows`.
@@ -43,25 +47,15 @@ def evaluate(
     >>> clearjax.evaluate(SGDRegressor(), x, x[:, 0], **phases)["r2"] > 0.5
     True
     """
-    inputs, target = np.asarray(x, float), np.asarray(y, float)
-    if inputs.ndim != 2 or target.ndim not in (1, 2) or len(inputs) != len(target):
-        raise InputError(
-            f"x needs a row for each y; their shapes are {inputs.shape}, {target.shape}"
-        )
-    columns = target.reshape(len(target), -1)
-    usable = np.isfinite(inputs).all(axis=1) & np.isfinite(columns).all(axis=1)
-    phases = Phases.fit((warmup, update, evaluation), int(usable.sum()), "x")
-    if batch_size < 1 or not 0 <= label_delay < phases.update:
+    stream, skipped = array_stream(x, y, (warmup, update, evaluation), "the data")
+    if batch_size < 1 or not 0 <= label_delay < stream.phases.update:
         raise InputError("batch_size must be positive, and label_delay within the update phase")
-    inputs, columns = (part[usable][: phases.total] for part in (inputs, columns))
-
-    names = ("",) * inputs.shape[1]
-    feed = Feed.of(Stream(inputs, columns, phases, names, "", not standardize), label_delay)
-    feed = feed if standardize else feed._replace(x=inputs, y=columns)
-    learner = HostModel(model, target.shape[1:], batch_size)
+    feed = Feed.of(replace(stream, arrives_scaled=not standardize), label_delay)
+    feed = feed if standardize else feed._replace(x=stream.x, y=stream.y)
+    learner = HostModel(model, batch_size, in_place=True, target_shape=np.shape(y)[1:])
     group = Group.of([learner])
     state = group.warm_up([0], [feed.first_rows(learner)])
     early = predict_stream(group, state, [feed])
     _, (late,), (trace,) = update_phase(group, state, early, [feed])
     scores = score_heads(learner, feed, early[0], late, trace)[PREDICTOR]
-    return scores | {"skipped_rows": int(np.sum(~usable))}
+    return scores | {"skipped_rows": skipped}

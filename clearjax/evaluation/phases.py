@@ -22,15 +22,16 @@ class Feed(NamedTuple):
     x: np.ndarray
     y: np.ndarray
     label_delay: int
+    interlude: range | None = None  # the rows of another concept, after which the first returns
 
     @classmethod
-    def of(cls, stream: Stream, label_delay: int = 0) -> Self:
+    def of(cls, stream: Stream, label_delay: int = 0, interlude: range | None = None) -> Self:
         x, y, warmup = stream.x, stream.y, stream.phases.warmup
         if stream.arrives_scaled:
             scaling = Scaling.identity(x.shape[1], y.shape[1])
         else:
             scaling = Scaling.fit(x[:warmup], y[:warmup])
-        return cls(stream, scaling, scaling.x.apply(x), scaling.y.apply(y), label_delay)
+        return cls(stream, scaling, scaling.x.apply(x), scaling.y.apply(y), label_delay, interlude)
 
     def first_rows(self, learner: Learner) -> Rows:
         stop = self.stream.phases.seen if learner.offline else self.stream.phases.warmup
@@ -82,7 +83,7 @@ def update_phase(
     phases, learner = feeds[0].stream.phases, group.learners[0]
     edges, errors = block_edges(phases), list(map(_errors_by_block, feeds, outputs))
     block = edges[2] - edges[1] if learner.on_host else BLOCK  # its batches may be longer
-    stop, traces, matrix = phases.warmup, [], [errors]
+    stop, traces, matrix, earlier = phases.warmup, [], [errors], list(outputs)
     for state, trace in follow(group, warm, [feed.update_rows() for feed in feeds], block):
         traces.append(trace)
         stop += (rows := len(trace[0]["prediction"]))
@@ -92,9 +93,20 @@ def update_phase(
                 outputs = predict_stream(group, state, feeds)
                 errors = list(map(_errors_by_block, feeds, outputs))
             matrix.append(errors)
+            for lane, feed in enumerate(feeds):
+                if feed.interlude is not None and stop <= feed.interlude.start:
+                    earlier[lane] = outputs[lane]
         advance(rows / phases.update)
-    lanes = zip(feeds, concatenate_on_host(traces), concatenate_on_host(matrix), strict=True)
-    return state, outputs, [_in_own_units(feed, trace) | errors for feed, trace, errors in lanes]
+    lanes = zip(
+        feeds, concatenate_on_host(traces), concatenate_on_host(matrix), earlier, strict=True
+    )
+    return state, outputs, [_in_own_units(f, t) | e | _before_change(f, o) for f, t, e, o in lanes]
+
+
+def _before_change(feed: Feed, outputs: Arrays) -> Arrays:
+    """What the model would have predicted, had it stopped learning before the interlude."""
+    phases, output = feed.stream.phases, outputs[scored_head(feed.y.shape[1])]
+    return {} if feed.interlude is None else {"before_change": output[phases.warmup : phases.seen]}
 
 
 def _errors_by_block(feed: Feed, outputs: Arrays) -> Arrays:

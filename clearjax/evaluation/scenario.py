@@ -6,7 +6,7 @@ import numpy as np
 
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option
-from clearjax.data.stream import Stream
+from clearjax.data.stream import Phases, Stream
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,8 +16,9 @@ class Scenario(Options):
     label_delay: int = option(0, "Rows by which each label arrives late.", at_least=0)
     drift: str = option(
         "none",
-        "A change to inject: a step or gradual derating of the target, or a sensor offset.",
-        choices=("none", "step", "gradual", "offset"),
+        "A change to inject: a step or gradual derating of the target, one that ends halfway to "
+        "the last update, or a sensor offset.",
+        choices=("none", "step", "gradual", "recurring", "offset"),
     )
     drift_size: float = option(
         0.3, "The share derated, or the offset in the feature's warm-up deviations."
@@ -38,11 +39,21 @@ class Scenario(Options):
             stream = replace(stream, x=stream.x[order], y=stream.y[order])
         return stream
 
+    def interlude(self, phases: Phases) -> range | None:
+        """With recurring concepts A, B, A, the rows of B."""
+        start = self._start(phases)
+        return range(start, (start + phases.seen) // 2) if self.drift == "recurring" else None
+
+    def _start(self, phases: Phases) -> int:
+        return phases.warmup + int(self.drift_start * phases.update)
+
     def _drifted(self, stream: Stream) -> Stream:
         phases, rows = stream.phases, np.arange(len(stream.x))[:, None]
-        start = phases.warmup + int(self.drift_start * phases.update)
+        start = self._start(phases)
         ramp = phases.seen - start if self.drift == "gradual" else 1
         size = self.drift_size * np.clip((rows - start + 1) / ramp, 0, 1)
+        if (interlude := self.interlude(phases)) is not None:
+            size *= rows < interlude.stop
         if self.drift == "offset":
             chosen = [self.drift_feature.casefold() in ("", f.casefold()) for f in stream.features]
             if not any(chosen):

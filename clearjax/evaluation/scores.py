@@ -10,17 +10,19 @@ from flax import struct
 from jax import Array
 
 from clearjax import metrics
+from clearjax.core.conformance import shaped
 from clearjax.core.rows import take
 from clearjax.data.stream import Phases
 from clearjax.evaluation.phases import Feed
 from clearjax.learners.base import BOUNDS, Learner, scored_head
 from clearjax.learners.calibrated import Calibrated
-from clearjax.metrics.regression import MEASURES, OURS, Metric
+from clearjax.metrics.regression import MEASURES, OURS, Metric, users_measures
 from clearjax.runtime import compiling
 from clearjax.runtime.group import Arrays
 
 # These mean nothing for a model that is never updated.
 NEED_UPDATES = ("forgetting_ratio", "backward_transfer")
+RECOVERY_WINDOW = 250
 GENERALIZED = {
     "generalized_r2": metrics.mse,
     "generalized_r2_mae": metrics.mae,
@@ -66,15 +68,27 @@ def score_heads(
         arguments = jax.device_put((centred, errors, delay, np.float32(nominal)), device)
         scores = jax.device_get(compiling.call(_score, device, *arguments, _Static(phases)))
         unseen = [np.float32(part[phases.seen :]) for part in (forecasts.target, late[head])]
-        scores |= {
-            n: measure(*unseen) for n, measure in MEASURES.items() if measure is not OURS.get(n)
-        }
+        for name, measure in users_measures().items():
+            scores[name] = shaped((), np.asarray(measure(*unseen)), measure, "a number")
+        if forecasts.prequential is not None and feed.interlude is not None:
+            scores["recovery_rows"] = _recovery(feed, forecasts.target, trace)
         heads[head] = {
             name: float(value)
             for name, value in scores.items()
             if learner.updates or name not in NEED_UPDATES
         }
     return heads
+
+
+def _recovery(feed: Feed, target: np.ndarray, trace: Arrays) -> Array:
+    assert feed.interlude is not None
+    phases = feed.stream.phases
+    start = max(feed.interlude.stop, phases.warmup + feed.label_delay)
+    errors, usual = (
+        np.square(trace[name][start - phases.warmup :] - target[start : phases.seen]).mean(axis=1)
+        for name in ("prediction", "before_change")
+    )
+    return metrics.recovery_time(errors, usual, int(np.clip(len(errors) // 4, 1, RECOVERY_WINDOW)))
 
 
 def score_forecast(

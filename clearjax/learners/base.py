@@ -10,6 +10,7 @@ from clearjax.core.rows import Rows
 
 AUTOENCODER, PREDICTOR = "autoencoder", "predictor"
 BOUNDS = ("lower", "upper")  # of the predictor, where a learner gives intervals
+LOSSES = ("training_loss", "validation_loss")  # in a trace, at the row of a head's update
 
 State = TypeVar("State")
 Outputs = dict[str, Array]  # by head, each (rows, outputs)
@@ -33,9 +34,21 @@ def scored_head(outputs: int) -> str:
 
 
 class Learner(Component, Generic[State]):
-    """Three pure functions for one seed. The fields are its settings; a state is any pytree."""
+    """Three pure functions for one seed. The fields are its settings; a state is any pytree.
+
+    >>> class Last(clearjax.Learner):
+    ...     def warm_up(self, key, rows):
+    ...         return rows.y[rows.mask.sum() - 1]
+    ...     def predict(self, state, x):
+    ...         return {"predictor": state + 0 * x[:, :1]}
+    >>> Last().warm_up(None, clearjax.make_rows([[0], [1]], [[2], [4]])).tolist()
+    [4.0]
+    """
 
     needs_target: ClassVar[bool] = True
+    several_targets: ClassVar[bool] = True
+    # False if the state is an object that only a pickle could store.
+    storable: ClassVar[bool] = True
     # If true, the functions get NumPy arrays outside any compiled program, one seed at a time.
     on_host: ClassVar[bool] = False
 

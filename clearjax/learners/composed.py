@@ -3,10 +3,14 @@
 from typing import Generic, TypeVar, cast
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
+from clearjax.core.component import derived
+from clearjax.core.conformance import like, shaped
 from clearjax.core.rows import Rows
-from clearjax.learners.base import Learner, Outputs, State, Trace
+from clearjax.core.user_code import BrokenContract
+from clearjax.learners.base import Learner, Outputs, State, Trace, scored_head
 
 Base = TypeVar("Base")
 Inner = TypeVar("Inner")
@@ -51,8 +55,41 @@ class Wrapper(Staged[State, object], Generic[State, Inner]):
     def on_host(self) -> bool:  # type: ignore[override]
         return self.learner.on_host
 
+    @property
+    def storable(self) -> bool:  # type: ignore[override]
+        return self.learner.storable
+
     def foundation(self) -> Learner[object]:
         return foundation(self.learner)
+
+
+class Checked(Wrapper[State, State]):
+    """Names the function of a user's learner that breaks the contract, before JAX stumbles."""
+
+    outputs: int = derived(1)
+
+    def build_on(self, base: object, key: Array, rows: Rows) -> State:
+        return build_on(self.learner, base, key, rows)
+
+    def learn(self, state: State, rows: Rows) -> tuple[State, Trace]:
+        learn, shapes = self.learner.learn, jax.tree.map(lambda leaf: leaf, state)
+        result = learn(state, rows)
+        if not (type(result) is tuple and len(result) == 2 and isinstance(result[1], dict)):
+            raise BrokenContract(learn, 'must give a state and a dict with "prediction"')
+        expected = rows.y.shape if self.outputs else rows.x.shape
+        shaped(expected, result[1].get("prediction"), learn, 'a "prediction"')
+        for name, values in result[1].items():
+            shaped((len(rows.x), *jnp.shape(values)[1:]), values, learn, f"a trace {name!r}")
+        if self.storable:
+            like(shapes, result[0], learn, "the state")
+        return result
+
+    def predict(self, state: State, x: Array) -> Outputs:
+        outputs, head = self.learner.predict(state, x), scored_head(self.outputs)
+        given = outputs.get(head) if isinstance(outputs, dict) else None
+        expected = (len(x), self.outputs or x.shape[1])
+        shaped(expected, given, self.learner.predict, f"a dict with a {head!r}")
+        return outputs
 
 
 class InTurn(Wrapper[State, State]):

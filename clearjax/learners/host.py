@@ -1,39 +1,57 @@
 """A model that runs on the host, behind the learners' contract."""
 
-from typing import ClassVar, Protocol, cast
+from collections.abc import Iterator, Mapping
+from typing import ClassVar, Self, cast
 
 import numpy as np
 from jax import Array
 
-from clearjax.core.component import derived, setting
-from clearjax.core.errors import InputError
+from clearjax.core import foreign
+from clearjax.core.component import Setting, derived, setting
+from clearjax.core.foreign import OnlineModel
 from clearjax.core.rows import Rows, take
+from clearjax.core.user_code import BrokenContract
 from clearjax.learners.base import PREDICTOR, Learner, Outputs, Trace
 
-
-class OnlineModel(Protocol):
-    def partial_fit(self, x: np.ndarray, y: np.ndarray, /) -> object: ...
-
-    def predict(self, x: np.ndarray, /) -> object: ...
+# Keeps a model's parameters apart from our settings, some of which have the same names.
+PARAMETER = "model__"
 
 
 class HostModel(Learner[OnlineModel]):
-    """The state is the model itself, which `learn` changes in place."""
+    """The state is a seeded copy of the model, which `learn` changes in place."""
 
     on_host: ClassVar[bool] = True
+    storable: ClassVar[bool] = False
 
-    model: OnlineModel = derived(cast(OnlineModel, None))
+    model: object = derived(None)
+    rows_per_fit: int = setting(1, "Rows in one call of partial_fit.", static=True, at_least=1)
+    parameters: tuple[tuple[str, object], ...] = derived(())  # those to change in the copy
+    in_place: bool = derived(False)  # trains the model itself
     target_shape: tuple[int, ...] = derived(())  # of one row, as the model takes it
-    batch_size: int = setting(1, "Rows in one call of partial_fit.", static=True, at_least=1)
+
+    def _settings(self) -> Iterator[Setting]:
+        yield from super()._settings()
+        for name, value in foreign.parameters(self.model).items():
+            yield PARAMETER + name, value, {"untyped": True}
+
+    def _configured(self, values: Mapping[str, object]) -> Self:
+        own = foreign.parameters(self.model).items()
+        changed = ((n, new) for n, old in own if (new := values.get(PARAMETER + n, old)) != old)
+        return super()._configured(values).replace(parameters=tuple(changed))
+
+    def sized(self, features: int, outputs: int) -> Self:
+        return self.replace(target_shape=(outputs,) * (outputs > 1))
 
     def warm_up(self, key: Array, rows: Rows) -> OnlineModel:
-        self._fit(self.model, rows)
-        return self.model
+        seed, changes = int(key[-1]), dict(self.parameters)
+        model = self.model if self.in_place else foreign.copied(self.model, changes, seed)
+        self._fit(online := foreign.online(model), rows)
+        return online
 
     def learn(self, state: OnlineModel, rows: Rows) -> tuple[OnlineModel, Trace]:
         prediction = np.full(rows.y.shape, np.nan)
-        for start in range(0, len(prediction), self.batch_size):
-            batch = slice(start, start + self.batch_size)
+        for start in range(0, len(prediction), self.rows_per_fit):
+            batch = slice(start, start + self.rows_per_fit)
             prediction[batch] = self.predict(state, rows.ahead[batch])[PREDICTOR]
             self._fit(state, take(rows, batch))
         return state, {"prediction": cast(Array, prediction)}
@@ -41,7 +59,7 @@ class HostModel(Learner[OnlineModel]):
     def predict(self, state: OnlineModel, x: Array) -> Outputs:
         output = np.asarray(state.predict(np.array(x)), float)
         if output.size != len(x) * np.prod(self.target_shape):
-            raise InputError(f"predict gave shape {output.shape} for {len(x)} rows")
+            raise BrokenContract(state.predict, f"gave shape {output.shape} for {len(x)} rows")
         return {PREDICTOR: cast(Array, output.reshape(len(x), -1))}
 
     def _fit(self, model: OnlineModel, rows: Rows) -> None:

@@ -34,6 +34,7 @@ class Forest(NamedTuple):
 class Trees(Reference[Forest]):
     # A long callback would hold one of the few threads that all compiled programs share.
     on_host: ClassVar[bool] = True
+    several_targets: ClassVar[bool] = False
 
     def fit(self, rows: Rows) -> Forest:
         arguments = rows.x, rows.y[:, 0], rows.mask

@@ -5,7 +5,7 @@ multiples of it, counted from the first row ever taken. A row therefore meets th
 and the same random numbers however the stream is cut into blocks.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol, Self, TypeVar
 
 import chex
@@ -34,13 +34,14 @@ def learn_in_windows(
     size: int,
     observe: Callable[[State, Rows], tuple[State, Array, Trace]],
     due: Callable[[State], Array],
-    update: Callable[[State], State],
+    update: Callable[[State], tuple[State, Trace]],
+    noted: Iterable[str] = (),
 ) -> tuple[State, Trace]:
     """Runs `observe` until an update is `due`, then `update`, and so on to the end of the rows.
 
     `observe(state, window)` takes the window's unmasked rows up to the one that makes an update
     due; it returns the state, which rows it took, and the window's trace. `update` must do nothing
-    when none is due.
+    when none is due; it returns the numbers named in `noted`, for the last row's trace.
     """
     chex.assert_rank(rows, [2, 2, 1, 2])
     chex.assert_equal_shape_prefix(rows, 1)
@@ -58,10 +59,11 @@ def learn_in_windows(
         window = cut(packed, start)
         window = window._replace(mask=window.mask & (jnp.arange(size) >= done))
         state, taken, seen = observe(state, window)
-        trace = jax.tree.map(
+        own = {name: trace[name] for name in seen}
+        trace = trace | jax.tree.map(
             lambda whole, part: jax.lax.dynamic_update_slice_in_dim(whole, part, start, 0),
-            trace,
-            select(taken, seen, cut(trace, start)),
+            own,
+            select(taken, seen, cut(own, start)),
         )
         return state._replace(row=state.row + taken.sum(dtype=jnp.int32)), trace
 
@@ -69,10 +71,13 @@ def learn_in_windows(
         state, trace = jax.lax.while_loop(
             lambda carry: (carry[0].row < end) & ~due(carry[0]), next_window, carry
         )
-        return update(state), trace
+        last = jnp.arange(len(packed.mask)) == size + state.row - first - 1
+        state, notes = update(state)
+        return state, trace | {name: jnp.where(last, notes[name], trace[name]) for name in notes}
 
     shapes = jax.eval_shape(observe, state, take(packed, slice(size)))[2]
     blank = {name: _blank(len(packed.mask), like) for name, like in shapes.items()}
+    blank |= {name: jnp.full(len(packed.mask), jnp.nan, jnp.float32) for name in noted}
     state, trace = jax.lax.while_loop(lambda carry: carry[0].row < end, next_round, (state, blank))
     return state, take(trace, size + jnp.where(rows.mask, jnp.cumsum(rows.mask) - 1, -1))
 

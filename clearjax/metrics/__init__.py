@@ -5,6 +5,7 @@ from clearjax.metrics.continual import (
     fitting_error,
     forgetting_ratio,
     prediction_error,
+    recovery_time,
 )
 from clearjax.metrics.intervals import coverage, interval_score, interval_width
 from clearjax.metrics.regression import (
@@ -30,6 +31,7 @@ __all__ = [
     "mse",
     "prediction_error",
     "r2",
+    "recovery_time",
     "rmse",
     "sse",
 ]

@@ -56,3 +56,18 @@ def backward_transfer(errors: ArrayLike) -> Array:
     chex.assert_rank(errors, 2)
     earlier = len(errors) - 1
     return jnp.mean(jnp.diagonal(errors)[:earlier] - errors[-1, :earlier])
+
+
+def recovery_time(errors: ArrayLike, usual: ArrayLike, window: int, margin: float = 1.2) -> Array:
+    """The rows that pass before a `window` of `errors` is within `margin` × that of `usual`.
+
+    Both have one error for each of the same rows. If no window is, it is the number of rows.
+
+    >>> int(recovery_time([9, 5, 1, 1], usual=[1, 1, 1, 1], window=2))
+    2
+    """
+    errors, usual = jnp.asarray(errors, float), jnp.asarray(usual, float)
+    chex.assert_rank(errors, 1)
+    chex.assert_equal_shape([errors, usual])
+    excess = jnp.convolve(errors - margin * usual, jnp.ones(window), "valid", precision="highest")
+    return jnp.where((excess <= 0).any(), jnp.argmax(excess <= 0), len(errors))

@@ -143,3 +143,17 @@ OURS: dict[str, Metric] = {
 }
 # What results report for the evaluation rows, beside the prediction error. Users add to it.
 MEASURES = dict(OURS)
+
+# The columns of results, in their order.
+KEYS = ("stream", "method", "seed", "head", "without", "feature")
+COLUMNS = (
+    *("prediction_error", "fitting_error", "forgetting_ratio", "warmup_before", "warmup_after"),
+    *("prequential_error", "backward_transfer", "updates", "steps", "diverged", "state_bytes"),
+    *OURS,
+    "generalized_r2",
+    *("interval_coverage", "interval_width", "interval_score", "evaluation_coverage"),
+)
+
+
+def users_measures() -> dict[str, Metric]:
+    return {name: measure for name, measure in MEASURES.items() if measure is not OURS.get(name)}

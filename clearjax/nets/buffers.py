@@ -10,7 +10,13 @@ from clearjax.core.rows import Examples, select, take
 
 
 class Reservoir(NamedTuple):
-    """Vitter's algorithm R, for a block of rows at a time."""
+    """Vitter's algorithm R, for a block of rows at a time.
+
+    >>> rows = clearjax.Examples(np.ones((50, 2)), np.ones((50, 1)), np.ones(50))
+    >>> held = clearjax.Reservoir.empty(10, features=2, outputs=1).offer(jax.random.key(0), rows)
+    >>> int(held.seen), held.sample(jax.random.key(1), 4).x.shape
+    (50, (4, 2))
+    """
 
     x: Array  # (capacity, features)
     y: Array  # (capacity, outputs)
@@ -41,6 +47,17 @@ class Reservoir(NamedTuple):
         source = jnp.full(capacity, -1).at[slot].max(jnp.arange(len(x)), mode="drop")
         x, y = select(source >= 0, take((x, y), source), (self.x, self.y))
         return self._replace(x=x, y=y, seen=seen[-1])
+
+    def offer(self, key: Array, examples: Examples) -> Self:
+        """Takes rows that each stand for as many as their weight says."""
+        x, y, weight = examples
+        counts = jnp.diff(jnp.round(jnp.cumsum(weight)), prepend=0)  # whole, with the same sum
+        return self.add(x, y, counts, jax.random.bits(key, weight.shape, jnp.uint32))
+
+    def sample(self, key: Array, rows: int) -> Examples:
+        """Drawn with replacement; all padding while it is empty."""
+        held = jnp.minimum(self.seen, len(self.x))
+        return take(self.examples(), jax.random.randint(key, (rows,), 0, held))
 
     def examples(self) -> Examples:
         """The rows held, each weighted by how many it stands for."""

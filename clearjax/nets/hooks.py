@@ -2,6 +2,7 @@
 
 from typing import Generic, NamedTuple, TypeVar, cast
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -14,10 +15,33 @@ Tracked = TypeVar("Tracked")  # what is gathered during one
 
 
 class Rehearsal(NamedTuple):
-    """Every step adds `strength` × the loss of a batch drawn from these rows."""
+    """Every step adds `strength` × the loss of a batch drawn from these rows.
+
+    >>> rows = clearjax.Examples(x=np.ones((5, 2)), y=np.ones((5, 1)), weight=np.ones(5))
+    >>> clearjax.Rehearsal(rows, strength=2.0).strength
+    2.0
+    """
 
     examples: Examples
     strength: float
+
+
+class Step(NamedTuple):
+    """One step of a training, before the optimiser takes it.
+
+    >>> line = clearjax.Model(lambda weights, x: x * weights)
+    >>> row = clearjax.Examples(np.ones((1, 1)), np.zeros((1, 1)), np.ones(1))
+    >>> clearjax.Step(line, np.array([3.0]), key=None).gradient_on(row).tolist()
+    [6.0]
+    """
+
+    model: Model
+    weights: Array
+    key: Array  # new at each step
+
+    def gradient_on(self, examples: Examples) -> Array:
+        """Of the mean loss on other raw rows."""
+        return jax.grad(self.model.mean_loss)(self.weights, examples)
 
 
 class Hooks(Component, Generic[Memory, Tracked]):
@@ -32,6 +56,10 @@ class Hooks(Component, Generic[Memory, Tracked]):
     ) -> list[Rehearsal]:
         """Further rows for the training that is about to start on `training`."""
         return []
+
+    def adjust_gradient(self, memory: Memory, gradient: Array, step: Step) -> Array:
+        """What the optimiser gets in place of the gradient of the loss and the penalty."""
+        return gradient
 
     def start_tracking(self, weights: Array) -> Tracked:
         """What `track` starts from at each training."""

@@ -6,7 +6,7 @@ One vector makes Adam and every penalty a single kernel, and halves the time to 
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import chex
 import jax
@@ -29,6 +29,27 @@ def column_products(a: Array, b: Array) -> Array:
 
 
 Layers = list[dict[str, Array]]
+Loss = Callable[[Array, Array], Array]  # of a prediction and its target
+
+
+class AnyNetwork(Protocol):
+    """What training and strategies ask of an architecture; `Network` documents each."""
+
+    def init(self, key: Array) -> Array: ...
+
+    def __call__(self, weights: Array, x: Array) -> Array: ...
+
+    def encode(self, weights: Array, x: Array) -> Array: ...
+
+    def parameters(self, weights: Array) -> Any: ...
+
+    def mean_row_gradient(
+        self,
+        weights: Array,
+        examples: Examples,
+        row_loss: Loss,
+        transform: Callable[[Array], Array],
+    ) -> Array: ...
 
 
 class MLP(nn.Module):
@@ -79,11 +100,15 @@ class Network(struct.PyTreeNode):
         assert self.code_layer is not None
         return self._forward(weights, x)[1][self.code_layer + 1]
 
+    def parameters(self, weights: Array) -> Any:
+        """The vector as a tree whose leaves are in its order, for optimisers that look at one."""
+        return [(layer["kernel"], layer["bias"]) for layer in _cut(self.widths, weights)]
+
     def mean_row_gradient(
         self,
         weights: Array,
         examples: Examples,
-        row_loss: Callable[[Array, Array], Array],
+        row_loss: Loss,
         transform: Callable[[Array], Array],
     ) -> Array:
         """The weighted mean over single rows of `transform(gradient of row_loss)`.
@@ -118,11 +143,27 @@ class Network(struct.PyTreeNode):
         return MLP(self.widths[1:], linear).apply(variables, x, self.slope, nudges)  # type: ignore[arg-type]
 
 
-class Model(struct.PyTreeNode):
-    """A network to train, behind a frozen encoder if it has one."""
+class Encoder(NamedTuple):
+    network: AnyNetwork
+    weights: Array
 
-    network: Network
-    encoder: tuple[Network, Array] | None = None
+
+def squared_error(prediction: Array, target: Array) -> Array:
+    return jnp.square(prediction - target)
+
+
+class Model(struct.PyTreeNode):
+    """A network to train and its loss, behind a frozen encoder if it has one.
+
+    `model(weights, x)` gives the outputs for raw rows. It is a pytree, so a memory can hold it.
+
+    >>> clearjax.Model(lambda weights, x: x * weights)(2.0, np.ones((1, 1))).tolist()
+    [[2.0]]
+    """
+
+    network: AnyNetwork
+    encoder: Encoder | None = None
+    loss: Loss = struct.field(pytree_node=False, default=squared_error)
 
     def inputs(self, x: Array) -> Array:
         """What the network reads for these raw rows."""
@@ -133,6 +174,15 @@ class Model(struct.PyTreeNode):
 
     def __call__(self, weights: Array, x: Array) -> Array:
         return self.network(weights, self.inputs(x))
+
+    def row_loss(self, prediction: Array, target: Array) -> Array:
+        """As a batch of one row, so that a loss may reduce over any axis or none."""
+        return jnp.mean(self.loss(prediction[None], target[None]))
+
+    def mean_loss(self, weights: Array, examples: Examples) -> Array:
+        """On raw rows, by their weights; 0 if there are none."""
+        losses = jax.vmap(self.row_loss)(self(weights, examples.x), examples.y)
+        return jnp.sum(examples.weight * losses) / jnp.maximum(examples.weight.sum(), 1e-30)
 
 
 def _flatten(layers: Layers) -> Array:

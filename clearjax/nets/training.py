@@ -1,21 +1,29 @@
-"""The one training loop: Adam on shuffled batches, stopped early on validation rows."""
+"""The one training loop: steps on shuffled batches, stopped early on validation rows."""
 
-from typing import Generic, NamedTuple
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
-from clearjax.core.component import Component, setting
+from clearjax.core.component import Component, derived, setting
+from clearjax.core.conformance import like, shaped
 from clearjax.core.rows import Examples, concatenate, front_first, in_batches, select, take
-from clearjax.nets.hooks import Hooks, Memory, Rehearsal, Tracked
-from clearjax.nets.networks import Model, Network
+from clearjax.nets.flax_network import as_vector
+from clearjax.nets.hooks import Hooks, Memory, Rehearsal, Step, Tracked
+from clearjax.nets.networks import AnyNetwork, Model
 
 # Rows scored at once: few enough to stay in a CPU's cache and to skip most padding.
 SCORING_BATCH = 200
 # A validation error this many times the data's mean square has diverged, even while it is finite.
 DIVERGENCE = 1e4
+
+# A transformation, or a function from the learning rate to one.
+Optimizer: TypeAlias = (
+    optax.GradientTransformation | Callable[[float], optax.GradientTransformation]
+)
 
 
 class Training(Component):
@@ -26,6 +34,23 @@ class Training(Component):
     validation_fraction: float = setting(
         0.2, "Share of the rows held out in warm-up.", at_least=0, below=1
     )
+    optimizer: Optimizer | None = derived(None)  # by default Adam
+
+    def _unread(self) -> tuple[str, ...]:
+        return ("learning_rate",) * isinstance(self.optimizer, optax.GradientTransformation)
+
+    def on_vector(self, network: AnyNetwork) -> optax.GradientTransformation:
+        """The optimiser for flat weights. A user's sees the network's own tree, for its masks."""
+        if self.optimizer is None:
+            return optax.adam(self.learning_rate)
+        given = self.optimizer(self.learning_rate) if callable(self.optimizer) else self.optimizer
+        tree = network.parameters
+
+        def update(gradient: Array, state: optax.OptState, weights: Array) -> tuple[Array, object]:
+            change, state = given.update(tree(gradient), state, tree(weights))
+            return as_vector(change), state
+
+        return optax.GradientTransformation(lambda weights: given.init(tree(weights)), update)
 
 
 class Trained(NamedTuple, Generic[Tracked]):
@@ -33,6 +58,7 @@ class Trained(NamedTuple, Generic[Tracked]):
     tracked: Tracked  # on the way to these weights
     steps: Array
     diverged: Array
+    validation_loss: Array
 
 
 class _Iterate(NamedTuple, Generic[Tracked]):
@@ -80,14 +106,15 @@ def train(
 ) -> Trained[Tracked]:
     """Returns the best weights after any epoch, or the given ones if the first diverges.
 
-    Validation is plain MSE, on the training rows if there are no others.
+    Validation is by the plain loss, on the training rows if there are no others.
     """
     network, size = model.network, settings.batch_size
-    optimiser = optax.adam(settings.learning_rate)
-    rehearsals = [
-        Rehearsal(_packed(model.encoded(pool)), strength)
-        for pool, strength in strategy.rehearsals(memory, model, weights, training)
-    ]
+    optimiser = settings.on_vector(network)
+    rehearsals = []
+    for pool, strength in strategy.rehearsals(memory, model, weights, training):
+        for given, own, name in zip(pool, training, pool._fields, strict=True):
+            shaped((len(pool.x), *own.shape[1:]), given, strategy.rehearsals, f"rows with {name}")
+        rehearsals.append(Rehearsal(_packed(model.encoded(pool)), strength))
     no_validation = validation.count() == 0
     # The encoder is frozen here, so it runs once and not at every step.
     encoded, cut = model.encoded(concatenate(training, validation)), len(training.x)
@@ -100,24 +127,36 @@ def train(
     batch_count = -(-training.count() // size)
 
     def loss(weights: Array, batch: Examples) -> Array:
-        return jnp.sum(batch.weight * row_errors(network(weights, batch.x), batch.y))
+        return jnp.sum(batch.weight * jax.vmap(model.row_loss)(network(weights, batch.x), batch.y))
 
-    def step(iterate: _Iterate[Tracked], batch: Examples) -> _Iterate[Tracked]:
-        gradient = jax.grad(loss)(iterate.weights, batch)
-        pull = jax.grad(strategy.penalty, argnums=1)(memory, iterate.weights)
-        change, moments = optimiser.update(gradient + pull, iterate.optimiser)
-        tracked = strategy.track(iterate.tracked, gradient, change)
-        return _Iterate(iterate.weights + change, moments, tracked)
+    def penalty(weights: Array) -> Array:
+        return 1.0 * shaped((), strategy.penalty(memory, weights), strategy.penalty, "a number")
+
+    def step(iterate: _Iterate[Tracked], batch: Examples, key: Array) -> _Iterate[Tracked]:
+        weights, moments, tracked = iterate
+        gradient = jax.grad(loss)(weights, batch)
+        whole = gradient + jax.grad(penalty)(weights)
+        adjusted = strategy.adjust_gradient(memory, whole, Step(model, weights, key))
+        shaped(weights.shape, adjusted, strategy.adjust_gradient, "a gradient")
+        change, moments = optimiser.update(adjusted, moments, weights)
+        tracked = like(tracked, strategy.track(tracked, gradient, change), strategy.track)
+        return _Iterate(weights + change, moments, tracked)
 
     def epoch(progress: _Progress[Tracked]) -> _Progress[Tracked]:
-        batches = _batches(jax.random.fold_in(key, progress.epoch), training, rehearsals, size)
-        iterate = jax.lax.fori_loop(
+        epoch_key = jax.random.fold_in(key, progress.epoch)
+        batches = _batches(epoch_key, training, rehearsals, size)
+
+        def next_step(index: Array, iterate: _Iterate[Tracked]) -> _Iterate[Tracked]:
+            # The key's first few children draw the rehearsals.
+            return step(iterate, take(batches, index), jax.random.fold_in(epoch_key, index + 2**16))
+
+        iterate = jax.lax.fori_loop(0, batch_count, next_step, progress.iterate)
+        error = jax.lax.fori_loop(
             0,
-            batch_count,
-            lambda index, iterate: step(iterate, take(batches, index)),
-            progress.iterate,
+            jnp.sum(validation.weight[:, 0] > 0),
+            lambda index, total: total + loss(iterate.weights, take(validation, index)),
+            jnp.float32(0),
         )
-        error = _validation_error(network, iterate.weights, validation)
         diverged = ~(error < ceiling)
         now = ((iterate.weights, iterate.tracked), error, progress.epoch + 1)
         kept = (progress.best, progress.best_error, progress.best_epoch)
@@ -135,15 +174,8 @@ def train(
         iterate, (weights, tracked), jnp.float32(jnp.inf), zero, zero, jnp.bool(False)
     )
     end = jax.lax.while_loop(unfinished, epoch, start)
-    return Trained(*end.best, (end.epoch * batch_count).astype(jnp.int32), end.diverged)
-
-
-def _validation_error(network: Network, weights: Array, batches: Examples) -> Array:
-    def add(index: Array, total: Array) -> Array:
-        batch = take(batches, index)
-        return total + jnp.sum(batch.weight * row_errors(network(weights, batch.x), batch.y))
-
-    return jax.lax.fori_loop(0, jnp.sum(batches.weight[:, 0] > 0), add, jnp.float32(0))
+    steps = (end.epoch * batch_count).astype(jnp.int32)
+    return Trained(*end.best, steps, end.diverged, end.best_error)
 
 
 def _batches(key: Array, training: Examples, rehearsals: list[Rehearsal], size: int) -> Examples:

@@ -13,8 +13,8 @@ import matplotlib
 
 from clearjax.core.errors import InputError, Notify
 from clearjax.core.files import write_atomically
-from clearjax.core.text import number
-from clearjax.report import stream_charts, style, summary_charts
+from clearjax.core.text import Best, number
+from clearjax.report import stream_charts, style, summary_charts, sweep_charts, training_charts
 from clearjax.report.markup import latex_table, markdown_table
 from clearjax.study.comparison import (
     Comparison,
@@ -24,7 +24,7 @@ from clearjax.study.comparison import (
     pairs_table,
     scored_rows,
 )
-from clearjax.study.results import Results
+from clearjax.study.results import Results, with_seconds
 from clearjax.study.unit_files import folder_name
 
 REGRESSION = {
@@ -38,7 +38,9 @@ REGRESSION = {
 STREAMING = {
     "prequential_error": "prequential error",
     "backward_transfer": "backward transfer",
+    "recovery_rows": "rows to recover",
     "updates": "updates",
+    "seconds": "seconds",
     "interval_coverage": "interval coverage",
     "interval_width": "interval width",
     "interval_score": "interval score",
@@ -48,32 +50,44 @@ STREAMING = {
 def write_report(folder: Path, results: Results, notify: Notify) -> Path:
     if not results.rows:
         raise InputError(f"{folder} holds no finished unit")
+    results = with_seconds(results)
     record, compared = results.record, comparisons(results)
     examples = stream_charts.load_examples(folder, results, compared[0], notify)
     along_stream = (chart for draw in stream_charts.CHARTS for chart in draw(examples))
     charts = itertools.chain(
         *(_under(c, summary_charts.metric_intervals(c)) for c in compared),
         *(_under(c, summary_charts.per_stream(c)) for c in compared),
-        summary_charts.sweep_maps(Comparison(record, scored_rows(results))),
+        sweep_charts.sweep(Comparison(record, scored_rows(results))),
         _under(compared[0], along_stream),
+        _under(compared[0], training_charts.losses(compared[0], results)),
+        _under(compared[0], training_charts.cost(compared[0])),
         *(_under(c, summary_charts.ablation(c, results.ablation)) for c in compared),
     )
-    with matplotlib.rc_context(style.RC), warnings.catch_warnings():
+    with (
+        matplotlib.rc_context(style.RC),
+        style.of_methods(record["methods"]),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the captions still have the name
         figures = [_saved(chart, folder / "report") for chart in charts]
     table = by_condition(compared, main_table)
     write_atomically(folder / "report" / "table.md", markdown_table(table))
     write_atomically(folder / "report" / "table.tex", latex_table(table))
 
+    plugins = sorted({about.get("plugin", "") for about in record["learners"].values()} - {""})
     source = Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
     page = template.render(
         record=record,
         comparison=compared[0],
+        is_best=lambda cell: isinstance(cell, Best),
+        plugins=shlex.quote(",".join(plugins)) if plugins else "",
         verdicts=[comparison.verdict() for comparison in compared],
         main_table=table,
         pairs_table=by_condition(compared, pairs_table),
-        regression_table=by_condition(compared, partial(_means, REGRESSION)),
+        regression_table=by_condition(
+            compared, partial(_means, REGRESSION | {n: n for n in record["measures"]})
+        ),
         streaming_table=by_condition(compared, partial(_means, STREAMING)),
         figures=figures,
         coverages={row["settings"]["coverage"] for row in record["learners"].values()},
@@ -110,6 +124,7 @@ def _means(headings: dict[str, str], comparison: Comparison) -> list[list[str]]:
         n: h for n, h in headings.items() if any(n in r[0] for r in comparison.rows.values())
     }
     lines = [
-        [method, *(cell(method, name) for name in headings)] for method in comparison.ranking()
+        [comparison.label(method), *(cell(method, name) for name in headings)]
+        for method in comparison.ranking()
     ]
     return [["method", *headings.values()], *lines]

@@ -29,6 +29,7 @@ class Example(NamedTuple):
     predictions: dict[str, np.ndarray]
     phases: Phases
     quantity: str
+    name: str  # of its method, for people
 
     @property
     def method(self) -> str:
@@ -60,7 +61,8 @@ def load_examples(
                 notify(f"{error}. It is left out of the figures.")
                 continue
             quantity = label(about["target"] or about["features"][0])
-            examples.append(Example(row, arrays[0], arrays[1], Phases(**about["phases"]), quantity))
+            phases, name = Phases(**about["phases"]), label(comparison.label(method))
+            examples.append(Example(row, arrays[0], arrays[1], phases, quantity, name))
     return examples
 
 
@@ -92,7 +94,7 @@ def error_along_stream(examples: list[Example]) -> Iterator[Chart]:
         )
         for start, stop in ((0, phases.warmup), (phases.seen, phases.total)):
             ax.axvspan(start, stop, color="#e9e9e9", lw=0)
-        ax.set(title=example.method, xlim=(0, phases.total))
+        ax.set(title=example.name, xlim=(0, phases.total))
     _log_y(axes[-1], np.concatenate(levels))
     axes[-1].set_xlabel("row")
     figure.supylabel(f"MSE over {window:,} rows", size="medium")
@@ -112,13 +114,13 @@ def error_along_stream(examples: list[Example]) -> Iterator[Chart]:
 def forgetting(examples: list[Example]) -> Iterator[Chart]:
     if not (shown := _updating(examples)):
         return
-    figure, (ax,) = panels(1, 2.6 + 0.2 * (len(shown) // 4))
+    figure, (ax,) = panels(1, 2.6 + 0.2 * (len(shown) // 2))
     learned = block_edges(shown[0].phases)[1:-1]
     for example in shown:
         look = {"color": colour(example.method), "marker": marker(example.method), "ms": 4}
-        ax.plot(learned, example.matrix[:, 0], label=example.method, **look)
+        ax.plot(learned, example.matrix[:, 0], label=example.name, **look)
     ax.set(xlabel="rows seen", ylabel="MSE on the warm-up rows", ylim=(0, None))
-    figure.legend(loc="outside upper center", ncols=4)
+    figure.legend(loc="outside upper center", ncols=2)
     yield Chart(
         "forgetting", "Forgetting over time", f"{shown[0].where} A rise is forgetting.", figure
     )
@@ -139,7 +141,7 @@ def error_matrix(examples: list[Example]) -> Iterator[Chart]:
         learned, edges = np.arange(steps) + 0.5, np.arange(steps + 1) - 0.5
         ax.stairs(learned, edges, orientation="horizontal", baseline=None, color="k", lw=0.7)
         ax.set_yticks(range(0, steps, 2), names[:steps:2])
-        ax.set(title=example.method, ylabel="after learning block", xlim=(-0.5, blocks - 0.5))
+        ax.set(title=example.name, ylabel="after learning block", xlim=(-0.5, blocks - 0.5))
     axes[-1].set_xticks(range(blocks), names, size=8)
     axes[-1].set_xlabel("error on block")
     plain_log_ticks(figure.colorbar(image, ax=axes, label="MSE", aspect=30).ax.yaxis, values)
@@ -166,7 +168,7 @@ def evaluation_rows(examples: list[Example]) -> Iterator[Chart]:
                 start + rows, *bounds, color=ink, alpha=0.22, lw=0, label="interval"
             )
         series.plot(start + rows, target[rows], "k.", ms=2.5, label="target")
-        series.plot(start + rows, prediction[rows], color=ink, lw=1.2, label=best.method)
+        series.plot(start + rows, prediction[rows], color=ink, lw=1.2, label=best.name)
         series.set(xlabel="row", ylabel=best.quantity)
         figure.legend(loc="outside upper center", ncols=3)
         scatter.plot(target, prediction, ".", color=ink, ms=3, alpha=0.5, mew=0)
@@ -187,7 +189,7 @@ def residuals(examples: list[Example]) -> Iterator[Chart]:
             return
         figure, (histogram, shares) = panels(2, 2.2)
         histogram.hist(errors, 40, color=colour(best.method), histtype="stepfilled", alpha=0.7)
-        histogram.set(xlabel=f"residual of {best.method}: target − prediction", ylabel="count")
+        histogram.set(xlabel=f"target − prediction, for {best.name}", ylabel="count")
         losses, span = histogram.twinx(), np.linspace(errors.min(), errors.max(), 200)
         losses.spines["right"].set_visible(True)
         largest_first, percent = np.sort(np.abs(errors))[::-1], np.linspace(0, 100, len(errors) + 1)

@@ -1,13 +1,17 @@
 """What all figures share: size, colours, and how they are saved."""
 
 import io
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from clearjax.methods import ALIASES, METHODS
+from clearjax.methods import ALIASES, BUILT_IN
 
 # Inches: a column of a paper, and still legible on a phone.
 WIDTH = 5.2
@@ -29,6 +33,8 @@ COLOURS = (
 )
 MARKERS = "sv^oDPX<>p*hd8"
 
+_places: ContextVar[dict[str, int]] = ContextVar("places")
+
 
 class Chart(NamedTuple):
     name: str  # of its files
@@ -38,11 +44,11 @@ class Chart(NamedTuple):
 
 
 def colour(method: str) -> str:
-    return COLOURS[_place(method) % len(COLOURS)]
+    return COLOURS[_places.get()[method] % len(COLOURS)]
 
 
 def marker(method: str) -> str:
-    return MARKERS[_place(method) % len(MARKERS)]
+    return MARKERS[_places.get()[method] % len(MARKERS)]
 
 
 def panels(rows: int, height: float, columns: int = 1, **options: Any) -> tuple[Figure, Any]:
@@ -74,5 +80,19 @@ def rendered(figure: Figure) -> dict[str, bytes]:
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}
 
 
-def _place(method: str) -> int:
-    return [*METHODS, method].index(ALIASES.get(method, method))
+@contextmanager
+def of_methods(methods: list[str]) -> Iterator[None]:
+    """Our first methods keep their colours. Later ones take those that the study leaves free."""
+    ours = {name: place for place, name in enumerate(list(BUILT_IN)[: len(COLOURS)])}
+    places = {m: ours[name] for m in methods if (name := ALIASES.get(m, m)) in ours}
+    unused = [
+        place for place in (*range(5, len(COLOURS)), *range(5)) if place not in places.values()
+    ]
+    others = [method for method in methods if method not in places]
+    token = _places.set(
+        places | dict(zip(others, itertools.chain(unused, itertools.count()), strict=False))
+    )
+    try:
+        yield
+    finally:
+        _places.reset(token)

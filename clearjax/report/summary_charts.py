@@ -9,6 +9,7 @@ from matplotlib.colors import LogNorm
 from clearjax.core.text import number
 from clearjax.report.style import Chart, colour, label, marker, panels, plain_log_ticks
 from clearjax.study.comparison import Comparison
+from clearjax.study.grid import columns_of
 from clearjax.study.summary import MAIN_METRICS, group_by
 from clearjax.study.unit_files import Row
 
@@ -31,11 +32,13 @@ def metric_intervals(comparison: Comparison) -> Iterator[Chart]:
             ax.plot([estimate.low, estimate.high], [place] * 2, color=colour(method), lw=2.2)
             look = {"color": colour(method), "ms": 6.5, "mec": "white", "mew": 0.6}
             ax.plot(estimate.value, place, marker(method), **look)
-        ax.set_yticks(range(len(estimates)), list(estimates))
+        ax.set_yticks(range(len(estimates)), [label(comparison.label(m)) for m in estimates])
+        best = min(estimates, key=lambda method: np.nan_to_num(estimates[method].value, nan=np.inf))
+        ax.get_yticklabels()[list(estimates).index(best)].set_fontweight("bold")
         ax.set(ylim=(len(estimates) - 0.4, -0.6), xlim=(0, None))
         ax.set_xlabel(metric.replace("_", " ") + " (MSE)" * metric.endswith("error"))
         ax.locator_params(axis="x", nbins=6)
-    caption = f"Lower is better. Means with 95% intervals; each tick is one {comparison.unit}."
+    caption = f"Means with 95% intervals; each tick is one {comparison.unit}. The lowest is bold."
     yield Chart("metrics", "The three metrics", caption, figure)
 
 
@@ -49,8 +52,13 @@ def per_stream(comparison: Comparison) -> Iterator[Chart]:
     best = np.fmin.reduce(table, axis=1, keepdims=True)
     ratios = table / np.where(best > 0, best, np.nan)
     figure, (ax,) = panels(1, 1.1 + 0.21 * len(streams))
-    image = _heat_map(
-        ax, ratios, streams, methods, "{:.1f}" if len(methods) > 7 else "{:.2f}", LogNorm(1, 3)
+    image = heat_map(
+        ax,
+        ratios,
+        streams,
+        list(map(comparison.label, methods)),
+        "{:.1f}" if len(methods) > 7 else "{:.2f}",
+        LogNorm(1, 3),
     )
     ax.set(xlabel="method", ylabel="stream")
     bar = figure.colorbar(image, location="top", aspect=35, extend="max", pad=0.01)
@@ -60,33 +68,9 @@ def per_stream(comparison: Comparison) -> Iterator[Chart]:
     yield Chart("streams", "Stream by stream", caption, figure)
 
 
-def sweep_maps(comparison: Comparison) -> Iterator[Chart]:
-    if not comparison.grid:
-        return
-    across, down, *rest = *comparison.grid, "method"
-    by_method = group_by(comparison.all_rows, "method") if rest else {("",): comparison.all_rows}
-    for (method,), rows in by_method.items():
-        metrics = [
-            m for m in (*MAIN_METRICS, "prequential_error", "updates") if any(m in r for r in rows)
-        ]
-        cells = group_by(rows, down, across)
-        ys, xs = (list(dict.fromkeys(values)) for values in zip(*cells, strict=True))
-        figure, axes = panels(len(metrics), 0.45 + 0.24 * len(ys), sharex=True)
-        for ax, metric in zip(axes, metrics, strict=True):
-            table = [[comparison.mean(cells.get((y, x), []), metric) for x in xs] for y in ys]
-            _heat_map(ax, np.array(table), ys, xs)
-            ax.set_title(metric.replace("_", " "))
-        figure.supylabel(down, size="medium")
-        axes[-1].set_xlabel(across)
-        averaged = "".join(f", and over {name}" for name in rest[:-1])
-        caption = f"Means over {comparison.unit}s{averaged}. In each panel, darker is higher."
-        title = f"The sweep, for {method}" if method else "The sweep"
-        yield Chart(f"sweep-{method}".rstrip("-"), title, caption, figure)
-
-
 def ablation(comparison: Comparison, rows: Sequence[Row]) -> Iterator[Chart]:
     shown = {method: same[0] for method, same in comparison.rows.items()}
-    axes = comparison.record["grid"]
+    axes = columns_of(comparison.record["grid"])
     chosen = [
         r for r in rows if r["method"] in shown and all(r[n] == shown[r["method"]][n] for n in axes)
     ]
@@ -102,12 +86,18 @@ def ablation(comparison: Comparison, rows: Sequence[Row]) -> Iterator[Chart]:
     figure, (ax,) = panels(1, 1 + 0.26 * len(features))
     for method in methods:
         values = [gains.get((method, feature), np.nan) for feature in features]
-        ax.plot(values, range(len(features)), marker(method), color=colour(method), label=method)
+        ax.plot(
+            values,
+            range(len(features)),
+            marker(method),
+            color=colour(method),
+            label=label(comparison.label(method)),
+        )
     ax.axvline(0, color="grey", lw=0.8)
     ax.set_yticks(range(len(features)), [label(feature) for feature in features])
     ax.grid(axis="y", color="#eeeeee")
     ax.set(xlabel="generalised R² of the feature", ylim=(len(features) - 0.5, -0.5))
-    figure.legend(loc="outside upper center", ncols=4)
+    figure.legend(loc="outside upper center", ncols=2)
     caption = (
         "The share of the prediction error that a feature removes, against the same method "
         "trained without it. Features that can stand in for each other all score low. "
@@ -116,7 +106,7 @@ def ablation(comparison: Comparison, rows: Sequence[Row]) -> Iterator[Chart]:
     yield Chart("ablation", "What each feature adds", caption, figure)
 
 
-def _heat_map(
+def heat_map(
     ax: Any,
     table: np.ndarray,
     rows: Sequence[Any],

@@ -3,7 +3,9 @@
 import copy
 import functools
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +29,9 @@ class _Program:
 
 
 PROGRAMS: dict[Any, _Program] = {}
+WATCHERS: list[Callable[[int], None]] = []  # hear 1 when a compilation starts and -1 at its end
+_codes: dict[str, str] = {}
+_waited = threading.local()
 
 
 def on_leaves(function: Callable[..., Any], arguments: Any) -> Callable[..., Any]:
@@ -51,13 +56,40 @@ def call(function: Callable[..., Any], device: Device, *arguments: Any) -> Any:
     leaves, structure = jax.tree.flatten(arguments)
     signature = (function, device, structure, *((leaf.shape, leaf.dtype) for leaf in leaves))
     program = PROGRAMS.setdefault(signature, _Program())
-    with program.lock:
-        if program.executable is None:
-            program.executable = _compile(function, device.platform, arguments)
+    if program.executable is None:
+        with _compiling(), program.lock:
+            if program.executable is None:
+                program.executable = _compile(function, device.platform, arguments)
     # JAX makes other threads wait until an executable's first call has returned, however long.
     if not hasattr(program.own, "executable"):
         program.own.executable = copy.copy(program.executable)
     return program.own.executable(*leaves)
+
+
+def clock() -> float:
+    """Seconds that stand still while this thread waits for a compilation."""
+    return time.perf_counter() - getattr(_waited, "seconds", 0)
+
+
+def forget_edited(codes: Mapping[str, str]) -> None:
+    """A notebook can redefine a helper under a class whose programs are already compiled."""
+    if any(_codes.get(name, code) != code for name, code in codes.items()):
+        PROGRAMS.clear()
+        jax.clear_caches()
+    _codes.update(codes)
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    start = time.perf_counter()
+    for watcher in WATCHERS:
+        watcher(1)
+    try:
+        yield
+    finally:
+        _waited.seconds = getattr(_waited, "seconds", 0) + time.perf_counter() - start
+        for watcher in WATCHERS:
+            watcher(-1)
 
 
 def _compile(function: Callable[..., Any], platform: str, arguments: Any) -> Any:

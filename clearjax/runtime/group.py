@@ -1,5 +1,6 @@
 """Learners side by side in lanes: the one place where they are vmapped and compiled."""
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -85,6 +86,10 @@ class Group:
 
 class HostGroup(Group):
     """Learners that run on the host, one after another. A stacked state is a list."""
+
+    def warm_up(self, seeds: Sequence[int], rows: Sequence[Rows], bases: Sequence[Any] = ()) -> Any:
+        # Units may share a foundation, and learning may change it in place.
+        return super().warm_up(seeds, rows, [copy.deepcopy(base) for base in bases])
 
     def learn(self, state: Any, rows: Sequence[Rows]) -> tuple[Any, list[Arrays]]:
         states, traces = zip(*self._call(_learn, state, rows), strict=True)

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from clearjax.core.errors import InputError
 from clearjax.data.tables.checks import likely_marker
-from clearjax.methods import specify
+from clearjax.methods import settings_for, specify
 from clearjax.serving.model import LiveModel, Recipe
 from clearjax.serving.model_file import decode_model, encode_model, load_model, save_model
 from clearjax.settings import Settings
@@ -160,12 +160,13 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
         seed, settings = self.random_state, self.settings or {}
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        if not isinstance(settings, Settings):
-            if unknown := sorted(set(settings) - set(Settings.names())):
-                raise InputError(f"unknown setting {unknown[0]!r}; see clearjax.Settings")
-            settings = Settings(**settings)
+        given = settings.changed() if isinstance(settings, Settings) else dict(settings)
+        own = settings_for(self.method).names()
+        if unknown := sorted(given.keys() - {*Settings.names(), *own}):
+            raise InputError(f"unknown setting {unknown[0]!r}; see clearjax.Settings")
+        Settings.pick({name: value for name, value in given.items() if name not in own})
         recipe = Recipe(method=self.method, seed=int(seed), warmup=self.warmup)
-        table, spec = _table(X, fewest_rows=1), specify(self.method, vars(settings))
+        table, spec = _table(X, fewest_rows=1), specify(self.method, given)
         return LiveModel(recipe, spec, list(map(str, table.columns)), named=_is_named(X))
 
     def _outputs(self, X: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The daily jobs: from a model's file and a table to a newer model, or to forecasts."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -19,7 +20,7 @@ from clearjax.data.tables.labelled import Labelled
 from clearjax.data.tables.options import Columns, Spelling
 from clearjax.data.tables.table import Table
 from clearjax.evaluation.scores import score_forecast
-from clearjax.methods import specify
+from clearjax.methods import Spec, specify
 from clearjax.serving.model import OUTPUTS, LiveModel, Recipe
 from clearjax.serving.model_file import load_model, save_model
 from clearjax.settings import Settings
@@ -45,7 +46,7 @@ def learn_table(path: Path, data: Path, given: Mapping[str, Any], notify: Notify
         _refuse_repeats(rows, table)
         if model is None:
             recipe = Recipe.pick(options)
-            spec = specify(recipe.method, vars(Settings.pick(options)))
+            spec = _specified(recipe.method, options)
             model = LiveModel(recipe, spec, list(rows.features), drop_counters=not columns.features)
         known = model.has_learned(rows.times)
         labelled.report_skipped({"already learned": int(known.sum())}, notify)
@@ -103,6 +104,21 @@ def _alone_with(path: Path, notify: Notify) -> Iterator[None]:
         lock.release()
 
 
+def _specified(method: str, given: Mapping[str, Any]) -> Spec:
+    spec = specify(method, {n: v for n, v in vars(Settings.pick(given)).items() if n in given})
+    return _with_set(spec, method, given)
+
+
+def _with_set(spec: Spec, method: str, given: Mapping[str, Any]) -> Spec:
+    for entry in given.get("set", ()):
+        name, equals, value = entry.removeprefix(f"{method}:").partition("=")
+        if not equals or ":" in name:
+            raise InputError(f"--set looks like {method}:NAME=VALUE, not {entry!r}")
+        listed = isinstance(spec.settings[spec.name_of(name)], tuple)
+        spec = spec.changed({name: re.split("[x,]", value) if listed else value})
+    return spec
+
+
 def _continued(model: LiveModel, given: Mapping[str, Any]) -> dict[str, Any]:
     """The options that the model remembers. None of them may change."""
     remembered = {name: value for name, value in model.job.items() if value}
@@ -112,6 +128,8 @@ def _continued(model: LiveModel, given: Mapping[str, Any]) -> dict[str, Any]:
             new, old = (_words(getattr(group.pick(options), name)) for options in (given, fixed))
             if sorted(new) != sorted(old) if name == "features" else new != old:
                 raise InputError(f"this model has --{name}={','.join(old)}; it cannot be changed")
+    if _with_set(model.spec, model.recipe.method, given) != model.spec:
+        raise InputError("this model's settings cannot be changed")
     return {**given, **remembered}
 
 

@@ -56,7 +56,9 @@ class LiveModel:
     _provisional: Fitted | None = None
 
     def __post_init__(self) -> None:
-        if self.spec.build(1, 1).offline:
+        if not (learner := self.spec.build(1, 1)).storable:
+            raise InputError(f"{self.recipe.method} has a state that only a pickle could store")
+        if learner.offline:
             raise InputError(
                 f"{self.recipe.method} is an offline method; it cannot follow a stream"
             )

@@ -1,5 +1,6 @@
 """A live model as one checkpoint file."""
 
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -41,9 +42,13 @@ def decode_model(stored: checkpoint.Checkpoint) -> LiveModel:
     if stored.format == 1:
         then = migrations.spec_1(recipe.method, details["settings"])
     else:
-        then = Spec(*(details[name] for name in Spec._fields))
+        then = Spec(**{name: details[name] for name in Spec._fields if name in details})
     fields = {name: details[name] for name in PLAIN_FIELDS}
-    model = LiveModel(recipe, specify(then.learner, then.settings), times=arrays["times"], **fields)
+    model = LiveModel(
+        recipe, specify(then.learner, then.settings, then.plugin), times=arrays["times"], **fields
+    )
+    if then.code and then.code != model.spec.code:
+        warnings.warn(f"The code of {then.learner} has changed since it was saved.", stacklevel=2)
     if "encoding" in details:
         pipeline = Pipeline(dict(details["encoding"]), details["left_out"])
         width = len(pipeline.sources)

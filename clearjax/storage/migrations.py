@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearjax.core.errors import NewerFormat
-from clearjax.methods import METHODS, Spec, settings_for, specify
+from clearjax.methods import METHODS, Spec, settings_for
 from clearjax.settings import Settings
 from clearjax.storage.checkpoint import Checkpoint
 
@@ -32,7 +32,10 @@ _FORMAT_1 = {
 
 
 def state(stored: Checkpoint, spec: Spec) -> Arrays:
-    arrays, current = dict(stored.arrays), specify(spec.learner, {}).revision
+    arrays, current = (
+        dict(stored.arrays),
+        getattr(METHODS.get(spec.learner), "revision", spec.revision),
+    )
     if spec.revision > current:
         raise NewerFormat(stored.path, f"revision {spec.revision} of {spec.learner}")
     if stored.format == 1:

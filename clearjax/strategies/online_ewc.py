@@ -55,6 +55,6 @@ def empirical_fisher(task: Task[None]) -> Array:
     return task.model.network.mean_row_gradient(
         task.weights,
         task.model.encoded(task.examples),
-        lambda output, target: jnp.mean(jnp.square(output - target)),
+        task.model.row_loss,
         jnp.square,
     )

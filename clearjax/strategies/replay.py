@@ -1,7 +1,5 @@
 """Experience replay from a reservoir (Chaudhry et al. 2019, arXiv:1902.10486)."""
 
-import jax
-import jax.numpy as jnp
 from jax import Array
 
 from clearjax.core.component import setting
@@ -27,10 +25,7 @@ class Rehearsing(Strategy[Reservoir, None]):
         return Reservoir.empty(self.replay_buffer, *widths)
 
     def remember(self, memory: Reservoir, task: Task[None]) -> Reservoir:
-        x, _, weight = task.examples
-        counts = jnp.diff(jnp.round(jnp.cumsum(weight)), prepend=0)  # whole, with the same sum
-        random_bits = jax.random.bits(task.key, weight.shape, jnp.uint32)
-        return memory.add(x, self.labels(task), counts, random_bits)
+        return memory.offer(task.key, task.examples._replace(y=self.labels(task)))
 
 
 class Replay(Rehearsing):

@@ -1,16 +1,24 @@
 """Runs units on Dask workers. Their files come back as bytes, so no disk need be shared."""
 
+import functools
 import itertools
+import pickle
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from clearjax import plugins
 from clearjax.core.errors import InputError
 from clearjax.core.files import write_atomically
-from clearjax.methods import specify
+from clearjax.core.user_code import fingerprint
+from clearjax.learners.base import Learner
+from clearjax.methods import METHODS, specify
+from clearjax.metrics.regression import users_measures
+from clearjax.runtime import compiling
 from clearjax.runtime.group import Lanes
 from clearjax.study import unit_files
 from clearjax.study.environment import environment
@@ -22,6 +30,9 @@ from clearjax.study.unit_files import Outcome
 RETRIES, CONNECT_SECONDS = 2, 20
 # What a lost task costs at most, in groups of lanes.
 GROUPS_A_TASK = 16
+ONLY_FILES = "workers get only what a --plugin file registers"
+
+_loading = threading.Lock()
 
 
 @contextmanager
@@ -68,6 +79,7 @@ def run_on_cluster(
     client: Any, prepare: Callable[[], None], runner: Runner, units: Iterable[Unit]
 ) -> Iterator[Outcome]:
     """Like `runner.run(units)`. Each worker calls `prepare` before it uses JAX."""
+    import cloudpickle
     from distributed import as_completed
 
     size = GROUPS_A_TASK * runner.lanes.width
@@ -79,8 +91,10 @@ def run_on_cluster(
         # Only a few tasks at a time, so that neither side's memory grows with the sweep.
         room = 2 * max(1, sum(client.nthreads().values())) - len(in_flight)
         for task in itertools.islice(tasks, max(0, room)):
-            # A partial is opaque to Dask, which would look for tasks inside the units' tuples.
-            job = partial(_work, runner.lanes, runner.keep_arrays, task, prepare)
+            # As bytes, which are opened only where the plug-ins have been loaded.
+            plan = runner.lanes, runner.keep_arrays, runner.measures
+            content = cloudpickle.dumps([unit._replace(learner=Learner()) for unit in task])
+            job = partial(_work, *plan, content, list(plugins.LOADED.values()), prepare)
             future = client.submit(job, pure=False, retries=RETRIES)
             in_flight[future.key] = task
             running.add(future)
@@ -93,15 +107,39 @@ def run_on_cluster(
         future.release()
 
 
-def _work(lanes: Lanes, keep: bool, units: list[Unit], prepare: Callable[[], None]) -> Any:
+def _work(
+    lanes: Lanes,
+    keep: bool,
+    measures: dict[str, str],
+    content: bytes,
+    files_to_load: list[plugins.Plugin],
+    prepare: Callable[[], None],
+) -> Any:
     prepare()
-    for spec in (unit.spec for unit in units):
-        if specify(spec.learner, {}).revision != spec.revision:
-            raise InputError(f"this worker has another revision of {spec.learner}")
+    with _loading:
+        for plugin in files_to_load:
+            if plugins.LOADED.get(plugin.path) != plugin:
+                plugin.load()
+    units = pickle.loads(content)  # from our own driver, as all of a Dask task is
+    for spec in {unit.spec.learner: unit.spec for unit in units}.values():
+        _require_same(spec.learner, (spec.revision, spec.code))
+    if measures != {name: fingerprint(measure) for name, measure in users_measures().items()}:
+        raise InputError(f"this worker has other measures; {ONLY_FILES}")
     with tempfile.TemporaryDirectory(prefix="clearjax-") as name:
-        outcomes = list(Runner(Path(name), lanes, keep).run(units))
+        runner = Runner(Path(name), lanes, keep, measures=measures)
+        outcomes = list(runner.run(unit.built() for unit in units))
         files = (path for path in Path(name).rglob("*") if path.is_file())
         return outcomes, {path.relative_to(name).as_posix(): path.read_bytes() for path in files}
+
+
+@functools.cache  # a plug-in may count its calls in a global, which changes its hash
+def _require_same(method: str, version: tuple[int, str]) -> None:
+    if method not in METHODS:
+        raise InputError(f"this worker has no method {method}; {ONLY_FILES}")
+    spec = specify(method, {})
+    if (spec.revision, spec.code) != version:
+        raise InputError(f"this worker has another revision of {method}, or other code for it")
+    compiling.forget_edited({method: spec.code})
 
 
 def _store(future: Any, units: list[Unit], folder: Path) -> list[Outcome]:

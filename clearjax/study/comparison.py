@@ -12,10 +12,10 @@ from clearjax.core.text import number
 from clearjax.evaluation.scenario import Scenario
 from clearjax.learners.base import PREDICTOR
 from clearjax.statistics import Estimate
-from clearjax.study.grid import Cell
-from clearjax.study.record import Record
+from clearjax.study.grid import Cell, columns_of
+from clearjax.study.record import Record, base_values, label_in
 from clearjax.study.results import Results
-from clearjax.study.summary import MAIN_METRICS, group_by
+from clearjax.study.summary import MAIN_METRICS, group_by, mark_best
 from clearjax.study.unit_files import Row
 
 LEVEL = 0.05
@@ -41,10 +41,22 @@ class Comparison:
     """
 
     def __init__(self, record: Record, rows: list[Row], condition: Cell = ()) -> None:
-        self.record, self.all_rows, self.condition = record, rows, dict(condition)
-        self.grid = [name for name in record["grid"] if name not in self.condition]
-        self.unit = "stream" if len(group_by(rows, "stream")) > 1 else "seed"
+        self.record, self.condition = record, dict(condition)
+        self.grid = [name for name in columns_of(record["grid"]) if name not in self.condition]
+        self.all_rows = reported(rows, record)
+        self.tuned_on = record["tune_on"] if len(self.all_rows) < len(rows) else []
+        self.unit = "stream" if len(group_by(self.all_rows, "stream")) > 1 else "seed"
         self.rows = {m: self._best_cell(same) for (m,), same in group_by(rows, "method").items()}
+        self.rows = {method: chosen for method, chosen in self.rows.items() if chosen}
+
+    def label(self, method: str) -> str:
+        return label_in(self.record, method)
+
+    @property
+    def choice(self) -> str:
+        """How each method's setting was chosen."""
+        where = f" on {', '.join(self.tuned_on)}, which are not reported" * bool(self.tuned_on)
+        return f"at the setting with its best prequential error{where}"
 
     @property
     def where(self) -> str:
@@ -67,7 +79,7 @@ class Comparison:
         )
 
     def setting(self, method: str) -> str:
-        own, row = self.record["learners"][method]["settings"], self.rows[method][0]
+        own, row = base_values(self.record, method), self.rows[method][0]
         return ", ".join(f"{name}={row[name]}" for name in self.grid if name in own)
 
     def ranking(self) -> list[str]:
@@ -100,18 +112,18 @@ class Comparison:
         return f"With {self.where}, {self._verdict()}" if self.condition else self._verdict()
 
     def _verdict(self) -> str:
-        best = self.ranking()[0]
+        name = self.label(best := self.ranking()[0])
         error = number(self.mean(self.rows[best], "prediction_error"))
         rival = next((p for p in self.main_pairs if p[:2] == ("prediction_error", best)), None)
         if rival is None:
-            at = f" at its best setting, {self.setting(best)}" if self.grid else ""
-            return f"{best} has a prediction error of {error}{at}; no other method was compared."
+            at = f" at its best setting, {self.setting(best)}" if self.setting(best) else ""
+            return f"{name} has a prediction error of {error}{at}; no other method was compared."
         theirs = np.mean(self._paired(best, rival.second, "prediction_error")[1])
         gap = rival.difference
-        lead = f"{-gap.value / theirs if theirs else 0:.1%} below {rival.second}"
+        lead = f"{-gap.value / theirs if theirs else 0:.1%} below {self.label(rival.second)}"
         if np.isfinite(gap.low):
             lead += f" (paired difference {with_interval(gap)} at 95%)"
-        return f"{best} has the lowest prediction error, {error}, {lead}; {self._evidence(rival)}."
+        return f"{name} has the lowest prediction error, {error}, {lead}; {self._evidence(rival)}."
 
     def _evidence(self, pair: Pair) -> str:
         units, tests = pair.difference.units, sum(p.metric == pair.metric for p in self.main_pairs)
@@ -135,15 +147,26 @@ class Comparison:
         return [ours[unit] for unit in units], [theirs[unit] for unit in units]
 
     def _best_cell(self, rows: list[Row]) -> list[Row]:
-        """By prequential error, never by the evaluation rows; an offline method keeps the first."""
-        cells = list(group_by(rows, *self.grid).values())
-        most_runs = max(map(len, cells))
-        complete = [cell for cell in cells if len(cell) == most_runs]
-        return min(complete, key=lambda cell: self._rank(cell, "prequential_error"))
+        """Never by reported evaluation rows, so an offline method needs streams to tune on."""
+        tuning = [row for row in rows if row["stream"] in self.tuned_on]
+        cells = group_by(tuning if self.tuned_on else rows, *self.grid)
+        if not cells:  # it has not run on those streams: its first setting, and no choice
+            return next(iter(group_by(rows, *self.grid).values()))
+        offline = bool(tuning) and "prequential_error" not in tuning[0]
+        metric = "prediction_error" if offline else "prequential_error"
+        most_runs = max(map(len, cells.values()))
+        complete = [cell for cell in cells if len(cells[cell]) == most_runs]
+        best = min(complete, key=lambda cell: self._rank(cells[cell], metric))
+        return [r for r in group_by(rows, *self.grid)[best] if r["stream"] not in self.tuned_on]
 
     def _rank(self, rows: Sequence[Row], metric: str) -> float:
         values = list(self.values(rows, metric).values())
         return float(np.mean(values)) if values and np.isfinite(values).all() else np.inf
+
+
+def reported(rows: list[Row], record: Record) -> list[Row]:
+    """Without the streams that were tuned on, once there are others."""
+    return [row for row in rows if row["stream"] not in record["tune_on"]] or rows
 
 
 def scored_rows(results: Results) -> list[Row]:
@@ -177,20 +200,23 @@ def with_interval(estimate: Estimate | None) -> str:
 def main_table(comparison: Comparison) -> Table:
     """The three metrics with 95% intervals, the best method first."""
     header = ["method", *(metric.replace("_", " ") for metric in MAIN_METRICS), "prediction IQM"]
-    lines = []
+    lines, values = [], []
     for method in comparison.ranking():
         errors = comparison.values(comparison.rows[method], "prediction_error")
         estimates = [comparison.estimate(method, metric) for metric in MAIN_METRICS]
         estimates.append(statistics.interquartile_mean(list(errors.values())).within(0))
+        values.append([estimate.value if estimate else np.nan for estimate in estimates])
         setting = [comparison.setting(method)] * bool(comparison.grid)
-        lines.append([method, *map(with_interval, estimates), *setting])
+        lines.append([comparison.label(method), *map(with_interval, estimates), *setting])
+    for column, means in enumerate(zip(*values, strict=True), 1):
+        mark_best(lines, column, means)
     return [header + ["best setting"] * bool(comparison.grid), *lines]
 
 
 def pairs_table(comparison: Comparison) -> Table:
     lines = [
         [
-            *(pair.metric.replace("_", " "), f"{pair.first} − {pair.second}"),
+            *(pair.metric.replace("_", " "), " − ".join(map(comparison.label, pair[1:3]))),
             *(with_interval(pair.difference), f"{pair.improvement:.0%}", f"{pair.p_value:.2g}"),
         ]
         for pair in comparison.main_pairs

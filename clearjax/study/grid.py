@@ -1,44 +1,79 @@
-"""A sweep's axes. Commas part their values, so a value that is a list is written 32x16x4."""
+"""A sweep's axes. Commas part their values, so a value that is a list is written 32x16x4.
 
+An axis is NAME, for every method that reads it, or METHOD:NAME. `--set` is an axis of one value.
+"""
+
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from clearjax.core.errors import InputError
-from clearjax.core.options import Options
 from clearjax.evaluation.scenario import Scenario
+from clearjax.methods import Spec
+from clearjax.metrics.regression import COLUMNS, KEYS, MEASURES
 from clearjax.settings import Settings
 
-Grid = dict[str, list[Any]]
-Cell = tuple[tuple[str, Any], ...]  # one value for each axis that a method reads
+Grid = dict[str, list[Any]]  # by axis
+Cell = tuple[tuple[str, Any], ...]  # by column: one value for each axis that a method reads
 
 
-def parse_grid(entries: Iterable[str]) -> Grid:
-    """In one spelling, so that 1e-3 and 0.001 are the same cell."""
+def parse_grid(entries: Iterable[str], fixed: Iterable[str], specs: Mapping[str, Spec]) -> Grid:
+    """From `--grid` and `--set`, in one spelling, so that 1e-3 and 0.001 are the same cell."""
     grid: Grid = {}
-    for entry in entries:
-        name, _, values = entry.lstrip("-").partition("=")
-        if not values:
-            raise InputError(f"--grid looks like FLAG=V1,V2,..., not {entry!r}")
-        group = next((group for group in (Settings, Scenario) if name in group.names()), None)
-        if group is None:
-            raise InputError(f"--grid takes a method's setting or a condition, not {name!r}")
-        typed = [_typed(group, name, value.strip()) for value in values.split(",")]
-        grid[name] = list(dict.fromkeys([*grid.get(name, []), *map(spelled, typed)]))
+    for flag, entry in [*(("grid", e) for e in entries), *(("set", e) for e in fixed)]:
+        match = re.fullmatch(r"(?:(.+?):|-*)(\w+)=(.+)", entry.strip())
+        if not match or (flag == "set" and not match[1]):
+            form = "METHOD:NAME=VALUE" if flag == "set" else "FLAG=V1,V2,... or METHOD:NAME=V1,V2"
+            raise InputError(f"--{flag} looks like {form}, not {entry!r}")
+        method, name, values = match.groups()
+        if method and method not in specs:
+            raise InputError(f"--{flag}={entry}: {method!r} is not among the --methods")
+        axis = f"{method}:{name}" if method else name
+        texts = [values] if flag == "set" else values.split(",")
+        typed = [spelled(_typed(method, name, text.strip(), specs)) for text in texts]
+        grid[axis] = list(dict.fromkeys([*grid.get(axis, []), *typed]))
     return dict(sorted(grid.items()))
+
+
+def column_of(axis: str) -> str:
+    """Its bare name, unless results have that column already."""
+    name = axis.rpartition(":")[2]
+    return axis if name in (*KEYS, *COLUMNS, *MEASURES, *Scenario.names()) else name
+
+
+def columns_of(grid: Grid) -> Grid:
+    """Each column of the results, and its values."""
+    columns: Grid = {}
+    for axis, values in grid.items():
+        columns[column_of(axis)] = list(dict.fromkeys([*columns.get(column_of(axis), []), *values]))
+    return columns
+
+
+def own_axes(grid: Grid, method: str) -> list[str]:
+    return [axis for axis in grid if axis.rpartition(":")[0] == method]
 
 
 def spelled(value: Any) -> Any:
     return "x".join(map(str, value)) if isinstance(value, tuple | list) else value
 
 
-def with_cell(options: Mapping[str, Any], cell: Cell) -> dict[str, Any]:
-    """The options, with the cell's value for those that it has."""
-    return dict(options) | {
-        name: value.split("x") if isinstance(options[name], tuple | list) else value
-        for name, value in cell
-        if name in options
-    }
+def with_settings(spec: Spec, cell: Iterable[tuple[str, Any]]) -> Spec:
+    """With the values of a cell that are not conditions."""
+    values = {c.rpartition(":")[2]: value for c, value in cell if c not in Scenario.names()}
+    return spec.changed({n: _split(spec.settings[spec.name_of(n)], v) for n, v in values.items()})
 
 
-def _typed(group: type[Options], name: str, text: str) -> Any:
-    return getattr(group.pick(with_cell(vars(group()), ((name, text),))), name)
+def _split(default: Any, value: Any) -> Any:
+    return re.split("[x,]", value) if isinstance(default, tuple | list) else value
+
+
+def _typed(method: str | None, name: str, text: str, specs: Mapping[str, Spec]) -> Any:
+    for group in () if method else (Scenario, Settings):
+        if name in group.names():
+            return getattr(group.pick({name: _split(getattr(group(), name), text)}), name)
+    owner = method or next((m for m, spec in specs.items() if name in spec.settings), None)
+    if owner is None:
+        hint = "a model's own parameter is written METHOD:NAME"
+        raise InputError(f"--grid takes a method's setting or a condition, not {name!r}; {hint}")
+    spec = specs[owner]
+    return with_settings(spec, [(f"{owner}:{name}", text)]).settings[spec.name_of(name)]

@@ -7,12 +7,13 @@ from typing import Any, Self
 
 from clearjax.core.errors import InputError, Notify
 from clearjax.methods import specify
+from clearjax.runtime import compiling
 from clearjax.study import cluster, record, results, unit_files
 from clearjax.study.options import Output, Sweep
 from clearjax.study.plan import Study, Unit
 from clearjax.study.runner import Runner
 from clearjax.study.schedule import shard
-from clearjax.study.unit_files import ARRAYS, TRACE, UPDATE, WARMUP, Outcome
+from clearjax.study.unit_files import ARRAYS, PREDICTIONS, TRACE, UPDATE, WARMUP, Outcome
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Job:
     folder: Path
     size: int  # the units of this shard
     unfinished: list[Unit]
+    edits: list[str]  # to the code behind the folder's units
     notify: Notify
 
     @classmethod
@@ -30,23 +32,25 @@ class Job:
         sweep, out = Sweep.pick(options), Output.pick(options).out
         study = Study.load(options, notify)
         folder = Path(out).expanduser() if out else study.default_folder()
+        before = record.read_record(folder) if (folder / "run.json").exists() else {}
         study, stored = record.agree(study, folder)
-        finished = results.finished_units(folder, stored, notify)
-        wanted, units, left = (
-            ARRAYS * sweep.keep_arrays,
-            shard(list(study.units()), *sweep.share),
-            [],
-        )
+        for change in (changes := record.code_changes(before, stored)):
+            notify(f"{change}; its units are computed again.")
+        compiling.forget_edited({spec.learner: spec.code for spec in study.specs.values()})
+        finished = results.finished_units(folder, stored, (lambda _: None) if changes else notify)
+        units, left = shard(list(study.units()), *sweep.share), []
         for unit in units:
             found = finished.get(results.identity(unit.keys(), stored))
-            if not (found and unit_files.holds(folder / found.path, wanted, notify)):
+            wanted = (ARRAYS if unit.learner.storable else (TRACE, PREDICTIONS)) * sweep.keep_arrays
+            scored = found and study.measures.items() <= found.metrics.measures.items()
+            if not (found and scored and unit_files.holds(folder / found.path, wanted, notify)):
                 left.append(unit._replace(path=found.path) if found else unit)
         _refuse_mixing(left, folder, stored)
         if len(left) < len(units):
             notify(f"{len(units) - len(left):,} of {len(units):,} units are already finished.")
             for difference in record.environment_differences(stored) if left else []:
                 notify(f"Warning: the environment has changed. {difference}")
-        return cls(study, sweep, folder, len(units), left, notify)
+        return cls(study, sweep, folder, len(units), left, changes, notify)
 
     def run(
         self,
@@ -56,7 +60,11 @@ class Job:
     ) -> tuple[results.Results, list[Outcome]]:
         """The folder's results, and the units that failed."""
         record.join(self.study, self.folder, command)
-        runner = Runner(self.folder, self.study.lanes, self.sweep.keep_arrays, advance)
+        if self.edits:  # after a kill, no old number may stand there as new
+            results.rebuild(self.folder, lambda _: None)
+        runner = Runner(
+            self.folder, self.study.lanes, self.sweep.keep_arrays, advance, self.study.measures
+        )
         if self.unfinished and (self.sweep.scheduler or self.sweep.workers):
             with cluster.connect(self.sweep.scheduler, self.sweep.workers) as client:
                 if not client.nthreads():

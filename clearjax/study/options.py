@@ -7,7 +7,7 @@ from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option
 from clearjax.data.sources import DataOptions
 from clearjax.evaluation.scenario import Scenario
-from clearjax.methods import METHODS
+from clearjax.methods import BUILT_IN
 from clearjax.settings import Settings
 
 
@@ -17,7 +17,11 @@ class Scope(Options):
 
     methods: tuple[str, ...] = option(
         (),
-        f"Any of {', '.join(METHODS)}. By default the first four and, given a target, recommended.",
+        f"Any of {', '.join(BUILT_IN)}, or a plug-in's. By default the first four and, given one "
+        "target, recommended.",
+    )
+    set: tuple[str, ...] = option(
+        (), "METHOD:NAME=VALUE, a setting of one method; repeat it for more.", repeatable=True
     )
     seeds: int = option(5, "How many seeds.", at_least=1)
     first_seed: int = option(0, "The first seed.", at_least=0)
@@ -25,6 +29,9 @@ class Scope(Options):
         "", "The method that generalised R² compares with; by default the mean of the seen rows."
     )
     ablate: bool = option(False, "Also train without each feature, for its generalised R².")
+    tune_on: tuple[str, ...] = option(
+        (), "Streams on which each method's setting is chosen; the others are reported."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +53,7 @@ class Output(Options):
 
     out: str = option("", "The run's folder; by default one for each configuration under runs/.")
     report: bool = option(True, "Write report.html and its figures.")
+    tensorboard: bool = option(False, "Export losses and measures to report/tensorboard.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +61,10 @@ class Sweep(Options):
     """Sweep"""
 
     grid: tuple[str, ...] = option(
-        (), "FLAG=V1,V2,... for a setting or a condition; repeat it for more.", repeatable=True
+        (),
+        "FLAG=V1,V2,... for a setting or a condition, or METHOD:NAME=V1,V2,... for one "
+        "method; repeat it for more.",
+        repeatable=True,
     )
     keep_arrays: bool = option(False, "Keep checkpoints, predictions and traces, as run does.")
     dry_run: bool = option(False, "Only print the size of the job.")

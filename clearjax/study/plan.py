@@ -11,16 +11,18 @@ from typing import Any, NamedTuple, Self
 import jax
 
 from clearjax.core.errors import InputError, Notify
+from clearjax.core.user_code import fingerprint
 from clearjax.data.sources import DataOptions, load_sources
 from clearjax.data.stream import Source
 from clearjax.evaluation.phases import Feed
 from clearjax.evaluation.scenario import Scenario
 from clearjax.learners.base import Learner
-from clearjax.methods import ALIASES, METHODS, Spec, specify
+from clearjax.methods import ALIASES, BUILT_IN, Spec, specify
+from clearjax.metrics.regression import users_measures
 from clearjax.runtime import devices
 from clearjax.runtime.group import Lanes
 from clearjax.settings import DATASET_DEFAULTS, Settings
-from clearjax.study.grid import Cell, Grid, parse_grid, with_cell
+from clearjax.study.grid import Cell, Grid, column_of, own_axes, parse_grid, with_settings
 from clearjax.study.options import Execution, Scope, Sweep
 from clearjax.study.unit_files import unit_path
 
@@ -35,7 +37,7 @@ class Unit(NamedTuple):
     cell: Cell
     scenario: Scenario
     spec: Spec
-    learner: Learner
+    learner: Learner = Learner()
     seed: int = 0
     without: str = ""  # the feature that an ablation hides
     path: Path = Path()  # of its files, within the run's folder
@@ -43,6 +45,14 @@ class Unit(NamedTuple):
     def placed(self, seed: int, without: str) -> Self:
         path = unit_path(self.source.name, self.method, seed, self.cell, without)
         return self._replace(seed=seed, without=without, path=path)
+
+    def built(self) -> Self:
+        """With the learner that its spec describes."""
+        stream = self.source.stream(0)
+        shape = stream.x.shape[1], stream.y.shape[1]
+        return self._replace(
+            learner=self.spec.build(*shape, self.scenario.label_delay, self.method)
+        )
 
     def keys(self) -> dict[str, Any]:
         """What its rows of results start with."""
@@ -52,7 +62,7 @@ class Unit(NamedTuple):
     def feed(self) -> Feed:
         stream = self.scenario.apply(self.source.stream(self.seed), self.seed)
         stream = stream.without(self.without) if self.without else stream
-        return Feed.of(stream, self.scenario.label_delay)
+        return Feed.of(stream, self.scenario.label_delay, self.scenario.interlude(stream.phases))
 
 
 @dataclass(frozen=True)
@@ -64,21 +74,27 @@ class Study:
     sources: list[Source]
     specs: dict[str, Spec]  # by method, before the grid changes them
     grid: Grid
-    settings: dict[str, Any]  # all that were given, whichever method reads them
+    settings: dict[str, Any]  # those that were given, whichever method reads them
+    measures: dict[str, str]  # the user's, and the hash of each
 
     @classmethod
     def load(cls, options: Mapping[str, Any], notify: Notify) -> Self:
         """Reads the data and checks everything that can be checked before training."""
         data, scope = DataOptions.pick(options), Scope.pick(options)
-        settings = vars(Settings.pick({**DATASET_DEFAULTS.get(data.dataset, {}), **options}))
-        conditions = Scenario.pick(options), Execution.pick(options)
-        grid, sources = parse_grid(Sweep.pick(options).grid), load_sources(data, notify)
-        has_target = sources[0].stream(0).y.size > 0
-        if scope.ablate and not has_target:
+        given = {**DATASET_DEFAULTS.get(data.dataset, {}), **options}
+        settings = {name: v for name, v in vars(Settings.pick(given)).items() if name in given}
+        conditions, sources = (
+            (Scenario.pick(options), Execution.pick(options)),
+            load_sources(data, notify),
+        )
+        outputs = sources[0].stream(0).y.shape[1]
+        if scope.ablate and not outputs:
             raise InputError("--ablate needs a target, and this stream has none")
-        methods = scope.methods or (*PAPER_METHODS, *["recommended"] * has_target)
+        methods = scope.methods or (*PAPER_METHODS, *["recommended"] * (outputs == 1))
         specs = {name: specify(name, settings) for name in (*methods, scope.reference) if name}
-        study = cls(data, *conditions, scope, sources, specs, grid, settings)
+        grid = parse_grid(Sweep.pick(options).grid, scope.set, specs)
+        measures = {name: fingerprint(measure) for name, measure in users_measures().items()}
+        study = cls(data, *conditions, scope, sources, specs, grid, settings, measures)
         for source in sources:
             for scenario in {kind.scenario for kind in study.kinds(source)}:
                 scenario.apply(source.stream(0), 0)
@@ -100,13 +116,14 @@ class Study:
     def default_folder(self) -> Path:
         """More methods or seeds come to the same one; other settings, data or revisions do not."""
         defaults = vars(Settings.pick(DATASET_DEFAULTS.get(self.data.dataset, {})))
-        read = (item for spec in self.specs.values() for item in spec.settings.items())
-        changed = {name: value for name, value in read if value != defaults.get(name, value)}
+        read = {name for spec in self.specs.values() for name in spec.settings}
+        changed = {n: v for n, v in self.settings.items() if n in read and v != defaults[n]}
         data = sorted((source.name, source.sha256) for source in self.sources)
         revised = {
-            n: specify(n, {}).revision for n, m in METHODS.items() if getattr(m, "revision", 1) > 1
+            name: method.revision for name, method in BUILT_IN.items() if method.revision > 1
         }
         causes = self.options() | changed | {"data": data, "grid": sorted(self.grid)}
+        causes |= {axis: v for axis, v in self.grid.items() if ":" in axis and len(v) == 1}
         identity = json.dumps([causes, revised, ALIASES, jax.default_backend()], sort_keys=True)
         return Path(
             "runs", f"{self.data.dataset}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
@@ -128,9 +145,10 @@ class Study:
         return replace(self, execution=replace(self.execution, lanes=lanes, training=training))
 
     def axes(self, method: str) -> Grid:
-        """Those that can change this method's results."""
+        """Those that can change its results, by column. Its own replace the plain ones."""
         read = {*self.specs[method].settings, *Scenario.names()}
-        return {name: values for name, values in self.grid.items() if name in read}
+        axes = [*(axis for axis in self.grid if axis in read), *own_axes(self.grid, method)]
+        return dict(sorted({column_of(axis): self.grid[axis] for axis in axes}.items()))
 
     def cells(self, method: str) -> list[Cell]:
         axes = self.axes(method)
@@ -140,13 +158,10 @@ class Study:
 
     def kind(self, source: Source, method: str, cell: Cell) -> Unit:
         """A unit but for its seed."""
-        spec, stream = self.specs[method], source.stream(0)
-        spec = specify(spec.learner, with_cell(spec.settings, cell))._replace(
-            revision=spec.revision
-        )
-        scenario = Scenario.pick(with_cell(vars(self.scenario), cell))
-        learner = spec.build(stream.x.shape[1], stream.y.shape[1], scenario.label_delay, method)
-        return Unit(source, method, cell, scenario, spec, learner)
+        spec = with_settings(self.specs[method], cell)
+        return Unit(
+            source, method, cell, Scenario.pick(vars(self.scenario) | dict(cell)), spec
+        ).built()
 
     def kinds(self, source: Source) -> list[Unit]:
         return [self.kind(source, m, cell) for m in self.specs for cell in self.cells(m)]

@@ -1,6 +1,8 @@
 """`run.json`: what a folder's results were computed from, and whether a study may join them."""
 
+import contextlib
 import json
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,11 +11,15 @@ from filelock import FileLock
 
 from clearjax.core.errors import DamagedFile, InputError, NewerFormat
 from clearjax.core.files import write_json
+from clearjax.core.user_code import fingerprint
 from clearjax.data.stream import Source
-from clearjax.methods import specify
+from clearjax.evaluation.scenario import Scenario
+from clearjax.methods import METHODS, Spec, label_of, specify
+from clearjax.metrics.regression import users_measures
+from clearjax.settings import Settings
 from clearjax.storage import migrations
 from clearjax.study.environment import environment
-from clearjax.study.grid import spelled
+from clearjax.study.grid import column_of, own_axes, spelled
 from clearjax.study.plan import Study
 
 FORMAT = 2
@@ -39,7 +45,11 @@ def read_record(folder: Path) -> Record:
         raise NewerFormat(path, f"format {record['format']}")
     if not whole:
         raise DamagedFile(path, "entries are missing")
-    return record
+    return {"measures": {}, "tune_on": []} | record
+
+
+def write_record(folder: Path, record: Record) -> None:
+    write_json(folder / "run.json", record)
 
 
 def folder_lock(folder: Path) -> FileLock:
@@ -55,19 +65,24 @@ def agree(study: Study, folder: Path) -> tuple[Study, Record]:
     elif any(folder.glob("*/*/**/seed-*/metrics.json")) or (folder / "results.csv").exists():
         raise InputError(f"{folder} holds results but no run.json; choose another --out")
     study = as_recorded(study, stored)
-    if differences := stored and _setting_differences(study, stored) + data_differences(
-        study, stored
-    ):
+    if differences := stored and _setting_differences(study, stored) + other_data(study, stored):
         lines = "".join(f"\n  {difference}" for difference in differences)
         raise InputError(f"{folder} holds a different run; choose another --out.{lines}")
-    grid, specs = stored.get("grid", {}), {n: spec._asdict() for n, spec in study.specs.items()}
+    grid, edited = stored.get("grid", {}), edited_methods(study, stored)
+    specs = {n: spec._asdict() | {"label": label_of(n)} for n, spec in study.specs.items()}
     streams = {source.name: _describe(source) for source in study.sources}
+    streams = stored.get("streams", {}) | {
+        name: about | stored.get("streams", {}).get(name, {}) | {"file": about["file"]}
+        for name, about in streams.items()
+    }
     return study, {
         "format": FORMAT,
         "settings": study.options() | stored.get("settings", {}) | {"data": study.data.data},
-        "streams": streams | stored.get("streams", {}),
+        "streams": streams,
         "methods": _union(stored.get("methods"), specs),
-        "learners": specs | stored.get("learners", {}),
+        "learners": specs | stored.get("learners", {}) | {name: specs[name] for name in edited},
+        "measures": stored.get("measures", {}) | study.measures,
+        "tune_on": tuning_streams(study.scope.tune_on, streams) or stored.get("tune_on", []),
         "seeds": sorted(_union(stored.get("seeds"), study.seeds)),
         "grid": grid
         | {name: _union(grid.get(name), values) for name, values in study.grid.items()},
@@ -85,9 +100,53 @@ def as_recorded(study: Study, stored: Record) -> Study:
     specs = study.specs | {
         method: specify(then["learner"], study.settings)._replace(revision=then["revision"])
         for method, then in stored.get("learners", {}).items()
-        if method in study.specs
+        if method in study.specs and not (study.specs[method].code or then.get("code"))
     }
     return replace(study, specs=specs).settled(stored.get("settings", {}))
+
+
+def spec_of(record: Record, method: str) -> Spec:
+    return Spec(**{n: v for n, v in record["learners"][method].items() if n in Spec._fields})
+
+
+def label_in(record: Record, method: str) -> str:
+    return record["learners"][method].get("label") or label_of(method)
+
+
+def edited_methods(study: Study, stored: Record) -> list[str]:
+    """Those whose code is not the one that the folder's units came from."""
+    both = (method for method in study.specs if method in stored.get("learners", {}))
+    return [method for method in both if spec_of(stored, method).code != study.specs[method].code]
+
+
+def code_changes(then: Record, now: Record) -> list[str]:
+    old, new = (
+        {f"method {name}": about.get("code", "") for name, about in side["learners"].items()}
+        | {f"measure {name}": code for name, code in side["measures"].items()}
+        for side in (then or now, now)
+    )
+    return [
+        f"The code of {name} has changed" for name in old if old[name] != new.get(name, old[name])
+    ]
+
+
+def loaded_code(record: Record) -> Record:
+    """The hashes of those of the record's methods and measures that a plug-in now defines."""
+    specs = (specify(name, {}) for name in record["learners"] if name in METHODS)
+    return {
+        "learners": {spec.learner: spec._asdict() for spec in specs if spec.code},
+        "measures": {name: fingerprint(measure) for name, measure in users_measures().items()},
+    }
+
+
+def tuning_streams(names: Sequence[str], streams: Collection[str]) -> list[str]:
+    """A stream may be named by its file."""
+    chosen = [name if name in streams else Path(name).name.partition(".")[0] for name in names]
+    if unknown := [name for name in chosen if name not in streams]:
+        raise InputError(f"--tune_on: {unknown[0]!r} is not one of {', '.join(streams)}")
+    if chosen and set(chosen) == set(streams):
+        raise InputError("--tune_on leaves no stream to report on")
+    return chosen
 
 
 def join(study: Study, folder: Path, command: str) -> None:
@@ -95,14 +154,16 @@ def join(study: Study, folder: Path, command: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with folder_lock(folder):
         _, record = agree(study, folder)
-        write_json(
-            folder / "run.json", record | {"commands": _union(record["commands"], [command])}
-        )
+        write_record(folder, record | {"commands": _union(record["commands"], [command])})
 
 
 def base_values(record: Record, method: str) -> dict[str, Any]:
-    """All that this method reads, where no axis says otherwise, spelled as in a grid."""
-    values = record["settings"] | record["learners"][method]["settings"]
+    """All that this method reads, by column, where no axis says otherwise; spelled as in a grid."""
+    spec = spec_of(record, method)
+    values = spec.settings | {n: v for n, v in record["settings"].items() if n in Scenario.names()}
+    for axis in own_axes(record["grid"], method):
+        with contextlib.suppress(InputError):  # an edit may have removed it
+            values[column_of(axis)] = spec.settings[spec.name_of(axis.rpartition(":")[2])]
     return {name: spelled(value) for name, value in values.items()}
 
 
@@ -113,16 +174,17 @@ def note_workers(folder: Path, environments: list[dict[str, str]]) -> None:
         record["workers"] += [
             e for i, e in enumerate(environments) if e not in record["workers"] + environments[:i]
         ]
-        write_json(folder / "run.json", record)
+        write_record(folder, record)
 
 
 def _setting_differences(study: Study, stored: Record) -> list[str]:
     # Data is told by its hash, wherever it lies.
-    sides = [(stored["settings"], study.options(), ("data", *study.grid))] + [
-        (stored["learners"][method]["settings"], spec.settings, tuple(study.axes(method)))
-        for method, spec in study.specs.items()
-        if method in stored["learners"]
-    ]
+    sides = [(stored["settings"], study.options(), {"data", *study.grid})]
+    for method in (method for method in study.specs if method in stored["learners"]):
+        here, free = study.specs[method].settings, set(study.axes(method))
+        if method in edited_methods(study, stored):  # its own defaults are part of its code
+            free |= here.keys() - Settings.names()
+        sides.append((stored["learners"][method]["settings"], here, free))
     differences = (
         f"{name}: {spelled(there[name])} there, {spelled(value)} here"
         for there, here, free in sides
@@ -132,18 +194,11 @@ def _setting_differences(study: Study, stored: Record) -> list[str]:
     return list(dict.fromkeys(differences))
 
 
-def data_differences(study: Study, stored: Record) -> list[str]:
-    there = {name: stream["sha256"] for name, stream in stored["streams"].items()}
-    here = {source.name: source.sha256 for source in study.sources}
-    return [
-        *(f"stream {name}: only there" for name in there if name not in here),
-        *(f"stream {name}: only here" for name in here if name not in there),
-        *(
-            f"stream {name}: other data"
-            for name in here
-            if there.get(name, here[name]) != here[name]
-        ),
-    ]
+def other_data(study: Study, stored: Record) -> list[str]:
+    """Further streams may join a folder, but none may change."""
+    there = {name.casefold(): (name, about["sha256"]) for name, about in stored["streams"].items()}
+    here = {source.name.casefold(): (source.name, source.sha256) for source in study.sources}
+    return [f"stream {s[0]}: other data" for key, s in here.items() if there.get(key, s) != s]
 
 
 def environment_differences(stored: Record) -> list[str]:
@@ -167,6 +222,7 @@ def _describe(source: Source) -> dict[str, Any]:
         "phases": stream.phases._asdict(),
         "features": features_of(source),
         "target": stream.target,
+        "file": source.file and str(Path(source.file).absolute()),
     }
 
 

@@ -11,12 +11,15 @@ from typing import NamedTuple, Self
 
 from clearjax.core.errors import DamagedFile, InputError, Notify
 from clearjax.methods import specify
+from clearjax.metrics.regression import MEASURES
 from clearjax.study import results
 from clearjax.study.plan import Study, Unit
-from clearjax.study.record import Record, join
+from clearjax.study.record import Record, join, other_data, spec_of
+from clearjax.study.results import Results
 from clearjax.study.runner import Runner
 
 IDENTICAL, WITHIN_TOLERANCE, DIFFERENT = "identical", "within tolerance", "different"
+CONSISTENT = "consistent"  # other bits in another environment, and the same findings
 
 Cells = dict[tuple[str, ...], dict[str, str]]
 
@@ -34,35 +37,30 @@ class Reproduction(NamedTuple):
     study: Study
     units: list[Unit]
     tables: dict[str, Cells]
+    then: Results
 
     @classmethod
     def plan(cls, folder: Path, data: tuple[str, ...], notify: Notify) -> Self:
         """`data` replaces the record's paths if the files have moved."""
-        record, _, _, finished = results.load_results(folder, notify)
+        record, _, _, finished = then = results.load_results(folder, notify)
         tables = _tables(folder, record)
         if not finished:
             raise InputError(f"{folder} holds no finished unit")
-        # A relative path is tried from here first, since a run often travels with its data.
-        paths = record["settings"]["data"]
-        paths = [p if Path(p).exists() else str(Path(record["directory"], p)) for p in paths]
-        learners = record["learners"]
-        options = record["settings"] | {"data": data or paths, "reference": record["reference"]}
-        study = Study.load(
-            options | {"methods": tuple(learners), "ablate": record["ablated"]}, notify
-        )
-        specs = {
-            name: specify(then["learner"], then["settings"]) for name, then in learners.items()
-        }
-        study = replace(study, specs=specs, grid=record["grid"])
+        if missing := record["measures"].keys() - MEASURES.keys():
+            raise InputError(f"the measure {min(missing)!r} is a plug-in's; pass --plugin=FILE")
+        stored = {method: spec_of(record, method) for method in record["learners"]}
+        specs = {m: specify(s.learner, s.settings, s.plugin) for m, s in stored.items()}
+        options = record["settings"] | {"data": data or _files(record), "methods": tuple(specs)}
+        options |= {"reference": record["reference"], "ablate": record["ablated"]}
+        study = replace(Study.load(options, notify), specs=specs, grid=record["grid"])
         sources, units = {source.name: source for source in study.sources}, []
-        for row in (
-            unit.rows[0] for unit in finished.values() if unit.rows[0]["stream"] in sources
-        ):
-            cell = tuple((name, row[name]) for name in study.axes(row["method"]) if name in row)
-            kind = study.kind(sources[row["stream"]], row["method"], cell)
-            units.append(kind.placed(row["seed"], row.get("without", "")))
+        for row in (unit.metrics.rows[0] for unit in finished.values()):
+            if row["stream"] in sources:
+                cell = tuple((n, row[n]) for n in study.axes(row["method"]) if n in row)
+                kind = study.kind(sources[row["stream"]], row["method"], cell)
+                units.append(kind.placed(row["seed"], row.get("without", "")))
         units.sort(key=lambda unit: (unit.source.name, unit.seed))
-        return cls(folder, record, study, units, tables)
+        return cls(folder, record, study, units, tables, then)
 
     def revisions(self) -> list[str]:
         return [
@@ -71,16 +69,45 @@ class Reproduction(NamedTuple):
             if (then := self.record["learners"][method]["revision"]) != spec.revision
         ]
 
-    def run(self, advance: Callable[[float], None], notify: Notify) -> list[Difference]:
+    def data_differences(self) -> list[str]:
+        absent = self.record["streams"].keys() - {source.name for source in self.study.sources}
+        return [f"stream {name}: not found" for name in absent] + other_data(
+            self.study, self.record
+        )
+
+    def run(
+        self, advance: Callable[[float], None], notify: Notify
+    ) -> tuple[list[Difference], Results]:
+        """What differs from the stored tables, and the new results."""
         with tempfile.TemporaryDirectory(prefix="clearjax-") as name:
             scratch = Path(name)
             join(self.study, scratch, "")
-            for outcome in Runner(scratch, self.study.lanes, False, advance).run(self.units):
+            runner = Runner(scratch, self.study.lanes, False, advance, self.study.measures)
+            for outcome in runner.run(self.units):
                 if outcome.failure:
                     notify(f"Failed: {outcome.path}: {outcome.failure}")
-            results.rebuild(scratch, notify)
+            now = results.rebuild(scratch, notify)
             again = _tables(scratch, self.record)
-        return [d for name, cells in self.tables.items() for d in differences(cells, again[name])]
+        found = [d for name, cells in self.tables.items() for d in differences(cells, again[name])]
+        return found, now._replace(record=self.record)
+
+
+def _files(record: Record) -> list[str]:
+    """The paths as given are tried first, since a run often travels with its data."""
+    given = [Path(path) for path in record["settings"]["data"]]
+    if not all("file" in about for about in record["streams"].values()):  # release 1
+        return [str(p if p.exists() else Path(record["directory"], p)) for p in given]
+    files = [Path(about["file"]) for about in record["streams"].values() if about["file"]]
+    if files and len(files) < len(record["streams"]):
+        from clearjax.data.farms import BUNDLED_FARM
+
+        files.append(BUNDLED_FARM)
+
+    def found(file: Path) -> Path:
+        near = (path / file.name if path.is_dir() else path for path in given)
+        return next((path for path in near if path.name == file.name and path.exists()), file)
+
+    return [str(found(file)) for file in files]
 
 
 def _tables(folder: Path, record: Record) -> dict[str, Cells]:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -10,20 +11,15 @@ from typing import NamedTuple
 from clearjax.core.errors import DamagedFile, Notify
 from clearjax.core.files import write_csv
 from clearjax.learners.base import PREDICTOR
-from clearjax.study.record import Record, base_values, folder_lock, read_record
-from clearjax.study.unit_files import METRICS, Row, folder_name, read_metrics
-
-COLUMNS = (
-    *("prediction_error", "fitting_error", "forgetting_ratio", "warmup_before", "warmup_after"),
-    *("prequential_error", "backward_transfer", "updates", "steps", "diverged", "state_bytes"),
-    *("sse", "mse", "rmse", "mae", "median_absolute_error", "r2", "generalized_r2"),
-    *("interval_coverage", "interval_width", "interval_score", "evaluation_coverage"),
-)
+from clearjax.metrics.regression import COLUMNS
+from clearjax.study.grid import columns_of
+from clearjax.study.record import Record, base_values, folder_lock, read_record, spec_of
+from clearjax.study.unit_files import METRICS, Metrics, Row, folder_name, read_metrics
 
 
 class Finished(NamedTuple):
     path: Path  # within the run's folder
-    rows: list[Row]
+    metrics: Metrics
 
 
 class Results(NamedTuple):
@@ -34,35 +30,41 @@ class Results(NamedTuple):
 
 
 def key_columns(record: Record) -> list[str]:
-    return ["stream", "method", *record["grid"], "seed", "head"]
+    return ["stream", "method", *columns_of(record["grid"]), "seed", "head"]
 
 
 def identity(row: Row, record: Record) -> Hashable:
     """What tells a unit from the folder's others: only what can change its result."""
     base = base_values(record, row["method"]) if record["grid"] else {}
-    cell = {n: row[n] for n in record["grid"] if n in base and row.get(n, base[n]) != base[n]}
+    axes = (name for name in columns_of(record["grid"]) if name in base)
+    cell = {name: row[name] for name in axes if row.get(name, base[name]) != base[name]}
     return row["stream"], row["method"], row["seed"], row.get("without"), frozenset(cell.items())
 
 
 def finished_units(folder: Path, record: Record, notify: Notify) -> dict[Hashable, Finished]:
     found: dict[Hashable, Finished] = {}
+    outdated: Counter[str] = Counter()
     for path in sorted(_unit_folders(folder, record)):
         try:
-            revision, rows = read_metrics(path)
+            metrics = read_metrics(path)
         except DamagedFile as error:
             notify(f"{error}. It counts as unfinished.")
             continue
-        if revision == record["learners"].get(rows[0]["method"], {}).get("revision"):
-            found.setdefault(identity(rows[0], record), Finished(path.relative_to(folder), rows))
+        first = metrics.rows[0]
+        spec = spec_of(record, first["method"]) if first["method"] in record["learners"] else None
+        if spec and (metrics.revision, metrics.code) == (spec.revision, spec.code):
+            found.setdefault(identity(first, record), Finished(path.relative_to(folder), metrics))
         else:
-            notify(f"{path} is not from the revision that run.json names. It is left out.")
+            outdated[first["method"]] += 1
+    for method, count in outdated.items():
+        notify(f"{count:,} unit(s) of {method} are from other code or another revision; left out.")
     return found
 
 
 def load_results(folder: Path, notify: Notify) -> Results:
     record = read_record(folder)
     units, keys = finished_units(folder, record, notify), key_columns(record)
-    stored = (row for unit in units.values() for row in unit.rows)
+    stored = (row for unit in units.values() for row in _current_rows(unit.metrics, record))
     rows = _in_order([each for row in stored for each in _over_the_grid(row, record)], record)
     whole = [row for row in rows if "without" not in row]
     with_feature = _errors_by(whole, keys)
@@ -89,6 +91,16 @@ def rebuild(folder: Path, notify: Notify) -> Results:
     return results
 
 
+def with_seconds(results: Results) -> Results:
+    """They are no part of `results.csv`, which repeats bit for bit."""
+
+    def timed(row: Row) -> Row:
+        seconds = results.units[identity(row, results.record)].metrics.seconds
+        return row if seconds is None else row | {"seconds": seconds}
+
+    return results._replace(rows=list(map(timed, results.rows)))
+
+
 def result_columns(results: Results) -> list[str]:
     present = sorted({name for row in results.rows for name in row})
     return list(dict.fromkeys([*key_columns(results.record), *COLUMNS, *present]))
@@ -106,17 +118,29 @@ def _unit_folders(folder: Path, record: Record) -> Iterator[Path]:
                 yield Path(parent)
 
 
+def _current_rows(metrics: Metrics, record: Record) -> list[Row]:
+    old = [name for name, code in metrics.measures.items() if record["measures"].get(name) != code]
+    return [{name: v for name, v in row.items() if name not in old} for row in metrics.rows]
+
+
 def _over_the_grid(row: Row, record: Record) -> Iterator[Row]:
-    """A unit stands for every value of an axis that its method ignores."""
+    """A unit stands for every value of a plain axis that its method ignores."""
     grid, base = record["grid"], base_values(record, row["method"]) if record["grid"] else {}
-    axes = {name: [row.get(name, base[name])] if name in base else grid[name] for name in grid}
+    axes = {
+        name: [row.get(name, base[name])] if name in base else grid.get(name, [None])
+        for name in columns_of(grid)
+    }
     for values in itertools.product(*axes.values()):
         yield row | dict(zip(axes, values, strict=True))
 
 
 def _in_order(rows: list[Row], record: Record) -> list[Row]:
     """That of the record's streams, methods and grid."""
-    orders = {"stream": record["streams"], "method": record["methods"], **record["grid"]}
+    orders = {
+        "stream": record["streams"],
+        "method": record["methods"],
+        **columns_of(record["grid"]),
+    }
     ranks = {name: {value: i for i, value in enumerate(order)} for name, order in orders.items()}
 
     def position(row: Row) -> list[object]:

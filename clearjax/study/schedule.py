@@ -8,8 +8,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from clearjax.learners.composed import foundation
+from clearjax.runtime import compiling
 from clearjax.runtime.group import Group, Lanes
 from clearjax.study.plan import Unit
 
@@ -19,13 +21,16 @@ class SharedWarmUp:
 
     def __init__(self, units: list[Unit]) -> None:
         self._units, self._lock, self._states = units, threading.Lock(), list[Any]()
+        self.seconds = 0.0  # for one lane
 
     def state(self, lane: int, lanes: Lanes) -> Any:
         with self._lock:
             if not self._states:
+                start = compiling.clock()
                 group = Group.of([unit.learner for unit in self._units], lanes)
                 rows = [unit.feed().first_rows(unit.learner) for unit in self._units]
                 self._states = group.warm_up_foundations([unit.seed for unit in self._units], rows)
+                self.seconds = (compiling.clock() - start) / len(self._units)
         return self._states[lane]
 
 
@@ -62,7 +67,8 @@ def _plan(wave: list[Unit], lanes: int) -> list[Batch]:
     def groups(units: Iterable[Unit], learner: Callable[[Unit], Any]) -> list[list[Unit]]:
         alike = defaultdict(list)
         for unit in units:
-            alike[jax.tree.structure(learner(unit)), sizes[unit.source.name]].append(unit)
+            leaves, structure = jax.tree.flatten(learner(unit))
+            alike[structure, *map(np.shape, leaves), sizes[unit.source.name]].append(unit)
         packed = [
             [same[start : start + lanes] for start in range(0, len(same), lanes)]
             for same in alike.values()
@@ -87,7 +93,8 @@ def _family(unit: Unit) -> Hashable:
 
 def _foundation(unit: Unit) -> Hashable:
     rows = replace(unit.scenario, label_delay=0), unit.without
-    return _family(unit), rows, foundation(unit.learner)
+    leaves, structure = jax.tree.flatten(foundation(unit.learner))
+    return _family(unit), rows, structure, *(np.asarray(leaf).tobytes() for leaf in leaves)
 
 
 def _stream_shape(stream: Any) -> Hashable:

@@ -1,12 +1,12 @@
 """The table at the end of a run: each measure's mean and spread over seeds."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from clearjax.core.text import number
+from clearjax.core.text import Best, number
 from clearjax.learners.base import AUTOENCODER
 from clearjax.study.unit_files import Row
 
@@ -20,6 +20,7 @@ HEADINGS = {
     "generalized_r2": "gen. R²",
     "updates": "updates",
 }
+OPTIONAL = {"recovery_rows": "recovery rows"}
 MAIN_METRICS = ("prediction_error", "fitting_error", "forgetting_ratio")
 
 
@@ -30,22 +31,42 @@ def group_by(rows: Sequence[Row], *columns: str) -> dict[tuple[Any, ...], list[R
     return groups
 
 
-def summary_table(rows: Sequence[Row], grid: Sequence[str] = ()) -> list[list[str]]:
+def mark_best(lines: list[list[str]], column: int, values: Sequence[float]) -> None:
+    """The lowest of two values or more."""
+    finite = [value for value in values if np.isfinite(value)]
+    for line, value in zip(lines, values, strict=True) if len(set(finite)) > 1 else ():
+        if value == min(finite):
+            line[column] = Best(line[column])
+
+
+def summary_table(
+    rows: Sequence[Row], grid: Sequence[str] = (), label: Callable[[str], str] = str
+) -> list[list[str]]:
     """A header, then a line for each head, method and cell; the scored head first."""
-    keys = ("head", "method", *grid)
-    groups = sorted(group_by(rows, *keys).items(), key=lambda item: item[0][0] == AUTOENCODER)
-    lines = [[*map(str, key), *(_cell(group, name) for name in HEADINGS)] for key, group in groups]
-    return [[*keys, *HEADINGS.values()], *lines]
+    keys, table = ("head", "method", *grid), []
+    headings = HEADINGS | {n: h for n, h in OPTIONAL.items() if any(n in row for row in rows)}
+    for (head,), same in sorted(group_by(rows, "head").items(), key=lambda g: AUTOENCODER in g[0]):
+        groups = group_by(same, *keys[1:])
+        lines = [
+            [head, label(method), *("" if value is None else str(value) for value in cell)]
+            + [_cell(group, name) for name in headings]
+            for (method, *cell), group in groups.items()
+        ]
+        for column, name in enumerate(MAIN_METRICS, len(keys)):
+            means = [np.mean([row.get(name, np.nan) for row in g]) for g in groups.values()]
+            mark_best(lines, column, means)
+        table += lines
+    return [[*keys, *headings.values()], *table]
 
 
-def ablation_table(rows: Sequence[Row]) -> list[list[str]]:
+def ablation_table(rows: Sequence[Row], label: Callable[[str], str] = str) -> list[list[str]]:
     """Each feature's generalised R², a column for each method."""
     groups = group_by(rows, "feature", "method")
     features, methods = (list(dict.fromkeys(names)) for names in zip(*groups, strict=True))
     lines = [
         [f, *(_cell(groups[f, method], "generalized_r2") for method in methods)] for f in features
     ]
-    return [["feature", *methods], *lines]
+    return [["feature", *map(label, methods)], *lines]
 
 
 def _cell(rows: list[Row], name: str) -> str:

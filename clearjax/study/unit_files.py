@@ -3,12 +3,14 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from clearjax.core.errors import DamagedFile, NewerFormat, Notify
 from clearjax.core.files import write_json
+from clearjax.core.user_code import describe
 from clearjax.storage import checkpoint
 from clearjax.study.grid import Cell
 
@@ -32,6 +34,10 @@ class Outcome(NamedTuple):
 class Metrics(NamedTuple):
     revision: int  # of the learner that they came from
     rows: list[Row]  # one for each head
+    code: str = ""  # the hash of a user's method
+    measures: Mapping[str, str] = {}  # that of each of the user's measures
+    seconds: float | None = None  # its share of its group's time, without compiling
+    losses: Sequence[Row] = ()  # one for each update
 
 
 def unit_path(stream: str, method: str, seed: int, cell: Cell = (), without: str = "") -> Path:
@@ -55,12 +61,20 @@ def folder_name(name: str) -> str:
 
 def write_metrics(unit_folder: Path, metrics: Metrics) -> None:
     """A measure that does not apply is left out; one that is undefined is null."""
-    rows = [
-        {n: None if isinstance(v, float) and not math.isfinite(v) else v for n, v in row.items()}
-        for row in metrics.rows
-    ]
+    rows, losses = (list(map(_with_nulls, part)) for part in (metrics.rows, metrics.losses))
+    content = metrics._replace(rows=rows, losses=losses)._asdict()
     (unit_folder / FAILURE).unlink(missing_ok=True)
-    write_json(unit_folder / METRICS, {"format": FORMAT, **metrics._replace(rows=rows)._asdict()})
+    write_json(unit_folder / METRICS, {"format": FORMAT, **content})
+
+
+def _with_nulls(row: Row) -> Row:
+    return {n: None if isinstance(v, float) and not math.isfinite(v) else v for n, v in row.items()}
+
+
+def _with_nans(row: Row) -> Row:
+    """The keys come before the head, and one of them may be None itself."""
+    measures = list(row)[list(row).index("head") :]
+    return row | {name: math.nan for name in measures if row[name] is None}
 
 
 def read_metrics(unit_folder: Path) -> Metrics:
@@ -70,11 +84,11 @@ def read_metrics(unit_folder: Path) -> Metrics:
         if content["format"] <= FORMAT:
             if not all({"stream", "method", "seed", "head"} <= set(row) for row in content["rows"]):
                 raise ValueError
-            rows = [
-                {name: math.nan if value is None else value for name, value in row.items()}
-                for row in content["rows"]
-            ]
-            return Metrics(content["revision"] if content["format"] > 1 else 1, rows)
+            stored = {name: content[name] for name in Metrics._fields if name in content}
+            stored |= {"revision": content["revision"] if content["format"] > 1 else 1}
+            for name in {"rows", "losses"} & stored.keys():
+                stored[name] = list(map(_with_nans, content[name]))
+            return Metrics(**stored)
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedFile(path, "it is not a unit's metrics") from error
     raise NewerFormat(path, f"format {content['format']}")
@@ -82,10 +96,21 @@ def read_metrics(unit_folder: Path) -> Metrics:
 
 def record_failures(folder: Path, paths: list[Path], error: Exception) -> list[Outcome]:
     """These units stay unfinished, so the next run tries them again."""
-    cause = f"{type(error).__name__}: {error}".splitlines()[0]
+    cause = describe(error)
     for path in paths:
         write_json(folder / path / FAILURE, {"format": FORMAT, "cause": cause})
     return [Outcome(path, cause) for path in paths]
+
+
+def by_cause(failures: Iterable[Outcome]) -> list[str]:
+    """A line for each cause, with the first unit that it failed."""
+    paths = defaultdict(list)
+    for path, cause in sorted(failures):
+        paths[cause].append(path)
+    return [
+        f"{first}{f' and {len(more):,} more' * bool(more)}: {cause}"
+        for cause, (first, *more) in paths.items()
+    ]
 
 
 def holds(unit_folder: Path, names: Iterable[str], notify: Notify) -> bool:

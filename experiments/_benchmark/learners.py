@@ -108,9 +108,13 @@ def _learning_times(feed: Feed, settings: Any, methods: tuple[str, ...]) -> dict
         seconds[method] = best_seconds(partial(_learn, learner, feed), repeats)
     if module := peer("river_models"):
         build, x, y = module.MODELS["AMFRegressor"], feed.x[:seen], feed.y[:seen, 0]
-        seconds["AMFRegressor, learning only"] = best_seconds(lambda: build().partial_fit(x, y))
+        seconds["AMFRegressor, learning only"] = best_seconds(
+            lambda: module.learn(build(), x, y, predicting=False)
+        )
         # Our learners always predict a row before they learn it.
-        seconds["AMFRegressor, predicting too"] = best_seconds(lambda: build().prequential(x, y))
+        seconds["AMFRegressor, predicting too"] = best_seconds(
+            lambda: module.learn(build(), x, y, predicting=True)
+        )
     return seconds
 
 

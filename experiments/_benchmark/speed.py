@@ -3,6 +3,7 @@
 import json
 from functools import partial
 from itertools import pairwise
+from typing import cast
 
 import jax
 import numpy as np
@@ -13,6 +14,7 @@ from clearjax.learners.clear.architecture import Architecture
 from clearjax.nets.networks import Model, Network, matmul
 from clearjax.nets.training import Training, train
 from clearjax.runtime import devices
+from clearjax.settings import Settings
 from clearjax.strategies.anchor import Anchor
 from clearjax.strategies.base import Task
 from clearjax.strategies.online_ewc import OnlineEWC
@@ -89,7 +91,7 @@ def _pytorch(context: Context, seeds: int) -> tuple[float, list[dict]]:
         "rows": str(context.scratch / "rows.npz"),
         "phases": list(feed.stream.phases),
         "target_variance": float(feed.scaling.y.spread[0] ** 2),
-        "settings": context.study.settings,
+        "settings": vars(Settings.pick(context.study.settings)),
         "seeds": seeds,
         "processes": min(seeds, devices.cores()),
     }
@@ -99,11 +101,17 @@ def _pytorch(context: Context, seeds: int) -> tuple[float, list[dict]]:
 
 def _useful_flops(context: Context, measured: Measured) -> float:
     """A step is three matmuls a layer, of two operations for each weight and row."""
-    settings, stream = context.study.settings, context.study.sources[0].stream(0)
+    settings, stream = (
+        vars(Settings.pick(context.study.settings)),
+        context.study.sources[0].stream(0),
+    )
     architecture = configured(Architecture(features=stream.x.shape[1], outputs=1), settings)
     unused: dict = dict.fromkeys(architecture.heads)
     weights = {
-        head: sum(a * b for a, b in pairwise(architecture.model(head, unused).network.widths))
+        head: sum(
+            a * b
+            for a, b in pairwise(cast(Network, architecture.model(head, unused).network).widths)
+        )
         for head in architecture.heads
     }
     return 6 * settings["batch_size"] * sum(r["steps"] * weights[r["head"]] for r in measured.rows)

@@ -15,6 +15,8 @@ from absl import flags
 
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options
+from clearjax.core.user_code import describe, place_of
+from clearjax.plugins import PluginOptions, load_plugins
 from experiments._cli import trace_cache
 from experiments._cli.terminal import notify, say
 
@@ -51,13 +53,23 @@ class Command:
             say(self._help())
             return 0
         try:
-            return self.action(self._parse(arguments))
+            call = self._parse(arguments)
+            if files := PluginOptions.pick(call.options).plugin:
+                trace_cache.switch_off()  # a plug-in may patch what we would look up
+                load_plugins(files)
+            return self.action(call)
         except (InputError, flags.Error) as error:
             notify(f"Error: {error}")
             return 2
-        except OSError as error:
-            cause = f"{error.filename}: {error.strerror}" if error.filename else error
-            notify(f"Error: {cause}")
+        except Exception as error:
+            if place_of(error):
+                notify(f"Error: {describe(error)}")
+            elif isinstance(error, OSError):
+                notify(
+                    f"Error: {f'{error.filename}: {error.strerror}' if error.filename else error}"
+                )
+            else:
+                raise
             return 1
 
     def as_program(self, arguments: Sequence[str] | None = None) -> NoReturn:
@@ -74,7 +86,7 @@ class Command:
         # Our own FlagValues: the global one holds the libraries' flags and other commands'.
         values = flags.FlagValues()
         values.set_gnu_getopt()
-        for group in self.groups:
+        for group in (*self.groups, PluginOptions):
             for field in dataclasses.fields(group):
                 _define(field, values)
         operands = values([self.name, *arguments])[1:]
@@ -94,7 +106,7 @@ class Command:
         lines.append(
             f"The same as: python -m experiments.{self.name}. Flags can be in a --flagfile."
         )
-        for group in self.groups:
+        for group in (*self.groups, PluginOptions):
             lines += ["", f"{str(group.__doc__).splitlines()[0]}:"]
             for field in dataclasses.fields(group):
                 lines += _describe(field)

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from clearjax.core.text import Best
+from clearjax.runtime import compiling
+
 
 def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
@@ -27,8 +30,11 @@ def notify(text: str) -> None:
 
 
 def show_table(lines: Sequence[Sequence[str]]) -> None:
-    """The first line is the header."""
-    cells = [[printable(cell).replace("\n", " ") for cell in line] for line in lines]
+    """The first line is the header. A star marks a column's best value."""
+    cells = [
+        [printable(cell).replace("\n", " ") + " *" * isinstance(cell, Best) for cell in line]
+        for line in lines
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for line in (cells[0], ["-" * width for width in widths], *cells[1:]):
         say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
@@ -38,6 +44,8 @@ def show_table(lines: Sequence[Sequence[str]]) -> None:
 def progress_bar(total: int) -> Iterator[Callable[[float], None]]:
     """Gives a function that any thread may call with the units it has done."""
     layout = "{percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} units, {elapsed} gone, {remaining} left"
+    layout += "{postfix}"
+    programs, told = 0, False
     # A log file gets a line now and then, not a flood.
     pace = {"mininterval": 0.2 if sys.stderr.isatty() else 10, "miniters": 0, "smoothing": 0}
     with tqdm(total=float(total), bar_format=layout, disable=not total, **pace) as bar:
@@ -46,4 +54,17 @@ def progress_bar(total: int) -> Iterator[Callable[[float], None]]:
             with bar.get_lock():
                 bar.update(min(done, bar.total - bar.n))
 
-        yield advance
+        def watch(change: int) -> None:
+            nonlocal programs, told
+            with bar.get_lock():
+                programs += change
+                # A log file hears of it once.
+                news = sys.stderr.isatty() or not told
+                told = True
+                bar.set_postfix_str("compiling" * (programs > 0), refresh=news)
+
+        compiling.WATCHERS.append(watch)
+        try:
+            yield advance
+        finally:
+            compiling.WATCHERS.remove(watch)

@@ -6,6 +6,7 @@ Python, on one core. This one finds it by all that the tracing could depend on.
 
 import contextlib
 import hashlib
+import re
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -39,13 +40,18 @@ def switch_on() -> None:
     compiling.tracer = partial(_program, _source_digest())
 
 
+def switch_off() -> None:
+    compiling.tracer = compiling.on_leaves
+
+
 def _program(source: str, function: Callable[..., Any], arguments: Any) -> Callable[..., Any]:
     """Like `compiling.on_leaves`, but traced only if JAX's cache folder does not hold it yet."""
     flat, settings = compiling.on_leaves(function, arguments), jax.config.values
     folder = settings["jax_enable_compilation_cache"] and settings["jax_compilation_cache_dir"]
     nodes = list(_nodes(jax.tree.structure(arguments)))
     packages = {code.__module__.partition(".")[0] for code in [function, *(n[0] for n in nodes)]}
-    if not folder or "://" in str(folder) or not packages <= KNOWN_PACKAGES:
+    ours = packages <= KNOWN_PACKAGES and all(_is_ours(static) for _, static, _ in nodes)
+    if not folder or "://" in str(folder) or not ours:
         return flat
     shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(arguments)]
     # Each worker has a default device of its own, and one trace serves them all.
@@ -54,7 +60,7 @@ def _program(source: str, function: Callable[..., Any], arguments: Any) -> Calla
         source,
         [each.__version__ for each in LIBRARIES],
         sorted(settings.items()),
-        nodes,
+        re.sub(" at 0x[0-9a-f]+", "", repr(nodes)),
         shapes,
     )
     key = hashlib.sha256(repr(causes).encode()).hexdigest()
@@ -64,7 +70,8 @@ def _program(source: str, function: Callable[..., Any], arguments: Any) -> Calla
         exported = export.deserialize(bytearray(content))
     else:
         exported = _export(flat, shapes)
-        with contextlib.suppress(OSError):  # a cache is never worth a failed run
+        # A cache is never worth a failed run. Only states of tuples can be stored.
+        with contextlib.suppress(OSError, ValueError):
             if source == _source_digest():  # after an edit, the code on disk is not what ran
                 _write(path, bytes(exported.serialize()))
     (used,), _ = jax.tree.unflatten(exported.in_tree, exported.in_avals)
@@ -74,6 +81,15 @@ def _program(source: str, function: Callable[..., Any], arguments: Any) -> Calla
 
     stored.__name__ = function.__name__
     return stored
+
+
+def _is_ours(static: Any) -> bool:
+    """A static field may hold a user's function or module."""
+    if isinstance(static, tuple | list):
+        return all(map(_is_ours, static))
+    return (static if callable(static) else type(static)).__module__.partition(".")[
+        0
+    ] in KNOWN_PACKAGES
 
 
 def _source_digest() -> str:

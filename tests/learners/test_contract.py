@@ -1,71 +1,78 @@
-"""What every method must do. A new entry in METHODS is tested here without a new file."""
-
-import functools
+"""A new entry in BUILT_IN is tested here without a new file."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from sklearn.linear_model import SGDRegressor
 
-from clearjax.core.rows import make_rows
-from clearjax.evaluation.loop import predict_rows
-from clearjax.learners.base import BOUNDS
-from clearjax.methods import ALIASES, METHODS
-from clearjax.storage import checkpoint, schema
-from tests.support import UPDATE, WARMUP, drifting, fed, same_bits, tiny_learner, warmed
-
-X, Y = drifting()
-pytestmark = pytest.mark.parametrize("method", [name for name in METHODS if name not in ALIASES])
+import clearjax
+from clearjax.methods import ALIASES, BUILT_IN, specify
+from clearjax.testing import check_method
+from tests.support import TINY
 
 
-@functools.cache
-def unbroken(method):
-    group, warm = warmed([tiny_learner(method)] * 2, [1, 2], X, Y)
-    return group, warm, *fed(group, warm, X, Y)
+@pytest.mark.parametrize("method", [name for name in BUILT_IN if name not in ALIASES])
+def test_a_built_in_method_keeps_the_contract(method):
+    own = specify(method, {}).settings
+    check_method(method, **{name: value for name, value in TINY.items() if name in own})
 
 
-def test_uneven_blocks_and_a_checkpoint_between_them_change_no_bit(method, tmp_path):
-    group, warm, final, traces = unbroken(method)
-    assert same_bits(fed(group, warm, X, Y, cuts=[1, 2, 39, 125, 126, 277]), (final, traces))
-
-    def learn(state, rows):
-        return group.learn(state, [make_rows(X[rows], Y[rows], size=1000)] * 2)[0]
-
-    states = group.unstack(learn(warm, slice(WARMUP, 163)))
-    checkpoint.save(tmp_path / "state.npz", schema.named(states, "state"))
-    stored = checkpoint.load(tmp_path / "state.npz")
-    restored = group.stack(schema.restore(stored, "state", group.unstack(warm)))
-    assert same_bits(learn(restored, slice(163, WARMUP + UPDATE)), final)
+def test_a_model_of_scikit_learn_keeps_it():
+    check_method(SGDRegressor(), rows_per_fit=20)
 
 
-def test_a_seed_does_not_depend_on_its_lane_or_neighbour(method):
-    group, _, final, _ = unbroken(method)
-    alone, warm = warmed([tiny_learner(method)], [2], X, Y)
-    assert same_bits(alone.unstack(fed(alone, warm, X, Y)[0])[0], group.unstack(final)[1])
+class Level(clearjax.Learner):
+    """The last target, with one fault."""
+
+    fault: str = "none"
+
+    def warm_up(self, key, rows):
+        return rows.y[0]
+
+    def learn(self, state, rows):
+        def step(level, row):
+            y, real = row
+            new = jnp.where(real | (self.fault == "mask"), 0.99 * level + y, level)
+            return new, new if self.fault == "leak" else level
+
+        last, levels = jax.lax.scan(step, state, (rows.y, rows.mask))
+        last = {"blocks": last + 1, "shape": jnp.append(last, 0), "idle": state}.get(
+            self.fault, last
+        )
+        return last, {"prediction": levels}
+
+    def predict(self, state, x):
+        return {"predictor": jnp.full((len(x), 1), jnp.nan if self.fault == "nan" else state[0])}
 
 
-def test_non_finite_rows_are_skipped(method):
-    group, warm, final, _ = unbroken(method)
-    rows = slice(WARMUP, WARMUP + UPDATE)
-    x, y = np.insert(X[rows], [5, 90], 1, axis=0), np.insert(Y[rows], [5, 90], 1, axis=0)
-    x[5, 2], y[91] = np.nan, np.inf
-    assert same_bits(group.learn(warm, [make_rows(x, y, size=1000)] * 2)[0], final)
+def test_a_sound_learner_passes():
+    check_method(Level())
 
 
-def test_a_prediction_comes_before_its_label(method):
-    group, warm, _, traces = unbroken(method)
-    changed = Y.copy()
-    changed[WARMUP + 200 :] += 3
-    _, other = fed(group, warm, X, changed)
-    assert all(
-        same_bits(other[0][name][:201], traces[0][name][:201]) for name in ("prediction", *BOUNDS)
-    )
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("mask", "a masked row"),
+        ("leak", "its own label"),
+        ("blocks", "other blocks"),
+        ("idle", "never changes"),
+        ("nan", "not finite"),
+        ("shape", r"test_contract.py, line \d+: Level.learn must keep .* float32\[2\] in place"),
+    ],
+)
+def test_each_fault_is_named(fault, message):
+    with pytest.raises(AssertionError, match=message):
+        check_method(Level(fault))
 
 
-def test_predictions_are_finite_and_move_only_if_it_updates(method):
-    group, warm, final, _ = unbroken(method)
-    extreme = np.vstack([X, np.full((1, 7), 1e6, np.float32)])
-    before, after = (predict_rows(group, s, [extreme] * 2)[0]["predictor"] for s in (warm, final))
-    assert after.shape == (len(extreme), 1)
-    assert np.isfinite(after).all()
-    assert same_bits(before, after) != group.learners[0].updates
-    assert jax.tree.map(np.shape, warm) == jax.tree.map(np.shape, final)
+def test_randomness_from_outside_the_seed_is_named():
+    class Noisy:
+        def partial_fit(self, x, y):
+            self.level = np.random.default_rng().normal()
+
+        def predict(self, x):
+            return np.full(len(x), self.level)
+
+    with pytest.raises(AssertionError, match="same seed gives other results"):
+        check_method(Noisy())

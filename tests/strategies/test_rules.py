@@ -74,3 +74,21 @@ def test_training_ends_at_the_minimum_of_the_whole_loss(strategy, bias):
     settings, judge = Training(0.02, 1, 1500, 1500), rows([0], [100])
     trained = train(settings, KEY, LINE, start, rows([0], [10]), judge, strategy, memory)
     assert trained.weights[1] == pytest.approx(bias, rel=0.01)
+
+
+def test_generated_rows_stand_for_all_tasks_by_their_sizes():
+    from clearjax import Examples, Model, Task
+    from clearjax.strategies import GenerativeReplay
+
+    random, strategy = np.random.default_rng(0), GenerativeReplay()
+    model, memory = Model(Network(0.05, (2, 1))), None
+    for centre, weight, key in ((-3, 1, 0), (3, 3, 1)):
+        x = np.float32(random.normal(centre, 0.5, (400, 2)))
+        examples = Examples(x, x[:, :1], np.full(400, weight, np.float32))
+        task = Task(model, np.float32([1, 1, 0]), examples, None, jax.random.PRNGKey(key))
+        memory = jax.jit(strategy.remember)(memory or strategy.empty_memory(task), task)
+    ((rows, _),) = strategy.rehearsals(memory, model, np.zeros(3), examples)
+    late = rows.x[rows.x[:, 0] > 0]
+    assert len(late) == pytest.approx(750, abs=50)
+    assert (late.mean(), late.std()) == pytest.approx((3, 0.5), abs=0.1)
+    np.testing.assert_allclose(rows.y[:, 0], rows.x.sum(axis=1), atol=1e-5)

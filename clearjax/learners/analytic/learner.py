@@ -1,7 +1,7 @@
 """Puts the parts together: a lasting fit, a recent one, and the companion network."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import chex
 import jax
@@ -71,6 +71,8 @@ class AnalyticState(NamedTuple):
 
 
 class Analytic(Learner[AnalyticState]):
+    several_targets: ClassVar[bool] = False
+
     basis_size: int = setting(
         256, "Random features of analytic.", static=True, at_least=1, at_most=8192
     )
@@ -141,8 +143,8 @@ class Analytic(Learner[AnalyticState]):
     def _due(self, state: AnalyticState) -> Array:
         return state.row // self.refit_every > state.counts[PREDICTOR].updates
 
-    def _refit_if_due(self, state: AnalyticState) -> AnalyticState:
-        return when(self._due(state), self._refit, state)
+    def _refit_if_due(self, state: AnalyticState) -> tuple[AnalyticState, Trace]:
+        return when(self._due(state), self._refit, state), {}
 
     def _refit(self, state: AnalyticState) -> AnalyticState:
         inputs, fit, counts = state.inputs, state.fit, state.counts[PREDICTOR]

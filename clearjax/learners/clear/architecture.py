@@ -1,12 +1,15 @@
 """CLeaR's two heads."""
 
+import jax
 import jax.numpy as jnp
+from flax import linen as nn
 from jax import Array
 
-from clearjax.core.component import Component, derived, setting
+from clearjax.core.component import Component, derived, setting, static
 from clearjax.core.rows import Examples, Rows
 from clearjax.learners.base import AUTOENCODER, PREDICTOR, Outputs
-from clearjax.nets.networks import Model, Network
+from clearjax.nets.flax_network import FlaxNetwork
+from clearjax.nets.networks import AnyNetwork, Encoder, Loss, Model, Network, squared_error
 
 
 class Architecture(Component):
@@ -20,22 +23,55 @@ class Architecture(Component):
     )
     leaky_slope: float = setting(0.05, "Slope of the leaky ReLU below zero.", at_least=0)
     predictor_input: str = setting("code", "What the predictor reads.", choices=("code", "inputs"))
+    # A user's modules, in place of ours.
+    autoencoder: nn.Module | None = static(None)
+    predictor: nn.Module | None = static(None)
+    autoencoder_loss: Loss = derived(squared_error)
+    predictor_loss: Loss = derived(squared_error)
+    has_autoencoder: bool = derived(True)
     features: int = derived(0)
     outputs: int = derived(0)
 
+    def _unread(self) -> tuple[str, ...]:
+        our_encoder, our_predictor = (
+            self.has_autoencoder and not self.autoencoder,
+            not self.predictor,
+        )
+        read = {"encoder_widths": our_encoder, "predictor_widths": our_predictor}
+        read |= {
+            "leaky_slope": our_encoder or our_predictor,
+            "predictor_input": self.has_autoencoder,
+        }
+        return tuple(name for name, used in read.items() if not used)
+
     @property
     def heads(self) -> tuple[str, ...]:
-        return (AUTOENCODER, PREDICTOR) if self.outputs else (AUTOENCODER,)
+        return (AUTOENCODER,) * self.has_autoencoder + (PREDICTOR,) * bool(self.outputs)
 
     def model(self, head: str, weights: dict[str, Array]) -> Model:
-        encoder, slope = (self.features, *self.encoder_widths), self.leaky_slope
-        autoencoder = Network(slope, encoder + encoder[-2::-1], len(encoder) - 2)
         if head == AUTOENCODER:
-            return Model(autoencoder)
-        later = (*self.predictor_widths, self.outputs)
-        if self.predictor_input == "inputs":
-            return Model(Network(slope, (self.features, *later)))
-        return Model(Network(slope, (encoder[-1], *later)), (autoencoder, weights[AUTOENCODER]))
+            return Model(self._autoencoder(), None, self.autoencoder_loss)
+        encoder, inputs = None, self.features
+        if self.has_autoencoder and self.predictor_input == "code":
+            encoder, inputs = Encoder(self._autoencoder(), weights[AUTOENCODER]), self._code_width()
+        if self.predictor:
+            return Model(
+                FlaxNetwork(self.predictor, inputs, self.outputs), encoder, self.predictor_loss
+            )
+        widths = (inputs, *self.predictor_widths, self.outputs)
+        return Model(Network(self.leaky_slope, widths), encoder, self.predictor_loss)
+
+    def _autoencoder(self) -> AnyNetwork:
+        if self.autoencoder:
+            return FlaxNetwork(self.autoencoder, self.features, self.features)
+        encoder = (self.features, *self.encoder_widths)
+        return Network(self.leaky_slope, encoder + encoder[-2::-1], len(encoder) - 2)
+
+    def _code_width(self) -> int:
+        if not self.autoencoder:
+            return self.encoder_widths[-1]
+        network, row = self._autoencoder(), jnp.zeros((1, self.features))
+        return jax.eval_shape(lambda: network.encode(network.init(jax.random.key(0)), row)).shape[1]
 
     def predict(self, weights: dict[str, Array], x: Array) -> Outputs:
         return {head: self.model(head, weights)(weights[head], x) for head in self.heads}

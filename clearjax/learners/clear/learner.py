@@ -1,7 +1,7 @@
 """CLeaR: each head is updated by its strategy whenever its gate opens."""
 
 from functools import partial
-from typing import ClassVar, Generic, NamedTuple, Self
+from typing import Generic, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +9,8 @@ from jax import Array
 
 from clearjax.core.branching import when
 from clearjax.core.component import setting
-from clearjax.core.rows import Rows, select, take
-from clearjax.learners.base import Counts, Outputs, Trace
+from clearjax.core.rows import Examples, Rows, select, take
+from clearjax.learners.base import LOSSES, Counts, Outputs, Trace
 from clearjax.learners.clear.architecture import Architecture, head_examples
 from clearjax.learners.clear.frozen import Frozen, FrozenState
 from clearjax.learners.clear.gate import Gate, GateState
@@ -33,8 +33,6 @@ class ClearState(NamedTuple, Generic[Memory]):
 
 
 class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tracked]):
-    needs_target: ClassVar[bool] = False
-
     architecture: Architecture = Architecture()
     training: Training = Training()
     gate: Gate = Gate()
@@ -42,6 +40,14 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
         "novelties", "The buffers that an update trains on.", choices=("novelties", "both")
     )
     strategies: tuple[Strategy[Memory, Tracked], ...] = ()  # one for each head
+
+    @property
+    def needs_target(self) -> bool:  # type: ignore[override]
+        return not self.architecture.has_autoencoder
+
+    def _unread(self) -> tuple[str, ...]:
+        gate = "gate", "novelty_buffer", "familiarity_buffer", "threshold_factor", "train_on"
+        return () if self.architecture.has_autoencoder else (*gate, "ewc_lambda_autoencoder")
 
     def sized(self, features: int, outputs: int) -> Self:
         architecture = self.architecture.replace(features=features, outputs=outputs)
@@ -68,16 +74,21 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
         for head, strategy in zip(self.architecture.heads, self.strategies, strict=True):
             model, examples = self.architecture.model(head, weights), head_examples(head, rows)
             task = Task(model, weights[head], examples, tracked[head], key)
-            memory[head] = strategy.remember(strategy.empty_memory(task), task)
+            memory[head] = strategy.remembered(strategy.empty_memory(task), task)
             error = mean_error(model, weights[head], examples)
             gates[head] = self.gate.start(error, examples.x.shape[1], examples.y.shape[1])
         return ClearState(key, jnp.int32(0), weights, memory, gates, counts)
 
     def learn(self, state: ClearState[Memory], rows: Rows) -> tuple[ClearState[Memory], Trace]:
-        return learn_in_windows(state, rows, WINDOW, self._observe, self._due, self._update_due)
+        steps = self._observe, self._due, self._update_due
+        return learn_in_windows(state, rows, WINDOW, *steps, noted=self._losses)
 
     def predict(self, state: ClearState[Memory], x: Array) -> Outputs:
         return self.architecture.predict(state.weights, x)
+
+    @property
+    def _losses(self) -> list[str]:
+        return [f"{head}/{kind}" for head in self.architecture.heads for kind in LOSSES]
 
     def _observe(
         self, state: ClearState[Memory], window: Rows
@@ -87,8 +98,11 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
         outputs, ahead = take(both, slice(WINDOW)), take(both, slice(WINDOW, None))
         targets = {head: head_examples(head, window).y for head in heads}
         errors = {head: row_errors(outputs[head], targets[head]) for head in heads}
-        novel = {head: errors[head] > state.gates[head].threshold for head in heads}
-        opens = {h: self.gate.open_after(state.gates[h], novel[h], window.mask) for h in heads}
+        opens, watches = {}, {}
+        for head in heads:
+            opens[head], watches[head] = self.gate.open_after(
+                state.gates[head], errors[head], window.mask
+            )
         # The first row that opens a gate is the last one these weights may score.
         any_open = jnp.stack(list(opens.values())).any(axis=0)
         taken = window.mask & (jnp.cumsum(any_open) <= 1)
@@ -97,11 +111,8 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
         random_bits = jax.random.bits(window_key, (len(heads), WINDOW), jnp.uint32)
         gates, trace = {}, {"prediction": ahead[heads[-1]]}
         for head, bits in zip(heads, random_bits, strict=True):
-            gate, rows = state.gates[head], (window.x, targets[head])
-            gates[head] = gate._replace(
-                novel=gate.novel.add(*rows, taken & novel[head], bits),
-                familiar=gate.familiar.add(*rows, taken & ~novel[head], bits),
-            )
+            gate, rows = state.gates[head], Examples(window.x, targets[head], taken)
+            gates[head] = self.gate.sorted_in(gate, rows, errors[head], watches[head], bits)
             trace |= {
                 f"{head}/error": errors[head],
                 f"{head}/threshold": jnp.full(WINDOW, gate.threshold),
@@ -113,13 +124,17 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
     def _due(self, state: ClearState[Memory]) -> Array:
         return jnp.stack([self.gate.is_open(gate) for gate in state.gates.values()]).any()
 
-    def _update_due(self, state: ClearState[Memory]) -> ClearState[Memory]:
+    def _update_due(self, state: ClearState[Memory]) -> tuple[ClearState[Memory], Trace]:
+        losses = dict.fromkeys(self._losses, jnp.float32(jnp.nan))
         for head in self.architecture.heads:
             is_open = self.gate.is_open(state.gates[head])
-            state = when(is_open, partial(self._update, head=head), state)
-        return state
+            state, losses = when(is_open, partial(self._update, head=head), (state, losses))
+        return state, losses
 
-    def _update(self, state: ClearState[Memory], head: str) -> ClearState[Memory]:
+    def _update(
+        self, carry: tuple[ClearState[Memory], Trace], head: str
+    ) -> tuple[ClearState[Memory], Trace]:
+        state, losses = carry
         index = self.architecture.heads.index(head)
         strategy, gate, memory = self.strategies[index], state.gates[head], state.memory[head]
         model, examples = self.architecture.model(head, state.weights), gate.examples()
@@ -131,18 +146,23 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
             parts = split(split_key, examples, self.training.validation_fraction)
         else:
             parts = gate.novel.examples(), gate.familiar.examples()
-        weights, tracked, steps, diverged = train(
+        weights, tracked, steps, diverged, validation_loss = train(
             self.training, train_key, model, state.weights[head], *parts, strategy, memory
         )
 
         error = mean_error(model, weights, examples)
-        learned = strategy.remember(memory, Task(model, weights, examples, tracked, task_key))
+        learned = strategy.remembered(memory, Task(model, weights, examples, tracked, task_key))
         sound = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(learned)]).all()
         old = state.counts[head]
         counts = Counts(old.updates + 1, old.steps + steps, old.diverged + (diverged | ~sound))
-        return state._replace(
+        losses = losses | {
+            f"{head}/training_loss": model.mean_loss(weights, parts[0]),
+            f"{head}/validation_loss": validation_loss,
+        }
+        state = state._replace(
             weights=state.weights | {head: weights},
             memory=state.memory | {head: select(sound, learned, memory)},
             gates=state.gates | {head: self.gate.restart(gate, error)},
             counts=state.counts | {head: counts},
         )
+        return state, losses

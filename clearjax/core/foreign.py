@@ -1,0 +1,111 @@
+"""Models of scikit-learn, of River and of their kind: their parameters, copies and calls."""
+
+import copy
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from clearjax.core.options import is_plain
+
+SEEDS = ("random_state", "seed")
+
+
+class OnlineModel(Protocol):
+    def partial_fit(self, x: np.ndarray, y: np.ndarray, /) -> object: ...
+
+    def predict(self, x: np.ndarray, /) -> object: ...
+
+
+@dataclass
+class RowByRow:
+    """A model with `learn_one` and `predict_one`. A row is a dict by the columns' positions."""
+
+    model: Any
+
+    def partial_fit(self, x: np.ndarray, y: np.ndarray) -> None:
+        for row, target in zip(x.tolist(), y.tolist(), strict=True):
+            self.model.learn_one(_keyed(row), _keyed(target))
+
+    def predict(self, x: np.ndarray) -> list[Any]:
+        outputs = (self.model.predict_one(_keyed(row)) for row in x.tolist())
+        return [[o[i] for i in sorted(o)] if isinstance(o, dict) else o for o in outputs]
+
+
+def is_model(thing: object) -> bool:
+    pairs = ("partial_fit", "predict"), ("learn_one", "predict_one")
+    return any(all(hasattr(thing, name) for name in pair) for pair in pairs)
+
+
+def online(model: Any) -> OnlineModel:
+    return model if hasattr(model, "partial_fit") else RowByRow(model)
+
+
+def parameters(model: Any) -> dict[str, Any]:
+    """Those that a flag can set. The seed is not among them: it is the unit's."""
+    every = _parameters(model).items()
+    return {name: value for name, value in every if is_plain(value) and not _is_seed(name)}
+
+
+def copied(model: Any, changes: dict[str, Any], seed: int) -> Any:
+    """An untrained copy, as far as the model's library can make one."""
+    changes = changes | {name: seed for name in _parameters(model) if _is_seed(name)}
+    if hasattr(model, "get_params"):
+        from sklearn.base import clone
+
+        return clone(model).set_params(**changes)
+    if hasattr(model, "_get_params"):
+        return _river_copy(model, changes)
+    held = _parameters(model)
+    if held.keys() == inspect.signature(type(model)).parameters.keys():
+        return type(model)(**copy.deepcopy(held | changes))  # its __init__ may use the seed
+    model = copy.deepcopy(model)
+    vars(model).update(changes)
+    return model
+
+
+def _keyed(values: Any) -> Any:
+    return dict(enumerate(values)) if isinstance(values, list) else values
+
+
+def _is_seed(name: str) -> bool:
+    return name.rpartition("__")[2] in SEEDS
+
+
+def _parameters(model: Any) -> dict[str, Any]:
+    if hasattr(model, "get_params"):
+        return model.get_params()
+    if hasattr(model, "_get_params"):
+        return dict(_flat(model._get_params()))
+    names = inspect.signature(type(model)).parameters
+    return {name: getattr(model, name) for name in names if hasattr(model, name)}
+
+
+def _flat(nested: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """River gives a part as its class and parameters, and a pipeline's step as a dict."""
+    for name, value in nested.items():
+        inner = value[1] if _is_part(value) else value
+        if isinstance(inner, dict):
+            yield from _flat(inner, f"{prefix}{name}__")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _is_part(value: Any) -> bool:
+    return isinstance(value, tuple) and len(value) == 2 and inspect.isclass(value[0])
+
+
+def _river_copy(model: Any, changes: dict[str, Any]) -> Any:
+    def changed(nested: dict[str, Any], prefix: str) -> dict[str, Any]:
+        def new(value: Any, name: str) -> Any:
+            if _is_part(value):
+                return value[0], changed(value[1], f"{name}__")
+            if isinstance(value, dict):
+                return changed(value, f"{name}__")
+            return changes.get(name, value)
+
+        return {name: new(value, f"{prefix}{name}") for name, value in nested.items()}
+
+    return model.clone(changed(model._get_params(), ""))

@@ -1,0 +1,158 @@
+"""Code that is neither ours nor an installed library's: its hash, and the place of its faults."""
+
+import dataclasses
+import functools
+import hashlib
+import inspect
+import site
+import sys
+import sysconfig
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from clearjax.core.errors import InputError
+
+_LIBRARIES: tuple[str | Path, ...] = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+    *(Path(__file__).parents[2] / package for package in ("clearjax", "experiments")),
+)
+# What Python, dataclasses and Flax add to a class or an object, and that defines nothing.
+_BOOKKEEPING = ("_abc_impl", "_state", "_id", "_parent_ref", "_field_defaults")
+
+
+class BrokenContract(InputError):
+    """A user's function gave what it must not."""
+
+    def __init__(self, culprit: Any, problem: str = "") -> None:
+        function = inspect.unwrap(culprit) if problem else None
+        code = getattr(function, "__code__", None)
+        place = f"{code.co_filename}, line {code.co_firstlineno}: " if code else ""
+        name = getattr(function, "__qualname__", type(culprit).__name__)
+        super().__init__(f"{place}{name} {problem}" if problem else culprit)
+
+
+def place_of(error: BaseException) -> str:
+    """The last line of a user's code that the error passed on its way to us, if any."""
+    if isinstance(error, SyntaxError):
+        return f"{error.filename}, line {error.lineno}"
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if _is_users(f.filename)]
+    return f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
+
+
+def describe(error: BaseException) -> str:
+    """One line, with the user's own file and line where there is one."""
+    text = (str(error).strip() or "no message").splitlines()[0]
+    if isinstance(error, BrokenContract):
+        return text
+    return f"{place_of(error)}: {type(error).__name__}: {text}".removeprefix(": ")
+
+
+def fingerprint(*things: object) -> str:
+    """A hash of these objects and of the user's functions, classes and constants that they name.
+
+    It reads compiled code, so comments do not count and a notebook's cells do. A library counts
+    by its version.
+    """
+    text = "\n".join(_parts(things, {}))
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+@functools.cache
+def _is_users(file: str) -> bool:
+    generated = file.startswith(("<frozen", "<string>")) or file.endswith(".pyx")
+    return not generated and not any(Path(file).is_relative_to(each) for each in _LIBRARIES)
+
+
+def _is_users_module(name: str) -> bool:
+    module = sys.modules.get(name)
+    if module is None or name == "__main__":
+        return True
+    return _is_users(getattr(module, "__file__", None) or "<frozen>")
+
+
+def _parts(thing: Any, seen: dict[int, object]) -> Iterator[str]:
+    if thing is None or isinstance(thing, int | float | complex | str | bytes | Path | range):
+        yield repr(thing)
+    elif isinstance(thing, set | frozenset):
+        yield from sorted(fingerprint(each) for each in thing)
+    elif hasattr(thing, "__array__") and not inspect.isclass(thing):
+        array = np.asarray(thing if "key" not in str(getattr(thing, "dtype", "")) else repr(thing))
+        content = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
+        yield f"{array.shape} {hashlib.sha256(content).hexdigest()}"
+    elif isinstance(thing, tuple) or id(thing) not in seen:
+        seen[id(thing)] = thing  # held, so that no other object takes its id
+        for part in _ingredients(thing):
+            yield from _parts(part, seen)
+
+
+def _ingredients(thing: Any) -> list[Any]:
+    if isinstance(thing, list | tuple):
+        return [type(thing), len(thing), *thing]
+    if isinstance(thing, dict):
+        return [item for item in thing.items() if item[0] not in _BOOKKEEPING]
+    if isinstance(thing, CodeType):
+        return [thing.co_code, thing.co_names, thing.co_consts]
+    if isinstance(thing, FunctionType):
+        return _of_function(thing)
+    if isinstance(thing, ModuleType):
+        return _by_name(thing.__name__, "")
+    if inspect.isclass(thing):
+        if not _is_users_module(thing.__module__):
+            return _by_name(thing.__module__, thing.__qualname__)
+        own = {n: v for n, v in vars(thing).items() if callable(v) or not n.startswith("__")}
+        return [thing.__bases__, own]
+    if isinstance(thing, functools.partial):
+        return [thing.func, thing.args, thing.keywords]
+    if isinstance(thing, property):
+        return [thing.fget]
+    if inner := getattr(thing, "__func__", None) or getattr(thing, "__wrapped__", None):
+        return [inner, getattr(thing, "__self__", None)]
+    if dataclasses.is_dataclass(thing) or _is_model(thing):
+        return [type(thing), dict(getattr(thing, "__dict__", {}))]
+    return [type(thing), getattr(thing, "__name__", None)]
+
+
+def _is_model(thing: Any) -> bool:
+    library_model = hasattr(thing, "get_params") or hasattr(thing, "_get_params")
+    return library_model or _is_users_module(type(thing).__module__)
+
+
+def _of_function(function: FunctionType) -> list[Any]:
+    if not _is_users(function.__code__.co_filename):
+        if inner := getattr(function, "__wrapped__", None):
+            return [inner]
+        # What a library's closure holds, such as an optimiser's rate, was the user's choice.
+        made = "<locals>" in function.__qualname__
+        return [*_by_name(function.__module__ or "", function.__name__), made and _held(function)]
+    names = sorted(set(_names(function.__code__)))
+    named = [function.__globals__[name] for name in names if name in function.__globals__]
+    named += _held(function)
+    for module in named:  # grows, for a module within a module
+        if isinstance(module, ModuleType) and _is_users_module(module.__name__):
+            members = [vars(module)[name] for name in names if name in vars(module)]
+            named += [each for each in members if not any(each is old for old in named)]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, *named]
+
+
+def _held(function: Callable[..., Any]) -> list[Any]:
+    cells = function.__closure__ or ()
+    return [cell.cell_contents for cell in cells if "empty" not in repr(cell).rpartition(":")[2]]
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
+
+
+def _by_name(module: str, name: str) -> list[Any]:
+    package = sys.modules.get(module.partition(".")[0])
+    return [module, name, str(getattr(package, "__version__", ""))]

@@ -1,0 +1,97 @@
+"""CLeaR's parts put together with a user's networks, optimiser and loss."""
+
+from typing import TypeVar
+
+from flax import linen as nn
+
+from clearjax.core.component import configured, settings_of
+from clearjax.core.errors import InputError
+from clearjax.core.options import option_group
+from clearjax.learners.clear.architecture import Architecture
+from clearjax.learners.clear.gate import Detector, Gate
+from clearjax.learners.clear.learner import Clear
+from clearjax.nets.hooks import Memory, Tracked
+from clearjax.nets.networks import Loss, squared_error
+from clearjax.nets.training import Optimizer, Training
+from clearjax.strategies.base import Strategy
+
+Part = TypeVar("Part")
+
+
+def gated_learner(
+    strategy: Strategy[Memory, Tracked] | None = None,
+    *,
+    predictor: nn.Module | None = None,
+    autoencoder: nn.Module | None = None,
+    optimizer: Optimizer | None = None,
+    loss: Loss = squared_error,
+    autoencoder_loss: Loss = squared_error,
+    detector: Detector[object] | None = None,
+    **settings: object,
+) -> Clear[Memory, Tracked]:
+    """CLeaR: an autoencoder and a predictor, each updated when its gate opens.
+
+    Args:
+        strategy: for both heads; by default plain fine-tuning.
+        predictor: a Flax Linen module from (rows, code) to (rows, outputs). It reads the inputs
+            instead with `predictor_input="inputs"`.
+        autoencoder: one from (rows, features) to the same, with a method `encode`.
+        optimizer: an Optax transformation, or a function from the setting `learning_rate` to one.
+        loss, autoencoder_loss: `loss(prediction, target)` for each head; what it gives for a row
+            is averaged. The gate and the results go by the squared error whatever the loss.
+        detector: what opens the gates, in place of a full novelty buffer.
+        **settings: other defaults than those of `clearjax.Settings`.
+
+    >>> import optax
+    >>> ewc = clearjax.strategies.OnlineEWC()
+    >>> clearjax.register_method("robust", clearjax.gated_learner(ewc, loss=optax.huber_loss))
+    """
+    architecture = Architecture(
+        autoencoder=_module(autoencoder),
+        predictor=_module(predictor),
+        autoencoder_loss=autoencoder_loss,
+        predictor_loss=loss,
+    )
+    strategies = (strategy or Strategy(),) * 2
+    gate, training = Gate(detector=detector), Training(optimizer=optimizer)
+    return _with(settings, Clear(architecture, training, gate, strategies=strategies))
+
+
+def periodic_learner(
+    strategy: Strategy[Memory, Tracked] | None = None,
+    *,
+    network: nn.Module | None = None,
+    optimizer: Optimizer | None = None,
+    loss: Loss = squared_error,
+    **settings: object,
+) -> Clear[Memory, Tracked]:
+    """One network on the inputs, trained on each `gate_period` new rows: no gate, no autoencoder.
+
+    `network` is a Flax Linen module from (rows, features) to (rows, outputs). The rest is as for
+    `gated_learner`.
+
+    >>> both = clearjax.strategies.OnlineEWC() + clearjax.strategies.Replay()
+    >>> clearjax.register_method("both", clearjax.periodic_learner(both, gate_period=250))
+    """
+    architecture = Architecture(
+        predictor=_module(network), predictor_loss=loss, has_autoencoder=False
+    )
+    # Below zero, the threshold makes every row novel.
+    gate = Gate(gate="periodic", threshold_factor=-1.0, familiarity_buffer=1)
+    training = Training(optimizer=optimizer)
+    return _with(settings, Clear(architecture, training, gate, "both", (strategy or Strategy(),)))
+
+
+def _module(given: nn.Module | None) -> nn.Module | None:
+    if not isinstance(given, nn.Module | None):
+        advice = "an NNX class becomes one through nnx.bridge.to_linen"
+        raise InputError(f"a network must be an instance of a Flax Linen module; {advice}")
+    return given
+
+
+def _with(settings: dict[str, object], learner: Part) -> Part:
+    group = option_group("Settings", settings_of(learner))
+    if unknown := sorted(settings.keys() - set(group.names())):
+        raise InputError(f"unknown setting {unknown[0]!r}; choose from {', '.join(group.names())}")
+    checked = vars(group.pick(settings))
+    return configured(learner, {name: checked[name] for name in settings})

@@ -1,0 +1,144 @@
+"""A user's own methods, data sets and measures, and the files that register them."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from clearjax.core import foreign
+from clearjax.core.component import settings_of
+from clearjax.core.errors import InputError
+from clearjax.core.options import Options, option
+from clearjax.core.user_code import describe
+from clearjax.data.arrays import array_dataset
+from clearjax.data.sources import DATASETS
+from clearjax.learners.base import Learner
+from clearjax.learners.clear.recipes import gated_learner
+from clearjax.learners.host import HostModel
+from clearjax.methods import METHODS, Method
+from clearjax.metrics.regression import COLUMNS, KEYS, MEASURES
+from clearjax.strategies.base import Strategy
+
+# Any other name of ours yields to the user's, so that a new method never breaks a plug-in.
+RESERVED_METHODS = "baseline a b c recommended analytic replay der si mas lwf l2 mean linear trees"
+
+_loading: ContextVar[str] = ContextVar("loading", default="")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PluginOptions(Options):
+    """Plug-ins"""
+
+    plugin: tuple[str, ...] = option((), "Python files that register methods, data or measures.")
+
+
+class Plugin(NamedTuple):
+    """A file's content travels with it, since a worker need not share our disk."""
+
+    path: str
+    source: bytes
+
+    def load(self) -> None:
+        path = Path(self.path)
+        name = f"clearjax_plugin_{hashlib.sha256(self.path.encode()).hexdigest()[:8]}"
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = self.path
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))  # for the modules beside it
+        token = _loading.set(path.name)
+        try:
+            exec(compile(self.source, self.path, "exec", dont_inherit=True), vars(module))
+        except Exception as error:
+            raise InputError(describe(error)) from error
+        finally:
+            _loading.reset(token)
+        LOADED[self.path] = self
+
+
+LOADED: dict[str, Plugin] = {}
+
+
+def load_plugins(files: Iterable[str]) -> None:
+    for file in (Path(name).expanduser().resolve() for name in files):
+        if not file.is_file():
+            raise InputError(f"the plug-in {file} is no file")
+        Plugin(str(file), file.read_bytes()).load()
+
+
+def register_method(name: str, thing: object, *, label: str = "") -> None:
+    """Makes `name` a method for `--methods`, `run_study`, `make_learner` and the estimator.
+
+    Args:
+        name: any text without a comma. Registering it again replaces the method.
+        thing: a `Strategy`, which runs inside CLeaR; a `Learner`; or a model with `partial_fit`
+            and `predict`, or with `learn_one` and `predict_one`, of which each unit gets a copy
+            with its own seed.
+        label: what tables and figures call it.
+
+    >>> clearjax.register_method("gentle", clearjax.strategies.L2Anchor(0.01))
+    >>> clearjax.make_learner("gentle", features=3).updates
+    True
+    """
+    _check_name(name, "method", RESERVED_METHODS.split())
+    METHODS[name] = Method(as_learner(thing), 1, label, _loading.get())
+
+
+def register_dataset(name: str, data: Any) -> None:
+    """Makes `name` a value of `--dataset`.
+
+    Args:
+        name: also the stream's name.
+        data: a pair `(x, y)` of arrays or frames in time order, (rows, features) and (rows,) or
+            (rows, outputs); or a function from a seed to such a pair, of one shape for all seeds.
+
+    >>> def line(seed):
+    ...     x = np.random.default_rng(seed).normal(size=(12_000, 1))
+    ...     return x, 2 * x
+    >>> clearjax.register_dataset("line", line)
+    """
+    _check_name(name, "data set", ("wind", "artificial", "table"))
+    DATASETS[name] = array_dataset(name, data)
+
+
+def register_metric(name: str, metric: Callable[..., Any]) -> None:
+    """Adds a column to `results.csv`: `metric(target, prediction)` on the evaluation rows.
+
+    Both are arrays of (rows, outputs) in the target's units, and it gives one number.
+
+    >>> clearjax.register_metric("bias", lambda target, prediction: (prediction - target).mean())
+    """
+    _check_name(name, "metric", (*KEYS, *COLUMNS))
+    if not callable(metric):
+        raise InputError(f"the metric {name!r} must be a function of a target and a prediction")
+    MEASURES[name] = metric
+
+
+def as_learner(thing: object) -> Learner:
+    if inspect.isclass(thing):
+        raise InputError(f"a method is an instance: write {thing.__name__}()")
+    if isinstance(thing, Strategy):
+        thing = gated_learner(thing)
+    elif not isinstance(thing, Learner) and foreign.is_model(thing):
+        thing = HostModel(thing)
+    if not isinstance(thing, Learner):
+        raise InputError(
+            f"{type(thing).__name__} is no Strategy or Learner, and has neither partial_fit and "
+            "predict nor learn_one and predict_one"
+        )
+    values: dict[str, Any] = {}
+    for name, value, _ in settings_of(thing):
+        if values.setdefault(name, value) != value:
+            raise InputError(f"two parts of this method have a setting {name!r}; rename one")
+    return thing
+
+
+def _check_name(name: str, kind: str, taken: Iterable[str]) -> None:
+    if not isinstance(name, str) or not name or name != name.strip() or "," in name:
+        raise InputError(f"a {kind}'s name is text without commas or outer spaces, not {name!r}")
+    if name in taken:
+        raise InputError(f"{name!r} is the name of a built-in {kind}; choose another")

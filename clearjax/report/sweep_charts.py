@@ -1,0 +1,100 @@
+"""How the measures move along a sweep's axes: a line for one axis, heat maps for more."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from clearjax import statistics
+from clearjax.report.style import Chart, colour, label, marker, panels
+from clearjax.report.summary_charts import heat_map
+from clearjax.study.comparison import Comparison
+from clearjax.study.record import base_values
+from clearjax.study.summary import MAIN_METRICS, group_by
+from clearjax.study.unit_files import Row, folder_name
+
+METRICS = (*MAIN_METRICS, "prequential_error")
+
+
+def sweep(comparison: Comparison) -> Iterator[Chart]:
+    along: dict[str, dict[str, list[Row]]] = defaultdict(dict)
+    unmoved = {}
+    for (method,), rows in group_by(comparison.all_rows, "method").items():
+        read = base_values(comparison.record, method)
+        axes = [name for name in comparison.grid if name in read and len(group_by(rows, name)) > 1]
+        if len(axes) > 1:
+            yield _maps(comparison, method, rows, axes)
+        elif axes:
+            along[axes[0]][method] = rows
+        else:
+            unmoved[method] = rows
+    for axis, methods in along.items():
+        name = "sweep" if len(along) == 1 else folder_name(f"sweep-along-{axis}")
+        yield _lines(comparison, name, axis, methods, unmoved)
+
+
+def _lines(
+    comparison: Comparison,
+    name: str,
+    axis: str,
+    methods: dict[str, list[Row]],
+    unmoved: dict[str, list[Row]],
+) -> Chart:
+    metrics = [m for m in METRICS if any(m in rows[0] for rows in methods.values())]
+    values = list(dict.fromkeys(row[axis] for rows in methods.values() for row in rows))
+    figure, axes = panels(len(metrics), 1.35 + 0.05 * len(methods | unmoved), sharex=True)
+    places = _places(axes[-1], values)
+    for ax, metric in zip(axes, metrics, strict=True):
+        for method, rows in methods.items():
+            cells = sorted(group_by(rows, axis).items(), key=lambda cell: places[cell[0][0]])
+            x = [places[value] for (value,), _ in cells]
+            means = [statistics.mean([*comparison.values(r, metric).values()]) for _, r in cells]
+            mean, low, high = np.array([estimate.within(0)[:3] for estimate in means]).T
+            ax.fill_between(x, low, high, color=colour(method), alpha=0.18, lw=0)
+            look = {"color": colour(method), "marker": marker(method), "ms": 4}
+            ax.plot(x, mean, label=label(comparison.label(method)), **look)
+        for method, rows in unmoved.items():
+            look = {"color": colour(method), "ls": "--", "lw": 1}
+            level = [comparison.mean(rows, metric)] * 2
+            span = min(places.values()), max(places.values())
+            ax.plot(span, level, label=label(comparison.label(method)), **look)
+        ax.set_title(metric.replace("_", " "))
+    axes[-1].set_xlabel(label(axis))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    caption = f"Means with 95% bands over {comparison.unit}s."
+    caption += " A dashed method does not move along this axis." * bool(unmoved)
+    return Chart(name, f"The sweep, along {axis}", caption, figure)
+
+
+def _places(ax: Any, values: list[Any]) -> dict[Any, float]:
+    """Numbers stand at their size, on a log scale if they span one; all else in order."""
+    numeric = all(type(value) in (int, float) for value in values)
+    ranked = sorted(values) if numeric else values
+    wide = numeric and ranked[-1] > 20 * min(value for value in (*ranked, np.inf) if value > 0)
+    if wide and ranked[0] > 0:
+        ax.set_xscale("log")
+    to_scale = numeric and (not wide or ranked[0] > 0)
+    places = {value: value if to_scale else rank for rank, value in enumerate(ranked)}
+    if len(places) <= 8 or not to_scale:
+        ax.set_xticks([*places.values()], [f"{v:g}" if numeric else label(v) for v in places])
+        ax.minorticks_off()
+    return places
+
+
+def _maps(comparison: Comparison, method: str, rows: list[Row], axes: list[str]) -> Chart:
+    across, down, *rest = axes
+    metrics = [metric for metric in (*METRICS, "updates") if metric in rows[0]]
+    cells = group_by(rows, down, across)
+    ys, xs = (list(dict.fromkeys(values)) for values in zip(*cells, strict=True))
+    figure, panes = panels(len(metrics), 0.45 + 0.24 * len(ys), sharex=True)
+    for ax, metric in zip(panes, metrics, strict=True):
+        table = [[comparison.mean(cells.get((y, x), []), metric) for x in xs] for y in ys]
+        heat_map(ax, np.array(table), ys, xs)
+        ax.set_title(metric.replace("_", " "))
+    figure.supylabel(label(down), size="medium")
+    panes[-1].set_xlabel(label(across))
+    averaged = "".join(f", and over {name}" for name in rest)
+    caption = f"Means over {comparison.unit}s{averaged}. In each panel, darker is higher."
+    title = f"The sweep, for {comparison.label(method)}"
+    return Chart(folder_name(f"sweep-{method}"), title, caption, figure)
