@@ -52,7 +52,7 @@ class GenerativeReplay(Strategy[Scholar, None]):
     GAN; ours is a Gaussian mixture, which needs no tuning on a table's few columns.
     """
 
-    generative_weight: float = setting(3.0, "Weight of the generated rows' loss.", at_least=0)
+    generative_weight: float = setting(10.0, "Weight of the generated rows' loss.", at_least=0)
 
     def empty_memory(self, task: Task[None]) -> Scholar:
         zeros = jnp.zeros((COMPONENTS, task.examples.x.shape[1]), jnp.float32)

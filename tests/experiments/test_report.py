@@ -5,11 +5,21 @@ import shutil
 import numpy as np
 import pytest
 
+from clearjax.methods import label_of
 from clearjax.report.markup import latex_table, markdown_table
 from experiments import report, run, sweep
 from tests.support import TINY_FLAGS, read_results, write_farm
 
-FIGURES = {"metrics", "stream", "forgetting", "matrix", "predictions", "residuals"}
+FIGURES = {
+    "metrics",
+    "stream",
+    "forgetting",
+    "matrix",
+    "predictions",
+    "residuals",
+    "losses",
+    "cost",
+}
 ODD = "<img src=x>$\\nope$ &_%"
 
 
@@ -62,7 +72,9 @@ def test_its_numbers_are_those_of_results_csv(reported, table, heading, column):
     assert len(lines) == 5
     for line in lines:
         cells = [
-            r[column] for r in rows if (r["method"], r["head"]) == (line["method"], "predictor")
+            r[column]
+            for r in rows
+            if (label_of(r["method"]), r["head"]) == (line["method"], "predictor")
         ]
         if cells[0]:
             assert float(line[heading].split()[0]) == float(f"{np.float64(cells).mean():.3g}")
@@ -88,8 +100,22 @@ def test_a_run_writes_it_by_default_and_names_stay_text(tmp_path):
 def test_a_sweep_gets_heat_maps(tmp_path):
     grid = ["--grid=patience=1,2", "--grid=drift=none,step"]
     assert sweep.main([*TINY_FLAGS, *grid, "--methods=c", "--report", f"--out={tmp_path}"]) == 0
-    assert figures_in(tmp_path) == {"metrics-drift=none", "metrics-drift=step", "sweep-c"}
+    assert figures_in(tmp_path) == {
+        "metrics-drift=none",
+        "metrics-drift=step",
+        "losses-drift=none",
+        "sweep-c",
+    }
     assert [line["drift"] for line in table_in(tmp_path, "main")] == ["none", "step"]
+
+
+def test_one_axis_is_a_line_and_the_best_is_bold(run_copy):
+    flags = "--methods=a,mean", "--grid=patience=1,2", "--report", f"--out={run_copy}"
+    assert sweep.main([*TINY_FLAGS, *flags]) == 0
+    assert "The sweep, along patience" in page_of(run_copy)
+    best = table_in(run_copy, "main")[0]["prediction error"]
+    assert f'class="best">{best}<' in page_of(run_copy)
+    assert f"**{best}**" in (run_copy / "report/table.md").read_text("utf-8")
 
 
 def test_special_characters_in_tables():

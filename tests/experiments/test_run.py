@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from clearjax.methods import ALIASES, METHODS
+from clearjax.methods import ALIASES, BUILT_IN, METHODS
 from clearjax.runtime import compiling
 from clearjax.runtime.group import Group
 from clearjax.storage import checkpoint
@@ -82,7 +83,9 @@ def test_a_damaged_file_is_named_and_recomputed(run_copy, capsys, name):
     path.write_bytes(content[:-30])
     assert tiny_run(run_copy) == 0
     assert f"{path} is damaged" in capsys.readouterr().err
-    assert path.read_bytes() == content
+    assert re.sub(timed := rb'"(seconds|sha256)": .*', b"", path.read_bytes()) == re.sub(
+        timed, b"", content
+    )
 
 
 def test_more_seeds_and_methods_extend_a_run(finished_run, tmp_path):
@@ -239,7 +242,8 @@ def test_a_setting_that_a_method_ignores_is_no_part_of_its_units(run_copy, capsy
 
 
 def test_two_revisions_are_never_mixed(run_copy, finished_run, capsys, monkeypatch):
-    monkeypatch.setitem(METHODS, "c", replace(METHODS["c"], revision=99))
+    monkeypatch.setitem(BUILT_IN, "c", replace(METHODS["c"], revision=99))
+    monkeypatch.setitem(METHODS, "c", BUILT_IN["c"])
     before = (run_copy / "run.json").read_bytes()
     assert tiny_run(run_copy, "--methods=c", "--seeds=4") == 2
     assert "this is revision 99. Their results are never mixed" in capsys.readouterr().err
@@ -251,7 +255,7 @@ def test_two_revisions_are_never_mixed(run_copy, finished_run, capsys, monkeypat
     assert tiny_run(other, "--methods=c", "--first_seed=3", "--seeds=1") == 0
     shutil.copytree(other / "la_haute_borne", run_copy / "la_haute_borne", dirs_exist_ok=True)
     assert tiny_run(run_copy) == 0 and read_results(run_copy) == read_results(finished_run)
-    assert "is not from the revision that run.json names" in capsys.readouterr().err
+    assert "1 unit(s) of c are from other code or another revision" in capsys.readouterr().err
 
 
 def test_a_folder_stays_with_its_learner_when_the_alias_moves(run_copy, monkeypatch):

@@ -127,7 +127,9 @@ def test_a_failure_is_recorded_and_tried_again(expected, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(runner.Runner, "_compute", fail_on_b)
         assert swept(tmp_path) == 1
-    causes = [json.loads(path.read_text())["cause"] for path in tmp_path.rglob("failure.json")]
+    causes = [
+        json.loads(path.read_text())["cause"][-20:] for path in tmp_path.rglob("failure.json")
+    ]
     assert causes == ["MemoryError: no room"] * (UNITS // 2) and finished(tmp_path) == UNITS / 2
     assert swept(tmp_path) == 0 and not list(tmp_path.rglob("failure.json"))
     assert read_results(tmp_path) == read_results(expected)

@@ -3,6 +3,8 @@ import pytest
 from clearjax.study.comparison import by_condition, comparisons, main_table
 from clearjax.study.results import Results
 
+BLANK = {"tune_on": [], "settings": {}}
+
 
 def compared(streams, seeds, methods="bc"):
     """Setting 1 is better on the evaluation rows, setting 2 prequentially; b trails c by half."""
@@ -14,8 +16,13 @@ def compared(streams, seeds, methods="bc"):
         for method, factor in zip(methods, (2, 1, 3, 4, 5), strict=False)
         for k in (1, 2)
     ]
-    learners = {method: {"settings": {"k": 1}} for method in methods}
-    return comparisons(Results({"grid": {"k": [1, 2]}, "learners": learners}, rows, [], {}))[0]
+    learners = {
+        method: {"learner": method, "revision": 1, "settings": {"k": 1}, "label": method}
+        for method in methods
+    }
+    return comparisons(
+        Results({"grid": {"k": [1, 2]}, "learners": learners} | BLANK, rows, [], {})
+    )[0]
 
 
 def test_the_setting_is_chosen_without_the_evaluation_rows():
@@ -48,7 +55,8 @@ def test_conditions_are_never_tuned(name, calm, hard):
         | {"prediction_error": error, "prequential_error": error}
         for (method, value), error in errors.items()
     ]
-    record = {"grid": {name: [calm, hard]}, "learners": {m: {"settings": {}} for m in "ac"}}
+    learners = {m: {"learner": m, "revision": 1, "settings": {}, "label": m} for m in "ac"}
+    record = {"grid": {name: [calm, hard]}, "learners": learners} | BLANK
     both = comparisons(Results(record, rows, [], {}))
     assert [each.ranking() for each in both] == [["a", "c"], ["c", "a"]]
     assert both[1].verdict().startswith(f"With {name}={hard}, c")

@@ -23,8 +23,8 @@ class PageHinkley(Detector[Excess]):
     """
 
     page_hinkley_delta: float = setting(0.1, "Page-Hinkley's δ, in usual errors.", at_least=0)
-    page_hinkley_lambda: float = setting(20.0, "Page-Hinkley's λ, in usual errors.", at_least=0)
-    page_hinkley_rows: int = setting(500, "Fewest rows between its updates.", at_least=1)
+    page_hinkley_lambda: float = setting(5.0, "Page-Hinkley's λ, in usual errors.", at_least=0)
+    page_hinkley_rows: int = setting(100, "Fewest rows between its updates.", at_least=1)
 
     def start(self, error: Array) -> Excess:
         return Excess(jnp.sqrt(error) + 1e-12, jnp.float32(0.8), jnp.float32(0), jnp.float32(0))
