@@ -16,7 +16,8 @@ from clearjax.learners.base import PREDICTOR, Learner
 from clearjax.methods import METHODS, specify
 from clearjax.plugins import register_method
 from clearjax.runtime import compiling
-from clearjax.runtime.group import Arrays, Group, Lanes
+from clearjax.runtime.group import Arrays, Group
+from clearjax.runtime.lanes import Lanes
 from clearjax.storage import checkpoint, schema
 
 __all__ = ["check_method"]

@@ -1,8 +1,12 @@
 """Times clearjax beside its peers, in one run on the same cores. Keep the machine idle."""
 
+import json
+import sys
 import tempfile
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option
@@ -11,7 +15,7 @@ from clearjax.runtime import devices
 from clearjax.settings import Settings
 from clearjax.study.environment import environment
 from clearjax.study.plan import Study
-from experiments._benchmark import learners, scaling, speed
+from experiments._benchmark import engine, learners, scaling, speed
 from experiments._benchmark.context import Context
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
@@ -24,6 +28,9 @@ PARTS = {
     "cores": scaling.cores,
     "length": scaling.length,
     "seeds": scaling.seeds,
+    "lockstep": engine.lockstep,
+    "rate": engine.rate,
+    "estimator": engine.estimator,
     "throughput": learners.throughput,
     "accuracy": learners.accuracy,
     "recovery": learners.recovery,
@@ -37,14 +44,19 @@ class BenchmarkOptions(Options):
     parts: tuple[str, ...] = option(tuple(PARTS), "What to measure.", choices=tuple(PARTS))
     seeds: int = option(8, "How many seeds.", at_least=1)
     seed_counts: tuple[int, ...] = option((8, 80), "The sizes of the seeds part.", at_least=1)
+    widths: tuple[int, ...] = option(
+        (4, 16, 64), "Lanes in the lockstep and rate parts.", at_least=1
+    )
+    json: bool = option(False, "Print the figures as JSON, and the text on standard error.")
     timed: tuple[str, ...] = option(
         ("recommended", "c"),
-        "The methods of the throughput part.",
+        "The methods of the throughput and rate parts.",
     )
 
 
 def benchmark(call: Call) -> int:
     backend.configure()
+    backend.leave_devices_to_workers(remote=False)
     chosen = BenchmarkOptions.pick(call.options)
     options = call.options | {"seeds": chosen.seeds}
     study = Study.load(options, notify)
@@ -55,14 +67,19 @@ def benchmark(call: Call) -> int:
     flags = [
         f"--{name}={','.join(value) if isinstance(value, list) else value}"
         for name, value in options.items()
-        if name not in ("parts", "seed_counts", "timed")
+        if name not in ("parts", "seed_counts", "timed", "widths", "json")
     ]
-    say(", ".join(f"{name} {value}" for name, value in environment().items()))
-    say(f"{devices.cores()} cores, {chosen.seeds} seeds")
-    with tempfile.TemporaryDirectory(prefix="clearjax-") as scratch:
+    found: dict[str, Any] = {"environment": environment() | {"cores": str(devices.cores())}}
+    text = redirect_stdout(sys.stderr) if chosen.json else nullcontext()
+    with tempfile.TemporaryDirectory(prefix="clearjax-") as scratch, text:
+        say(", ".join(f"{name} {value}" for name, value in found["environment"].items()))
         for part in chosen.parts:
             say(f"\n{PARTS[part].__doc__}\n")
-            PARTS[part](Context(study, flags, chosen.seed_counts, chosen.timed, Path(scratch)))
+            sizes = chosen.seed_counts, chosen.timed, chosen.widths
+            PARTS[part](context := Context(study, flags, *sizes, Path(scratch)))
+            found[part] = context.figures
+    if chosen.json:
+        say(json.dumps(found, indent=1))
     return 0
 
 

@@ -31,11 +31,9 @@ def reproduce(call: Call) -> int:
     if changed := job.data_differences():
         say("\n  ".join(["Data:", *changed]) + f"\n{DIFFERENT}")
         return 1
-    with progress_bar(len(job.units)) as advance:
+    with progress_bar(count := sum(map(len, job.units.values()))) as advance:
         found, now = job.run(advance, notify)
-    say(
-        f"Computed {len(job.units):,} units again from the same data; {len(found):,} values differ."
-    )
+    say(f"Computed {count:,} units again from the same data; {len(found):,} values differ.")
     for difference in sorted(found, key=lambda each: -each.relative)[:10]:
         say(f"  {difference.place}")
     outcome = verdict(found, options.tolerance)

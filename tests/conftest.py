@@ -10,6 +10,10 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     kept = os.environ.get("CLEARJAX_TEST_CACHE")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = kept or tempfile.mkdtemp(prefix="clearjax-tests-")
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    # Compiling is most of the suite's time, and this halves it. The API's page runs without.
+    os.environ["XLA_FLAGS"] = (
+        os.environ.get("XLA_FLAGS", "") + " --xla_cpu_use_fusion_emitters=false"
+    )
 
 from clearjax import plugins
 from clearjax.data.sources import DATASETS

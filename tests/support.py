@@ -14,7 +14,8 @@ import numpy as np
 from clearjax.core.rows import concatenate_on_host, make_rows, take
 from clearjax.evaluation.loop import BLOCK
 from clearjax.methods import specify
-from clearjax.runtime.group import Group, Lanes
+from clearjax.runtime.group import Group
+from clearjax.runtime.lanes import Lanes
 
 ROOT = Path(__file__).parent.parent
 STORED, FARM = ROOT / "tests/stored", ROOT / "clearjax/data/la_haute_borne.csv.gz"
@@ -127,7 +128,7 @@ for language, code in json.loads(blocks):
 """
 
 
-def run_page(page, folder):
+def run_page(page, folder, **environment):
     blocks = re.findall(r"```(python|sh)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     assert blocks
-    in_new_process("-c", RUN_BLOCKS, folder, json.dumps(blocks))
+    in_new_process("-c", RUN_BLOCKS, folder, json.dumps(blocks), **environment)

@@ -11,7 +11,7 @@ from tests.support import ROOT, run_page
 @pytest.mark.parametrize("page", ["own-data", "api", "extending"])
 def test_the_page_runs(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    run_page(ROOT / "docs" / f"{page}.md", tmp_path)
+    run_page(ROOT / "docs" / f"{page}.md", tmp_path, **({"XLA_FLAGS": ""} if page == "api" else {}))
 
 
 def test_the_tutorial_shows_each_example_as_it_is():

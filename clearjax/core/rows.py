@@ -60,6 +60,21 @@ def padded(tree: Tree, size: int) -> Tree:
     return jax.tree.map(grown, tree)
 
 
+def rounded_width(features: int) -> int:
+    """8, 16, 24, 32, 48, 64, 96 and so on."""
+    step = max(8, 2 ** (int(features - 1).bit_length() - 2))
+    return features + -features % step
+
+
+def widened(x: np.ndarray, columns: int) -> np.ndarray:
+    """On the host, with columns of zeros up to this many."""
+    if x.shape[-1] == columns:
+        return x
+    whole = np.zeros((*x.shape[:-1], columns), x.dtype)
+    whole[..., : x.shape[-1]] = x
+    return whole
+
+
 class Examples(NamedTuple):
     """Inputs and targets in no order. A weight is how many rows one stands for; 0 is padding.
 

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from clearjax.core.errors import InputError
 from clearjax.core.foreign import OnlineModel
 from clearjax.data.arrays import array_stream
-from clearjax.evaluation.phases import Feed, predict_stream, update_phase
+from clearjax.evaluation.feed import Feed
+from clearjax.evaluation.phases import Course
 from clearjax.evaluation.scores import score_heads
 from clearjax.learners.base import PREDICTOR
 from clearjax.learners.host import HostModel
@@ -51,11 +52,9 @@ def evaluate(
     if batch_size < 1 or not 0 <= label_delay < stream.phases.update:
         raise InputError("batch_size must be positive, and label_delay within the update phase")
     feed = Feed.of(replace(stream, arrives_scaled=not standardize), label_delay)
-    feed = feed if standardize else feed._replace(x=stream.x, y=stream.y)
+    feed = feed if standardize else replace(feed, x=stream.x, y=stream.y)
     learner = HostModel(model, batch_size, in_place=True, target_shape=np.shape(y)[1:])
-    group = Group.of([learner])
-    state = group.warm_up([0], [feed.first_rows(learner)])
-    early = predict_stream(group, state, [feed])
-    _, (late,), (trace,) = update_phase(group, state, early, [feed])
-    scores = score_heads(learner, feed, early[0], late, trace)[PREDICTOR]
-    return scores | {"skipped_rows": skipped}
+    course = Course(Group.of([learner]), [feed])
+    early = course.survey(state := course.warm_up([0]))
+    (scores,) = score_heads(course, early, *course.update(state, early)[1:])
+    return scores[PREDICTOR] | {"skipped_rows": skipped}

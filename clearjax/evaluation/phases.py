@@ -1,54 +1,28 @@
-"""Warm-up, update and evaluation, for any group of learners."""
+"""Warm-up, update and evaluation, for any group of learners. Outputs stay on the device."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from clearjax.core.rows import Rows, concatenate_on_host, masked_rows
-from clearjax.data.features.scaling import Scaling
-from clearjax.data.stream import Phases, Stream
-from clearjax.evaluation.loop import BLOCK, follow, predict_rows
-from clearjax.learners.base import AUTOENCODER, BOUNDS, PREDICTOR, Learner, scored_head
+from clearjax.core.rows import concatenate_on_host, pad
+from clearjax.data.stream import Phases
+from clearjax.evaluation.feed import Feed, Truth, Units
+from clearjax.evaluation.loop import BLOCK, follow
+from clearjax.learners.base import AUTOENCODER, BOUNDS, PREDICTOR, Learner, Outputs, scored_head
 from clearjax.runtime.group import Arrays, Group
+from clearjax.runtime.lanes import each_once
+
+SURVEYED = 250  # rows at once: they stay in a CPU's cache, and bound an accelerator's memory
 
 
-class Feed(NamedTuple):
-    """A stream as a learner gets it: scaled by its warm-up rows, its labels perhaps late."""
+class Survey(NamedTuple):
+    """One state on every row of the stream, for all lanes, in the units of `Truth`."""
 
-    stream: Stream
-    scaling: Scaling
-    x: np.ndarray
-    y: np.ndarray
-    label_delay: int
-    interlude: range | None = None  # the rows of another concept, after which the first returns
-
-    @classmethod
-    def of(cls, stream: Stream, label_delay: int = 0, interlude: range | None = None) -> Self:
-        x, y, warmup = stream.x, stream.y, stream.phases.warmup
-        if stream.arrives_scaled:
-            scaling = Scaling.identity(x.shape[1], y.shape[1])
-        else:
-            scaling = Scaling.fit(x[:warmup], y[:warmup])
-        return cls(stream, scaling, scaling.x.apply(x), scaling.y.apply(y), label_delay, interlude)
-
-    def first_rows(self, learner: Learner) -> Rows:
-        stop = self.stream.phases.seen if learner.offline else self.stream.phases.warmup
-        return masked_rows(self.x[:stop], self.y[:stop], self.x[:stop])
-
-    def update_rows(self) -> Rows:
-        # Row t is predicted just before row t - delay is learned. No evaluation row gets through.
-        rows = np.arange(self.stream.phases.warmup, self.stream.phases.seen)
-        ahead = np.minimum(rows + self.label_delay, rows[-1])
-        return masked_rows(self.x[rows], self.y[rows], self.x[ahead])
-
-    def target(self, head: str) -> np.ndarray:
-        """What a head's errors are measured from: the target as given, or the scaled inputs."""
-        return self.x.astype(float) if head == AUTOENCODER else self.stream.y
-
-    def unscaled(self, head: str, output: np.ndarray) -> np.ndarray:
-        return self.scaling.y.undo(output) if head != AUTOENCODER else output.astype(float)
+    outputs: Outputs
+    errors: Outputs  # of each head, by block
 
 
 def block_edges(phases: Phases) -> list[int]:
@@ -60,71 +34,93 @@ def block_edges(phases: Phases) -> list[int]:
     return [0, *range(phases.warmup, phases.seen, size), phases.seen, phases.total]
 
 
-def predict_stream(group: Group, state: Any, feeds: Sequence[Feed]) -> list[Arrays]:
-    """Each head's output on every row, in the units of `Feed.target`."""
-    outputs = predict_rows(group, state, [feed.x for feed in feeds])
-    return [
-        {head: feed.unscaled(head, output) for head, output in heads.items()}
-        for feed, heads in zip(feeds, outputs, strict=True)
-    ]
+class Course:
+    """A group on its streams."""
+
+    def __init__(self, group: Group, feeds: Sequence[Feed]) -> None:
+        self.group, self.feeds, self.learner = group, feeds, group.learners[0]
+        self.phases, self.scored = feeds[0].stream.phases, scored_head(feeds[0].y.shape[1])
+        self.truth = group.lanes.stack(each_once(Feed.truth, feeds))
+        self._inputs = group.stack(each_once(lambda f: (group.widened(f.x), f.units()), feeds))
+
+    def warm_up(self, seeds: Sequence[int], bases: Sequence[Any] = ()) -> Any:
+        rows = each_once(lambda feed: feed.first_rows(self.learner), self.feeds)
+        return self.group.warm_up(seeds, rows, bases)
+
+    def survey(self, state: Any) -> Survey:
+        outputs, lanes = self.group.apply(_outputs, state, self._inputs), self.group.lanes
+        outputs = lanes.stack(outputs) if self.learner.on_host else outputs
+        return Survey(outputs, lanes.map(_block_errors, self.truth, outputs))
+
+    def update(
+        self, warm: Any, survey: Survey, advance: Callable[[float], None] = lambda share: None
+    ) -> tuple[Any, Survey, list[Arrays]]:
+        """From a state and its survey to the final ones, and each lane's trace.
+
+        `advance` hears of each share of the rows done.
+        """
+        phases, edges = self.phases, block_edges(self.phases)
+        block = edges[2] - edges[1] if self.learner.on_host else BLOCK  # its batches may be longer
+        stop, traces, matrix = phases.warmup, [], [survey.errors]
+        earlier: list[Arrays] = [{} for _ in self.feeds]
+        self._note_before_change(earlier, survey, stop)
+        for state, trace in follow(
+            self.group, warm, each_once(Feed.update_rows, self.feeds), block
+        ):
+            traces.append(trace)
+            stop += (rows := len(trace[0]["prediction"]))
+            if stop in edges:
+                # Even a frozen model's intervals move, so the last outputs are always new.
+                if self.learner.updates or stop == phases.seen:
+                    survey = self.survey(state)
+                matrix.append(survey.errors)
+                self._note_before_change(earlier, survey, stop)
+            advance(rows / phases.update)
+        errors = jax.tree.map(lambda *rows: np.stack(rows, axis=1), *jax.device_get(matrix))
+        named = {f"{head}/block_errors": values.astype(float) for head, values in errors.items()}
+        matrices = self.group.lanes.unstack(named, len(self.feeds))
+        lanes = zip(self.feeds, concatenate_on_host(traces), matrices, earlier, strict=True)
+        return state, survey, [_in_own_units(feed, t) | m | e for feed, t, m, e in lanes]
+
+    def _note_before_change(self, notes: list[Arrays], survey: Survey, row: int) -> None:
+        """What a model would have predicted, had it stopped learning before the interlude."""
+        for lane, feed in enumerate(self.feeds):
+            if feed.interlude is not None and row <= feed.interlude.start:
+                output = np.asarray(survey.outputs[self.scored])[lane, self.phases.warmup :]
+                output = feed.uncentred(self.scored, output[: self.phases.update])
+                notes[lane] = {"before_change": output}
 
 
-def update_phase(
-    group: Group,
-    warm: Any,
-    outputs: list[Arrays],
-    feeds: Sequence[Feed],
-    advance: Callable[[float], None] = lambda share: None,
-) -> tuple[Any, list[Arrays], list[Arrays]]:
-    """From a state and its `predict_stream` to the final ones, and each lane's trace.
-
-    `advance` hears of each share of the rows done.
-    """
-    phases, learner = feeds[0].stream.phases, group.learners[0]
-    edges, errors = block_edges(phases), list(map(_errors_by_block, feeds, outputs))
-    block = edges[2] - edges[1] if learner.on_host else BLOCK  # its batches may be longer
-    stop, traces, matrix, earlier = phases.warmup, [], [errors], list(outputs)
-    for state, trace in follow(group, warm, [feed.update_rows() for feed in feeds], block):
-        traces.append(trace)
-        stop += (rows := len(trace[0]["prediction"]))
-        if stop in edges:
-            # Even a frozen model's intervals move, so the last outputs are always new.
-            if learner.updates or stop == phases.seen:
-                outputs = predict_stream(group, state, feeds)
-                errors = list(map(_errors_by_block, feeds, outputs))
-            matrix.append(errors)
-            for lane, feed in enumerate(feeds):
-                if feed.interlude is not None and stop <= feed.interlude.start:
-                    earlier[lane] = outputs[lane]
-        advance(rows / phases.update)
-    lanes = zip(
-        feeds, concatenate_on_host(traces), concatenate_on_host(matrix), earlier, strict=True
-    )
-    return state, outputs, [_in_own_units(f, t) | e | _before_change(f, o) for f, t, e, o in lanes]
+def _outputs(learner: Learner, state: Any, inputs: tuple[Any, Units]) -> Outputs:
+    x, units = inputs
+    if learner.on_host:
+        return units(jax.device_get(learner.predict(state, x)))
+    blocks = pad(x, 0, -len(x) % SURVEYED).reshape(-1, SURVEYED, x.shape[1])
+    outputs = jax.lax.map(lambda block: units(learner.predict(state, block)), blocks)
+    return {head: values.reshape(-1, values.shape[2])[: len(x)] for head, values in outputs.items()}
 
 
-def _before_change(feed: Feed, outputs: Arrays) -> Arrays:
-    """What the model would have predicted, had it stopped learning before the interlude."""
-    phases, output = feed.stream.phases, outputs[scored_head(feed.y.shape[1])]
-    return {} if feed.interlude is None else {"before_change": output[phases.warmup : phases.seen]}
+def _block_errors(truth: Truth, outputs: Outputs) -> Outputs:
+    edges = block_edges(truth.phases)
+    # As one masked sum, which compiles in the same time for any number of blocks.
+    starts, stops = (np.array(side, np.int32)[:, None] for side in (edges[:-1], edges[1:]))
+    rows = jnp.arange(edges[-1])
 
+    def by_block(head: str) -> jax.Array:
+        errors = jnp.square(truth.target(head) - outputs[head]).mean(axis=1)
+        inside = (starts <= rows) & (rows < stops)
+        return jnp.where(inside, errors, 0).sum(axis=1) / (stops - starts)[:, 0]
 
-def _errors_by_block(feed: Feed, outputs: Arrays) -> Arrays:
-    def by_block(head: str) -> np.ndarray:
-        errors = np.square(feed.target(head) - outputs[head]).mean(axis=1)
-        return np.array(
-            [[errors[a:b].mean() for a, b in pairwise(block_edges(feed.stream.phases))]]
-        )
-
-    return {f"{head}/block_errors": by_block(head) for head in outputs if head not in BOUNDS}
+    return {head: by_block(head) for head in outputs if head not in BOUNDS}
 
 
 def _in_own_units(feed: Feed, trace: Arrays) -> Arrays:
-    head = scored_head(feed.y.shape[1])
+    has_target = scored_head(feed.y.shape[1]) != AUTOENCODER
     for name in trace.keys() & {"prediction", *BOUNDS}:
         # Each moves from the row where it was made to the row it is for. The first get NaN,
         # since warm-up used labels that they could not have had.
-        trace[name] = np.roll(feed.unscaled(head, trace[name]), feed.label_delay, axis=0)
+        values = feed.scaling.y.undo(trace[name]) if has_target else trace[name].astype(float)
+        trace[name] = np.roll(values, feed.label_delay, axis=0) if feed.label_delay else values
         trace[name][: feed.label_delay] = np.nan
     for name in trace.keys() & {f"{PREDICTOR}/error", f"{PREDICTOR}/threshold"}:
         trace[name] = trace[name] * np.square(feed.scaling.y.spread).mean()

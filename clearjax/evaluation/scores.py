@@ -1,24 +1,23 @@
-"""From predictions on the host to rows of results."""
+"""From predictions to rows of results. A group is scored as one batch, on its device."""
 
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 
 from clearjax import metrics
 from clearjax.core.conformance import shaped
-from clearjax.core.rows import take
-from clearjax.data.stream import Phases
-from clearjax.evaluation.phases import Feed
-from clearjax.learners.base import BOUNDS, Learner, scored_head
+from clearjax.evaluation.feed import Feed, Truth
+from clearjax.evaluation.phases import Course, Survey
+from clearjax.learners.base import AUTOENCODER, BOUNDS, Outputs
 from clearjax.learners.calibrated import Calibrated
 from clearjax.metrics.regression import MEASURES, OURS, Metric, users_measures
-from clearjax.runtime import compiling
+from clearjax.runtime.compiling import rarely_run
 from clearjax.runtime.group import Arrays
+
+Scores = dict[str, float]
 
 # These mean nothing for a model that is never updated.
 NEED_UPDATES = ("forgetting_ratio", "backward_transfer")
@@ -30,54 +29,52 @@ GENERALIZED = {
 }
 
 
-class Forecasts(NamedTuple):
-    """Arrays of (rows, outputs), in the target's units."""
-
-    target: np.ndarray
-    after_warmup: np.ndarray
-    after_update: np.ndarray
-    prequential: np.ndarray | None = None  # the update phase alone
-    bounds: tuple[np.ndarray, ...] = ()  # the final model's lower and upper
-    prequential_bounds: tuple[np.ndarray, ...] = ()
-
-
-class _Static(struct.PyTreeNode):
-    phases: Phases = struct.field(pytree_node=False)
-
-
 def score_heads(
-    learner: Learner, feed: Feed, early: Arrays, late: Arrays, trace: Arrays
-) -> dict[str, dict[str, float]]:
-    """The measures that apply to each head, the scored one first. An undefined one is NaN."""
-    scored, bounds = scored_head(feed.y.shape[1]), [name for name in BOUNDS if name in late]
-    nominal = learner.conformal.coverage if isinstance(learner, Calibrated) else 0
-    phases, device, heads = feed.stream.phases, jax.local_devices()[0], {}
-    for head in sorted(late.keys() - BOUNDS, key=lambda head: head != scored):
-        forecasts = Forecasts(feed.target(head), early[head], late[head])
-        if head == scored:
-            forecasts = forecasts._replace(bounds=tuple(late[name] for name in bounds))
-        if head == scored and not learner.offline:  # an offline model has seen these rows
-            issued = tuple(trace[name] for name in bounds)
-            forecasts = forecasts._replace(
-                prequential=trace["prediction"], prequential_bounds=issued
-            )
-        # Our measures ignore a common shift; without one, float32 would blur a large offset.
-        centre = forecasts.target[: phases.warmup].mean(axis=0)
-        centred = jax.tree.map(lambda values, centre=centre: np.float32(values - centre), forecasts)
-        errors, delay = np.float32(trace[f"{head}/block_errors"]), np.int32(feed.label_delay)
-        arguments = jax.device_put((centred, errors, delay, np.float32(nominal)), device)
-        scores = jax.device_get(compiling.call(_score, device, *arguments, _Static(phases)))
-        unseen = [np.float32(part[phases.seen :]) for part in (forecasts.target, late[head])]
-        for name, measure in users_measures().items():
-            scores[name] = shaped((), np.asarray(measure(*unseen)), measure, "a number")
-        if forecasts.prequential is not None and feed.interlude is not None:
-            scores["recovery_rows"] = _recovery(feed, forecasts.target, trace)
-        heads[head] = {
-            name: float(value)
-            for name, value in scores.items()
-            if learner.updates or name not in NEED_UPDATES
-        }
-    return heads
+    course: Course, early: Survey, late: Survey, traces: list[Arrays]
+) -> list[dict[str, Scores]]:
+    """For each lane, the measures that apply to each head, the scored one first.
+
+    An undefined one is NaN.
+    """
+    lanes, feeds, learner = course.group.lanes, course.feeds, course.learner
+    results: list[dict[str, Scores]] = [{} for _ in feeds]
+    online = {} if learner.offline else _prequential_scores(course, traces)  # it saw these rows
+    for head in sorted(late.errors, key=lambda head: head != course.scored):
+        errors = lanes.stack([trace[f"{head}/block_errors"] for trace in traces])
+        target = course.truth.replace(x=None, y=course.truth.target(head))
+        scores = lanes.map(_score, target, early.outputs[head], late.outputs[head], errors)
+        if head == course.scored:
+            scores |= online
+            if bounds := [late.outputs[name] for name in BOUNDS if name in late.outputs]:
+                scores |= lanes.map(_score_bounds, target, *bounds)
+        kept = {n: v for n, v in scores.items() if learner.updates or n not in NEED_UPDATES}
+        for lane, own in enumerate(lanes.unstack(kept, len(feeds))):
+            own |= _users_scores(feeds[lane], head, late.outputs[head], lane)
+            if head == course.scored and online and feeds[lane].interlude is not None:
+                own["recovery_rows"] = _recovery(
+                    feeds[lane], feeds[lane].target(head), traces[lane]
+                )
+            results[lane][head] = {name: float(value) for name, value in own.items()}
+    return results
+
+
+def _users_scores(feed: Feed, head: str, outputs: Array, lane: int) -> Arrays:
+    scores, unseen = {}, slice(feed.stream.phases.seen, None)
+    for name, measure in users_measures().items():
+        pair = feed.target(head)[unseen], feed.uncentred(head, np.asarray(outputs)[lane, unseen])
+        scores[name] = shaped((), np.asarray(measure(*map(np.float32, pair))), measure, "a number")
+    return scores
+
+
+def _prequential_scores(course: Course, traces: list[Arrays]) -> Outputs:
+    lanes, head, issued = course.group.lanes, course.scored, []
+    for learner, feed, trace in zip(course.group.learners, course.feeds, traces, strict=True):
+        centre = 0 if head == AUTOENCODER else feed.centre
+        names = ("prediction", *BOUNDS) if isinstance(learner, Calibrated) else ("prediction",)
+        nominal = learner.conformal.coverage if isinstance(learner, Calibrated) else 0.0
+        issued.append((nominal, *(np.float32(trace[name] - centre) for name in names)))
+    target = course.truth.replace(x=None, y=course.truth.target(head))
+    return lanes.map(_score_prequential, target, *lanes.stack(issued))
 
 
 def _recovery(feed: Feed, target: np.ndarray, trace: Arrays) -> Array:
@@ -123,15 +120,13 @@ def _score_forecast(
     return scores | ({"interval_coverage": metrics.coverage(target, *bounds)} if bounds else {})
 
 
-def _score(
-    forecasts: Forecasts, block_errors: Array, label_delay: int, nominal: float, static: _Static
-) -> dict[str, Array]:
-    phases = static.phases
-    target, early, final, prequential, bounds, prequential_bounds = forecasts
+@rarely_run
+def _score(truth: Truth, early: Array, final: Array, block_errors: Array) -> Outputs:
+    target, phases = truth.y, truth.phases
     warmup, seen, unseen = slice(phases.warmup), slice(phases.seen), slice(phases.seen, None)
     before, after = (metrics.mse(target[warmup], output[warmup]) for output in (early, final))
     mean = jnp.broadcast_to(target[seen].mean(axis=0), target[unseen].shape)
-    scores = {
+    return {
         "prediction_error": metrics.prediction_error(target[unseen], final[unseen]),
         "fitting_error": metrics.fitting_error(target[seen], final[seen]),
         "forgetting_ratio": metrics.forgetting_ratio(before, after),
@@ -141,21 +136,27 @@ def _score(
         "generalized_r2": metrics.generalized_r2(target[unseen], final[unseen], mean),
         **{name: measure(target[unseen], final[unseen]) for name, measure in OURS.items()},
     }
+
+
+@rarely_run
+def _score_bounds(truth: Truth, *bounds: Array) -> Outputs:
+    target, lower, upper = (values[truth.phases.seen :] for values in (truth.y, *bounds))
+    return {"evaluation_coverage": metrics.coverage(target, lower, upper)}
+
+
+@rarely_run
+def _score_prequential(truth: Truth, nominal: Array, prediction: Array, *bounds: Array) -> Outputs:
+    arriving = truth.y[truth.phases.warmup : truth.phases.seen]
+    scored = jnp.arange(len(arriving)) >= truth.label_delay
+    scores = {"prequential_error": metrics.mse(arriving, prediction, scored)}
     if bounds:
-        scores["evaluation_coverage"] = metrics.coverage(target[unseen], *take(bounds, unseen))
-    if prequential is None:
-        return scores
-    arriving, scored = target[phases.warmup : phases.seen], jnp.arange(phases.update) >= label_delay
-    scores["prequential_error"] = metrics.mse(arriving, prequential, scored)
-    if prequential_bounds:
-        lower, upper = prequential_bounds
+        lower, upper = bounds
         scores["interval_coverage"] = metrics.coverage(arriving, lower, upper, scored)
         scores["interval_width"] = metrics.interval_width(lower, upper, scored)
         scores["interval_score"] = metrics.interval_score(arriving, lower, upper, nominal, scored)
-        rank = jnp.argsort(jnp.argsort(jnp.where(scored, jnp.ravel(prequential), jnp.inf)))
+        order = jnp.argsort(jnp.where(scored, jnp.ravel(prediction), jnp.inf))
         for index in range(4):
-            quarter = 4 * rank // scored.sum() == index
-            scores[f"coverage_quarter_{index + 1}"] = metrics.coverage(
-                arriving, lower, upper, quarter
-            )
+            quarter = 4 * jnp.arange(len(order)) // scored.sum() == index
+            ranked = arriving[order], lower[order], upper[order]
+            scores[f"coverage_quarter_{index + 1}"] = metrics.coverage(*ranked, quarter)
     return scores

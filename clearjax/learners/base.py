@@ -73,6 +73,10 @@ class Learner(Component, Generic[State]):
         """The learner for rows of this shape, if it must know that before it sees any."""
         return self
 
+    def columns(self, features: int) -> int:
+        """It gets its inputs padded with zeros to this many, so that models share programs."""
+        return features
+
     @property
     def updates(self) -> bool:
         """Whether `learn` may change the predictions."""

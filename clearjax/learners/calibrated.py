@@ -80,7 +80,7 @@ class Conformal(Component):
         level, ring = now.level(prediction), len(now.issued)
         margins = now.margins[level]
         entry = jnp.hstack([prediction, level.astype(jnp.float32), margins])
-        issued = now.issued.at[now.row % ring].set(entry)
+        issued = jnp.where(jnp.arange(ring)[:, None] == now.row % ring, entry, now.issued)
         oldest = issued[(now.row + 1) % ring]
 
         error = target - oldest[0]

@@ -59,6 +59,9 @@ class Wrapper(Staged[State, object], Generic[State, Inner]):
     def storable(self) -> bool:  # type: ignore[override]
         return self.learner.storable
 
+    def columns(self, features: int) -> int:
+        return self.learner.columns(features)
+
     def foundation(self) -> Learner[object]:
         return foundation(self.learner)
 

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from clearjax.core.rows import Rows, Tree, front_first, pad, select, take
+from clearjax.core.rows import Rows, front_first, select, take
 from clearjax.learners.base import Trace
 
 
@@ -45,47 +45,43 @@ def learn_in_windows(
     """
     chex.assert_rank(rows, [2, 2, 1, 2])
     chex.assert_equal_shape_prefix(rows, 1)
-    order = front_first(rows.mask)
-    packed = pad(take(_blanked(rows), order), size, size)
+    # Packed, and moved to where each row stands in its window.
     first, end = state.row, state.row + rows.mask.sum()
-
-    def cut(tree: Tree, start: Array) -> Tree:
-        return jax.tree.map(lambda leaf: jax.lax.dynamic_slice_in_dim(leaf, start, size), tree)
+    start, count = first - first % size, -(-len(rows.mask) // size) + 1
+    place = start + jnp.arange(count * size).reshape(count, size)
+    real = (first <= place) & (place < end)
+    packed = take(rows, front_first(rows.mask)[jnp.where(real, place - first, 0)])
+    packed = select(real, packed, jax.tree.map(jnp.zeros_like, packed))
 
     def next_window(carry: tuple[State, Trace]) -> tuple[State, Trace]:
         state, trace = carry
-        done = state.row % size
-        start = size + state.row - first - done
-        window = cut(packed, start)
-        window = window._replace(mask=window.mask & (jnp.arange(size) >= done))
+        index = (state.row - start) // size
+        window = take(packed, index)
+        window = window._replace(mask=window.mask & (jnp.arange(size) >= state.row % size))
         state, taken, seen = observe(state, window)
-        own = {name: trace[name] for name in seen}
-        trace = trace | jax.tree.map(
-            lambda whole, part: jax.lax.dynamic_update_slice_in_dim(whole, part, start, 0),
-            own,
-            select(taken, seen, cut(own, start)),
-        )
+        # A select, since under `vmap` an update of a slice is a scatter, which a TPU does serially.
+        here = (jnp.arange(count) == index)[:, None] & taken
+        new = {name: jnp.broadcast_to(part, trace[name].shape) for name, part in seen.items()}
+        trace = trace | select(here, new, {name: trace[name] for name in seen})
         return state._replace(row=state.row + taken.sum(dtype=jnp.int32)), trace
 
     def next_round(carry: tuple[State, Trace]) -> tuple[State, Trace]:
         state, trace = jax.lax.while_loop(
             lambda carry: (carry[0].row < end) & ~due(carry[0]), next_window, carry
         )
-        last = jnp.arange(len(packed.mask)) == size + state.row - first - 1
         state, notes = update(state)
+        last = place == state.row - 1
         return state, trace | {name: jnp.where(last, notes[name], trace[name]) for name in notes}
 
-    shapes = jax.eval_shape(observe, state, take(packed, slice(size)))[2]
-    blank = {name: _blank(len(packed.mask), like) for name, like in shapes.items()}
-    blank |= {name: jnp.full(len(packed.mask), jnp.nan, jnp.float32) for name in noted}
+    shapes = jax.eval_shape(observe, state, take(packed, jnp.int32(0)))[2]
+    shapes |= dict.fromkeys(noted, jax.ShapeDtypeStruct((size,), jnp.float32))
+    blank = {name: _blank(count, like) for name, like in shapes.items()}
     state, trace = jax.lax.while_loop(lambda carry: carry[0].row < end, next_round, (state, blank))
-    return state, take(trace, size + jnp.where(rows.mask, jnp.cumsum(rows.mask) - 1, -1))
+    # The very last place is never filled, and gives a masked row its blank.
+    places = jnp.where(rows.mask, first - start + jnp.cumsum(rows.mask) - 1, count * size - 1)
+    return state, {name: a.reshape(count * size, *a.shape[2:])[places] for name, a in trace.items()}
 
 
-def _blanked(rows: Rows) -> Rows:
-    return select(rows.mask, rows, jax.tree.map(jnp.zeros_like, rows))
-
-
-def _blank(length: int, like: jax.ShapeDtypeStruct) -> Array:
+def _blank(windows: int, like: jax.ShapeDtypeStruct) -> Array:
     fill = jnp.nan if jnp.issubdtype(like.dtype, jnp.floating) else 0
-    return jnp.full((length, *like.shape[1:]), fill, like.dtype)
+    return jnp.full((windows, *like.shape), fill, like.dtype)

@@ -4,8 +4,10 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from clearjax.core import random
 from clearjax.core.rows import Examples, select, take
 
 
@@ -43,8 +45,14 @@ class Reservoir(NamedTuple):
         drawn = (random_bits % jnp.maximum(seen, 1).astype(jnp.uint32)).astype(jnp.int32)
         slot = jnp.where(arrival > capacity, drawn // jnp.maximum(counts, 1), arrival - 1)
         slot = jnp.where(offered > 0, slot, capacity)
+        rows = jnp.arange(len(x))
         # Where rows draw the same slot, the last one stays.
-        source = jnp.full(capacity, -1).at[slot].max(jnp.arange(len(x)), mode="drop")
+        source = jax.lax.platform_dependent(
+            slot,
+            # A TPU scatters one element at a time.
+            tpu=lambda slot: jnp.where(slot == np.arange(capacity)[:, None], rows, -1).max(axis=1),
+            default=lambda slot: jnp.full(capacity, -1).at[slot].max(rows, mode="drop"),
+        )
         x, y = select(source >= 0, take((x, y), source), (self.x, self.y))
         return self._replace(x=x, y=y, seen=seen[-1])
 
@@ -52,12 +60,12 @@ class Reservoir(NamedTuple):
         """Takes rows that each stand for as many as their weight says."""
         x, y, weight = examples
         counts = jnp.diff(jnp.round(jnp.cumsum(weight)), prepend=0)  # whole, with the same sum
-        return self.add(x, y, counts, jax.random.bits(key, weight.shape, jnp.uint32))
+        return self.add(x, y, counts, random.bits(key, weight.shape))
 
     def sample(self, key: Array, rows: int) -> Examples:
         """Drawn with replacement; all padding while it is empty."""
         held = jnp.minimum(self.seen, len(self.x))
-        return take(self.examples(), jax.random.randint(key, (rows,), 0, held))
+        return take(self.examples(), random.below(key, (rows,), held))
 
     def examples(self) -> Examples:
         """The rows held, each weighted by how many it stands for."""

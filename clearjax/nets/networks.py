@@ -16,6 +16,7 @@ from flax import linen as nn
 from flax import struct
 from jax import Array
 
+from clearjax.core import random
 from clearjax.core.branching import one_kernel_on_cpu
 from clearjax.core.rows import Examples
 
@@ -27,6 +28,17 @@ def column_products(a: Array, b: Array) -> Array:
     """aᵀb. With the transpose folded in, a CPU splits the sum among its cores and the bits vary."""
     return matmul(jax.lax.optimization_barrier(a.T), b)
 
+
+@jax.custom_vjp
+def _product(x: Array, kernel: Array) -> Array:
+    """Its gradient transposes first, which lets a CPU use its faster matmul."""
+    return matmul(x, kernel)
+
+
+_product.defvjp(
+    lambda x, kernel: (matmul(x, kernel), (x, kernel)),
+    lambda saved, gradient: (matmul(gradient, saved[1].T), column_products(saved[0], gradient)),
+)
 
 Layers = list[dict[str, Array]]
 Loss = Callable[[Array, Array], Array]  # of a prediction and its target
@@ -65,7 +77,9 @@ class MLP(nn.Module):
         inputs = []
         for index, width in enumerate(self.widths):
             inputs.append(x)
-            x = nn.Dense(width, precision="highest", name=str(index))(x)
+            x = nn.Dense(width, dot_general=lambda x, k, *_, **__: _product(x, k), name=str(index))(
+                x
+            )
             if nudges is not None:
                 x += nudges[index]
             if index not in self.linear_layers:
@@ -90,7 +104,7 @@ class Network(struct.PyTreeNode):
             np.repeat([fan_in**-0.5, 0], [fan_in * fan_out, fan_out])
             for fan_in, fan_out in pairwise(self.widths)
         ]
-        return jax.random.normal(key, (self.size,), jnp.float32) * np.float32(np.hstack(scales))
+        return random.normal(key, (self.size,)) * np.float32(np.hstack(scales))
 
     def __call__(self, weights: Array, x: Array) -> Array:
         return self._forward(weights, x)[0]

@@ -1,16 +1,18 @@
 """The one training loop: steps on shuffled batches, stopped early on validation rows."""
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeAlias
+from typing import Any, Generic, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
+from clearjax.core import loops, random
 from clearjax.core.component import Component, derived, setting
 from clearjax.core.conformance import like, shaped
-from clearjax.core.rows import Examples, concatenate, front_first, in_batches, select, take
+from clearjax.core.rows import Examples, concatenate, front_first, in_batches, pad, select, take
 from clearjax.nets.flax_network import as_vector
 from clearjax.nets.hooks import Hooks, Memory, Rehearsal, Step, Tracked
 from clearjax.nets.networks import AnyNetwork, Model
@@ -32,7 +34,7 @@ class Training(Component):
     max_epochs: int = setting(512, "Most epochs in one training.", at_least=1)
     patience: int = setting(30, "Epochs without a better validation error to stop at.", at_least=1)
     validation_fraction: float = setting(
-        0.2, "Share of the rows held out in warm-up.", at_least=0, below=1
+        0.2, "Share of the rows held out in warm-up.", static=True, at_least=0, below=1
     )
     optimizer: Optimizer | None = derived(None)  # by default Adam
 
@@ -77,11 +79,16 @@ class _Progress(NamedTuple, Generic[Tracked]):
 
 
 def split(key: Array, examples: Examples, validation_fraction: float) -> tuple[Examples, Examples]:
-    """Random training and validation parts."""
-    shuffled = _shuffled(key, examples)
-    held_out = jnp.arange(len(examples.x)) < jnp.round(examples.count() * validation_fraction)
-    held_out &= jnp.arange(len(examples.x)) < examples.count() - 1
-    return shuffled.only(~held_out), shuffled.only(held_out)
+    """Random training and validation parts, each no longer than it could have to be."""
+
+    def held_out(rows: Any, numpy: Any) -> Any:
+        share = numpy.round(numpy.float32(rows) * numpy.float32(validation_fraction))
+        return numpy.clip(numpy.int32(share), 0, numpy.maximum(rows - 1, 0))
+
+    most = int(held_out(len(examples.x), np))
+    shuffled, cut = _shuffled(key, examples), held_out(examples.count(), jnp)
+    training = take(shuffled, cut + jnp.arange(len(examples.x) - most))
+    return training, take(shuffled, slice(most)).only(jnp.arange(most) < cut)
 
 
 def row_errors(prediction: Array, target: Array) -> Array:
@@ -106,76 +113,99 @@ def train(
 ) -> Trained[Tracked]:
     """Returns the best weights after any epoch, or the given ones if the first diverges.
 
-    Validation is by the plain loss, on the training rows if there are no others.
+    Validation is by the plain loss, on training rows if there are no others.
     """
-    network, size = model.network, settings.batch_size
-    optimiser = settings.on_vector(network)
     rehearsals = []
     for pool, strength in strategy.rehearsals(memory, model, weights, training):
         for given, own, name in zip(pool, training, pool._fields, strict=True):
             shaped((len(pool.x), *own.shape[1:]), given, strategy.rehearsals, f"rows with {name}")
         rehearsals.append(Rehearsal(_packed(model.encoded(pool)), strength))
-    no_validation = validation.count() == 0
     # The encoder is frozen here, so it runs once and not at every step.
     encoded, cut = model.encoded(concatenate(training, validation)), len(training.x)
-    training = take(encoded, slice(cut))
-    validation = _packed(encoded.only((jnp.arange(len(encoded.x)) >= cut) | no_validation))
+    training, validation = take(encoded, slice(cut)), take(encoded, slice(cut, None))
+    if rows := len(validation.x):
+        stand_in = take(pad(training, 0, rows), slice(rows))
+        validation = select(validation.count() > 0, validation, stand_in)
+    validation = validation if rows else training
     validation = validation._replace(weight=_shares(validation.weight))
     scale = jnp.square(validation.x).mean(axis=1) + jnp.square(validation.y).mean(axis=1)
     ceiling = DIVERGENCE * (1 + jnp.sum(validation.weight * scale))
-    validation = in_batches(validation, SCORING_BATCH)
-    batch_count = -(-training.count() // size)
+    job = _Job(settings, key, model, training, validation, ceiling, rehearsals, strategy, memory)
 
-    def loss(weights: Array, batch: Examples) -> Array:
-        return jnp.sum(batch.weight * jax.vmap(model.row_loss)(network(weights, batch.x), batch.y))
+    tracked, zero = jax.tree.map(jnp.asarray, strategy.start_tracking(weights)), jnp.int32(0)
+    iterate = _Iterate(weights, settings.on_vector(model.network).init(weights), tracked)
+    start = _Progress(
+        iterate, (weights, tracked), jnp.float32(jnp.inf), zero, zero, jnp.bool(False)
+    )
+    end = loops.take_turns(_Job.epochs_left, _Job.epoch, job, start, -(-cut // settings.batch_size))
+    steps = (end.epoch * job.batch_count()).astype(jnp.int32)
+    return Trained(*end.best, steps, end.diverged, end.best_error)
 
-    def penalty(weights: Array) -> Array:
-        return 1.0 * shaped((), strategy.penalty(memory, weights), strategy.penalty, "a number")
 
-    def step(iterate: _Iterate[Tracked], batch: Examples, key: Array) -> _Iterate[Tracked]:
-        weights, moments, tracked = iterate
-        gradient = jax.grad(loss)(weights, batch)
-        whole = gradient + jax.grad(penalty)(weights)
-        adjusted = strategy.adjust_gradient(memory, whole, Step(model, weights, key))
-        shaped(weights.shape, adjusted, strategy.adjust_gradient, "a gradient")
-        change, moments = optimiser.update(adjusted, moments, weights)
-        tracked = like(tracked, strategy.track(tracked, gradient, change), strategy.track)
-        return _Iterate(weights + change, moments, tracked)
+class _Job(NamedTuple, Generic[Memory, Tracked]):
+    """All that stays the same throughout one training. Its rows are encoded."""
 
-    def epoch(progress: _Progress[Tracked]) -> _Progress[Tracked]:
-        epoch_key = jax.random.fold_in(key, progress.epoch)
-        batches = _batches(epoch_key, training, rehearsals, size)
+    settings: Training
+    key: Array
+    model: Model
+    training: Examples
+    validation: Examples
+    ceiling: Array
+    rehearsals: list[Rehearsal]
+    strategy: Hooks[Memory, Tracked]
+    memory: Memory
 
-        def next_step(index: Array, iterate: _Iterate[Tracked]) -> _Iterate[Tracked]:
+    def batch_count(self) -> Array:
+        return -(-self.training.count() // self.settings.batch_size)
+
+    def epochs_left(self, progress: _Progress[Tracked]) -> Array:
+        """If none of them is better than the best so far."""
+        last = jnp.minimum(progress.best_epoch + self.settings.patience, self.settings.max_epochs)
+        return jnp.where(progress.diverged | (self.batch_count() == 0), 0, last - progress.epoch)
+
+    def epoch(self, progress: _Progress[Tracked], batched: bool) -> _Progress[Tracked]:
+        key = random.fold(self.key, progress.epoch)
+        batches = _batches(key, self.training, self.rehearsals, self.settings.batch_size)
+
+        def step(index: Array, iterate: _Iterate[Tracked]) -> _Iterate[Tracked]:
             # The key's first few children draw the rehearsals.
-            return step(iterate, take(batches, index), jax.random.fold_in(epoch_key, index + 2**16))
+            return self._step(iterate, take(batches, index), random.fold(key, index + 2**16))
 
-        iterate = jax.lax.fori_loop(0, batch_count, next_step, progress.iterate)
-        error = jax.lax.fori_loop(
-            0,
-            jnp.sum(validation.weight[:, 0] > 0),
-            lambda index, total: total + loss(iterate.weights, take(validation, index)),
-            jnp.float32(0),
-        )
-        diverged = ~(error < ceiling)
+        iterate = loops.counted(self.batch_count(), len(batches.x), step, progress.iterate, batched)
+        error = self._validation_loss(iterate.weights, batched)
+        diverged = ~(error < self.ceiling)
         now = ((iterate.weights, iterate.tracked), error, progress.epoch + 1)
         kept = (progress.best, progress.best_error, progress.best_epoch)
         best = select((error < progress.best_error) & ~diverged, now, kept)
         return _Progress(iterate, *best, progress.epoch + 1, diverged)
 
-    def unfinished(progress: _Progress[Tracked]) -> Array:
-        patient = progress.epoch - progress.best_epoch < settings.patience
-        in_time = progress.epoch < settings.max_epochs
-        return patient & in_time & ~progress.diverged & (batch_count > 0)
+    def _step(self, iterate: _Iterate[Tracked], batch: Examples, key: Array) -> _Iterate[Tracked]:
+        strategy, memory, (weights, moments, tracked) = self.strategy, self.memory, iterate
 
-    tracked, zero = strategy.start_tracking(weights), jnp.int32(0)
-    iterate = _Iterate(weights, optimiser.init(weights), tracked)
-    start = _Progress(
-        iterate, (weights, tracked), jnp.float32(jnp.inf), zero, zero, jnp.bool(False)
-    )
-    end = jax.lax.while_loop(unfinished, epoch, start)
-    steps = (end.epoch * batch_count).astype(jnp.int32)
-    return Trained(*end.best, steps, end.diverged, end.best_error)
+        def penalty(weights: Array) -> Array:
+            return 1.0 * shaped((), strategy.penalty(memory, weights), strategy.penalty, "a number")
+
+        gradient = jax.grad(self._loss)(weights, batch)
+        whole = gradient + jax.grad(penalty)(weights)
+        adjusted = strategy.adjust_gradient(memory, whole, Step(self.model, weights, key))
+        shaped(weights.shape, adjusted, strategy.adjust_gradient, "a gradient")
+        optimiser = self.settings.on_vector(self.model.network)
+        change, moments = optimiser.update(adjusted, moments, weights)
+        tracked = like(tracked, strategy.track(tracked, gradient, change), strategy.track)
+        return _Iterate(weights + change, moments, tracked)
+
+    def _loss(self, weights: Array, batch: Examples) -> Array:
+        outputs = self.model.network(weights, batch.x)
+        return jnp.sum(batch.weight * jax.vmap(self.model.row_loss)(outputs, batch.y))
+
+    def _validation_loss(self, weights: Array, batched: bool) -> Array:
+        parts = in_batches(self.validation, min(SCORING_BATCH, len(self.validation.x)))
+        filled = jnp.max(parts.weight.any(axis=1) * (1 + jnp.arange(len(parts.x))))
+
+        def add(index: Array, total: Array) -> Array:
+            return total + self._loss(weights, take(parts, index))
+
+        return loops.counted(filled, len(parts.x), add, jnp.float32(0), batched)
 
 
 def _batches(key: Array, training: Examples, rehearsals: list[Rehearsal], size: int) -> Examples:
@@ -183,9 +213,7 @@ def _batches(key: Array, training: Examples, rehearsals: list[Rehearsal], size: 
     batches = in_batches(_shuffled(key, training), size)
     parts = [batches._replace(weight=_shares(batches.weight))]
     for index, (pool, strength) in enumerate(rehearsals):
-        picks = jax.random.randint(
-            jax.random.fold_in(key, index), batches.weight.shape, 0, pool.count()
-        )
+        picks = random.below(random.fold(key, index), batches.weight.shape, pool.count())
         drawn = take(pool, picks)
         parts.append(drawn._replace(weight=strength * _shares(drawn.weight)))
     return jax.tree.map(lambda *leaves: jnp.concatenate(leaves, axis=1), *parts)
@@ -194,9 +222,7 @@ def _batches(key: Array, training: Examples, rehearsals: list[Rehearsal], size: 
 def _shuffled(key: Array, examples: Examples) -> Examples:
     """The rows in random order, then the padding."""
     rows = len(examples.weight)
-    draws = jnp.where(
-        examples.weight > 0, jax.random.bits(key, (rows,), jnp.uint32) >> 1, jnp.uint32(2**31)
-    )
+    draws = jnp.where(examples.weight > 0, random.bits(key, (rows,)) >> 1, jnp.uint32(2**31))
     if rows > 2**16:
         return take(examples, jnp.argsort(draws))
     # With the row number in the low bits, a plain sort will do; on a CPU it is five times as fast.

@@ -7,11 +7,13 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 
 from clearjax.runtime.devices import Device
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 CPU_OPTIONS = {
     # Compiles faster, and these programs run no slower.
@@ -19,6 +21,9 @@ CPU_OPTIONS = {
     # Keeps sums out of the library that splits them among cores, which would change their bits.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
+# The older code generator takes half the time, and its code is a fifth slower.
+QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False}
+DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
 
 
 @dataclass
@@ -32,6 +37,12 @@ PROGRAMS: dict[Any, _Program] = {}
 WATCHERS: list[Callable[[int], None]] = []  # hear 1 when a compilation starts and -1 at its end
 _codes: dict[str, str] = {}
 _waited = threading.local()
+
+
+def rarely_run(function: Function) -> Function:
+    """Marks a function whose compiling takes longer than all its calls."""
+    function.rarely_run = True  # type: ignore[attr-defined]
+    return function
 
 
 def on_leaves(function: Callable[..., Any], arguments: Any) -> Callable[..., Any]:
@@ -48,22 +59,31 @@ def on_leaves(function: Callable[..., Any], arguments: Any) -> Callable[..., Any
 tracer = on_leaves  # the commands put their cache of traced programs here
 
 
-def call(function: Callable[..., Any], device: Device, *arguments: Any) -> Any:
+def call(
+    function: Callable[..., Any], device: Device, *arguments: Any, deterministic: bool = False
+) -> Any:
     """Like `jax.jit(function)(*arguments)`, which would let two threads compile one program.
 
     The arguments must be on the device.
     """
     leaves, structure = jax.tree.flatten(arguments)
-    signature = (function, device, structure, *((leaf.shape, leaf.dtype) for leaf in leaves))
-    program = PROGRAMS.setdefault(signature, _Program())
+    shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+    program = PROGRAMS.setdefault((function, device, structure, shapes, deterministic), _Program())
     if program.executable is None:
         with _compiling(), program.lock:
             if program.executable is None:
-                program.executable = _compile(function, device.platform, arguments)
+                program.executable = _compile(function, device.platform, arguments, deterministic)
     # JAX makes other threads wait until an executable's first call has returned, however long.
     if not hasattr(program.own, "executable"):
         program.own.executable = copy.copy(program.executable)
     return program.own.executable(*leaves)
+
+
+def bytes_needed(function: Callable[..., Any], *arguments: Any) -> int:
+    """The arguments may be shapes."""
+    with _compiling():
+        memory = _compile(function, jax.default_backend(), arguments).memory_analysis()
+    return memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
 
 
 def clock() -> float:
@@ -92,17 +112,22 @@ def _compiling() -> Iterator[None]:
             watcher(-1)
 
 
-def _compile(function: Callable[..., Any], platform: str, arguments: Any) -> Any:
+def _compile(
+    function: Callable[..., Any], platform: str, arguments: Any, deterministic: bool = False
+) -> Any:
     flat = tracer(function, arguments)
-    options = _cpu_options() if platform == "cpu" else None
+    options = _cpu_options(hasattr(function, "rarely_run")) if platform == "cpu" else {}
+    # For each program: XLA reads its flags once, which a running worker has already done.
+    options = options | (DETERMINISTIC if deterministic else {})
     return jax.jit(flat).lower(*jax.tree.leaves(arguments)).compile(options)
 
 
 @functools.cache
-def _cpu_options() -> dict[str, Any]:
+def _cpu_options(quick: bool) -> dict[str, Any]:
     """None of them if this XLA rejects one: its options come and go between versions."""
+    options: dict[str, Any] = CPU_OPTIONS | (QUICK_TO_COMPILE if quick else {})
     try:
-        jax.jit(lambda: 0).lower().compile(CPU_OPTIONS)  # type: ignore[arg-type]
+        jax.jit(lambda: 0).lower().compile(options)
     except jax.errors.JaxRuntimeError:
         return {}
-    return CPU_OPTIONS
+    return options

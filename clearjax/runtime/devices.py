@@ -18,29 +18,39 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def workers() -> list[Device]:
+def available() -> list[Device]:
+    """The local devices, or what `jax.default_device` narrows them to."""
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return jax.local_devices(backend=chosen) if isinstance(chosen, str | None) else [chosen]
+
+
+def workers(threads: int = 0) -> list[Device]:
     """One entry for each group that can run at a time."""
-    devices = jax.local_devices()
+    devices = available()
     # Threads on one CPU device run side by side and, unlike virtual devices, share compilations.
-    return devices * cores() if len(devices) == 1 and devices[0].platform == "cpu" else devices
+    one_cpu = len(devices) == 1 and devices[0].platform == "cpu"
+    return devices * (threads or cores()) if one_cpu else devices
 
 
-def default_lanes(units: int, rows: int, columns: int) -> int:
+def default_lanes(units: int, lane_bytes: Callable[[], int]) -> int:
     """Two on a CPU. Elsewhere a power of two that holds a device's share and fits its memory."""
-    devices = jax.local_devices()
+    devices = available()
     if devices[0].platform == "cpu":
         return 2
     memory = (devices[0].memory_stats() or {}).get("bytes_limit", 2**33)
-    # Generous: a learner's state and workspace, and Baseline's activations on all its rows.
-    lane_bytes = 2**25 + 4 * rows * (8 * columns + 256)
     wanted = 2 ** int(np.ceil(np.log2(-(-units // len(devices)))))
-    fitting = 2 ** int(np.log2(max(1, memory // 2 // lane_bytes)))
-    return max(2, min(wanted, fitting, 1024))
+    # Half is left for the streams, the outputs and the group whose files are being written.
+    fitting = 2 ** int(np.log2(max(1, memory // 2 // max(1, lane_bytes()))))
+    return min(max(2, wanted), fitting, 1024)
 
 
-def run_tasks(tasks: Iterable[Callable[[Device], Result]]) -> Iterator[Result]:
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)
+
+
+def run_tasks(tasks: Iterable[Callable[[Device], Result]], threads: int = 0) -> Iterator[Result]:
     """Runs each task on the next free worker, reading only a little ahead in `tasks`."""
-    devices = workers()
+    devices = workers(threads)
     free: queue.SimpleQueue[Device] = queue.SimpleQueue()
     for device in devices:
         free.put(device)

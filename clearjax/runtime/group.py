@@ -1,27 +1,21 @@
-"""Learners side by side in lanes: the one place where they are vmapped and compiled."""
+"""Learners side by side in lanes."""
 
 import copy
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
-from clearjax.core.rows import Rows
+from clearjax.core import random
+from clearjax.core.rows import Rows, widened
 from clearjax.learners.base import Learner, Outputs, Trace
-from clearjax.learners.clear.frozen import Frozen
 from clearjax.learners.composed import build_on, foundation
-from clearjax.runtime import compiling
-from clearjax.runtime.devices import Device
+from clearjax.runtime import compiling, devices
+from clearjax.runtime.lanes import Lanes, each_once
 
 Arrays = dict[str, np.ndarray]
-
-
-class Lanes(NamedTuple):
-    width: int = 1
-    lockstep: bool = False  # whether lanes train together, or take turns
-    device: Device = None
 
 
 class Group:
@@ -34,7 +28,7 @@ class Group:
 
     def __init__(self, learners: Sequence[Learner], lanes: Lanes) -> None:
         self.learners = learners
-        self.lanes = lanes._replace(device=lanes.device or jax.local_devices()[0])
+        self.lanes = lanes._replace(device=lanes.device or devices.available()[0])
 
     @staticmethod
     def of(learners: Sequence[Learner], lanes: Lanes | None = None) -> "Group":
@@ -43,27 +37,42 @@ class Group:
     def warm_up(self, seeds: Sequence[int], rows: Sequence[Rows], bases: Sequence[Any] = ()) -> Any:
         """`bases` are what `warm_up_foundations` gives, if that is already known."""
         bases = self.stack(bases or self.warm_up_foundations(seeds, rows))
-        return self._call(_build_on, bases, self._keys(seeds), self._rows(rows))
+        return self.apply(_build_on, bases, self._keys(seeds), self._rows(rows))
 
     def warm_up_foundations(self, seeds: Sequence[int], rows: Sequence[Rows]) -> list[Any]:
-        group = Group.of([foundation(learner) for learner in self.learners], self.lanes)
-        return group.unstack(group._call(_warm_up, group._keys(seeds), group._rows(rows)))
+        group = Group.of(each_once(foundation, self.learners), self.lanes)
+        states = group.apply(_warm_up, group._keys(seeds), group._rows(rows), trains=True)
+        return group.unstack(states)
 
     def learn(self, state: Any, rows: Sequence[Rows]) -> tuple[Any, list[Arrays]]:
-        state, trace = self._call(_learn, state, self._rows(rows))
+        state, trace = self.apply(_learn, state, self._rows(rows), trains=True)
         return state, self.unstack(trace)
 
     def predict(self, state: Any, x: Sequence[np.ndarray]) -> list[Arrays]:
-        return self.unstack(self._call(_predict, state, self.stack(x)))
+        return self.unstack(self.apply(_predict, state, self.stack(each_once(self.widened, x))))
+
+    def apply(self, function: Callable[..., Any], *stacked: Any, trains: bool = False) -> Any:
+        """`function(learner, *arguments)` in every lane."""
+        return self.lanes.map(function, self._stacked_learners, *stacked, trains=trains)
 
     def stack(self, trees: Sequence[Any]) -> Any:
-        padded = [*trees, *[trees[0]] * (self.lanes.width - len(trees))]
-        return jax.device_put(jax.tree.map(_stack_32_bit, *padded), self.lanes.device)
+        return self.lanes.stack(trees)
 
     def unstack(self, tree: Any) -> list[Any]:
-        leaves, structure = jax.tree.flatten(jax.device_get(tree))
-        lanes = range(len(self.learners))
-        return [jax.tree.unflatten(structure, [leaf[lane] for leaf in leaves]) for lane in lanes]
+        return self.lanes.unstack(tree, len(self.learners))
+
+    def widened(self, x: np.ndarray) -> np.ndarray:
+        return widened(x, self.learners[0].columns(x.shape[-1]))
+
+    def bytes_needed(self, first: Rows, block: Rows) -> int:
+        """What the larger of its two programs holds at once, by the compiler's account."""
+        arguments = self._stacked_learners, self._keys([0]), self._rows([first])
+        warm_up, learn = (self.lanes.batched(each, True) for each in (_warm_up, _learn))
+        state = jax.eval_shape(warm_up, *arguments)
+        return max(
+            compiling.bytes_needed(warm_up, *arguments),
+            compiling.bytes_needed(learn, arguments[0], state, self._rows([block])),
+        )
 
     @functools.cached_property
     def _stacked_learners(self) -> Any:
@@ -73,27 +82,27 @@ class Group:
         return self.stack([np.array([0, seed], np.uint32) for seed in seeds])
 
     def _rows(self, rows: Sequence[Rows]) -> Any:
-        idle = jax.tree.map(np.zeros_like, rows[0])
-        return self.stack([*rows, *[idle] * (self.lanes.width - len(rows))])
+        rows = each_once(self._widened_rows, rows)
+        return self.lanes.stack(rows, idle=jax.tree.map(np.zeros_like, rows[0]))
 
-    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        stops_early = function is _warm_up and isinstance(self.learners[0], Frozen)
-        batched = _batched(
-            function, (stops_early or function is _learn) and not self.lanes.lockstep
-        )
-        return compiling.call(batched, self.lanes.device, self._stacked_learners, *arguments)
+    def _widened_rows(self, rows: Any) -> Rows:
+        return rows._replace(x=self.widened(rows.x), ahead=self.widened(rows.ahead))
 
 
 class HostGroup(Group):
-    """Learners that run on the host, one after another. A stacked state is a list."""
+    """Learners that run on the host, one after another. What is stacked is a list."""
 
     def warm_up(self, seeds: Sequence[int], rows: Sequence[Rows], bases: Sequence[Any] = ()) -> Any:
         # Units may share a foundation, and learning may change it in place.
         return super().warm_up(seeds, rows, [copy.deepcopy(base) for base in bases])
 
     def learn(self, state: Any, rows: Sequence[Rows]) -> tuple[Any, list[Arrays]]:
-        states, traces = zip(*self._call(_learn, state, rows), strict=True)
+        states, traces = zip(*self.apply(_learn, state, self._rows(rows)), strict=True)
         return list(states), self.unstack(traces)
+
+    @random.threefry()
+    def apply(self, function: Callable[..., Any], *stacked: Any, trains: bool = False) -> Any:
+        return [function(*lane) for lane in zip(self.learners, *stacked, strict=True)]
 
     def stack(self, trees: Sequence[Any]) -> Any:
         return list(trees)
@@ -101,30 +110,18 @@ class HostGroup(Group):
     def unstack(self, tree: Any) -> list[Any]:
         return jax.device_get(list(tree))
 
+    def bytes_needed(self, first: Rows, block: Rows) -> int:
+        return 0
+
     def _rows(self, rows: Sequence[Rows]) -> Any:
-        return rows
-
-    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return [function(*lane) for lane in zip(self.learners, *arguments, strict=True)]
-
-
-def _stack_32_bit(*leaves: Any) -> np.ndarray:
-    stacked = np.stack(leaves)
-    narrow = {"float64": np.float32, "int64": np.int32}
-    return stacked.astype(narrow.get(stacked.dtype.name, stacked.dtype), copy=False)
-
-
-@functools.cache
-def _batched(function: Callable[..., Any], in_turn: bool) -> Callable[..., Any]:
-    batched = jax.vmap(jax.custom_batching.sequential_vmap(function) if in_turn else function)
-    batched.__name__ = function.__name__ + "_in_turn" * in_turn
-    return batched
+        return each_once(self._widened_rows, rows)
 
 
 def _warm_up(learner: Learner, key: jax.Array, rows: Rows) -> Any:
     return learner.warm_up(key, rows)
 
 
+@compiling.rarely_run
 def _build_on(learner: Learner, base: Any, key: jax.Array, rows: Rows) -> Any:
     return build_on(learner, base, key, rows)
 

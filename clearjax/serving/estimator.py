@@ -14,6 +14,7 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.validation import check_is_fitted
 
 from clearjax.core.errors import InputError
+from clearjax.data.features.columns import typed
 from clearjax.data.tables.checks import likely_marker
 from clearjax.methods import settings_for, specify
 from clearjax.serving.model import LiveModel, Recipe
@@ -73,7 +74,7 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
         if y is None:
             raise InputError("ContinualRegressor requires y to be passed, but the target y is None")
         model = getattr(self, "_model", None) or self._new_model(X)
-        frame = _frame(X, model, model.needed_columns)
+        frame = pd.DataFrame(_needed(X, model, model.needed_columns))
         numbers = check_array(
             y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, ensure_min_samples=0
         )
@@ -166,51 +167,39 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
             raise InputError(f"unknown setting {unknown[0]!r}; see clearjax.Settings")
         Settings.pick({name: value for name, value in given.items() if name not in own})
         recipe = Recipe(method=self.method, seed=int(seed), warmup=self.warmup)
-        table, spec = _table(X, fewest_rows=1), specify(self.method, given)
-        return LiveModel(recipe, spec, list(map(str, table.columns)), named=_is_named(X))
+        names = list(map(str, _columns(X, fewest_rows=1)))
+        return LiveModel(recipe, specify(self.method, given), names, named=_is_named(X))
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        frame = _frame(X, self._model, list(self._model.current().pipeline.categories))
-        return self._model.predict(frame) if len(frame) else np.empty((0, 3))
+        names = list(self._model.current().pipeline.categories)
+        return self._model.predict(_needed(X, self._model, names))
 
 
 def _is_named(X: Any) -> bool:
     return hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
 
 
-def _table(X: Any, fewest_rows: int = 0) -> pd.DataFrame:
-    if not isinstance(X, pd.DataFrame) and _is_named(X):  # another library's data frame
-        X = pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
-    if not isinstance(X, pd.DataFrame):
-        checks = {"ensure_all_finite": False, "ensure_min_samples": fewest_rows}
-        return pd.DataFrame(check_array(X, dtype=np.float64, **checks)).add_prefix("x")
-    if X.columns.has_duplicates:
-        raise InputError(f"two columns are named {X.columns[X.columns.duplicated()][0]!r}")
-    return X
+def _columns(X: Any, fewest_rows: int = 0) -> dict[Any, Any]:
+    """No data frame: making one takes longer than a day's forecast."""
+    if isinstance(X, pd.DataFrame):
+        if X.columns.has_duplicates:
+            raise InputError(f"two columns are named {X.columns[X.columns.duplicated()][0]!r}")
+        return dict(X.items())
+    if _is_named(X):  # another library's data frame
+        return {name: pd.Series(np.asarray(X[name])) for name in X.columns}
+    x = check_array(X, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=fewest_rows)
+    return {f"x{index}": column for index, column in enumerate(x.T)}
 
 
-def _frame(X: Any, model: LiveModel, needed: list[str]) -> pd.DataFrame:
-    """The needed columns as float64 or text: by name if both sides have names, else by position."""
-    table = _table(X)
+def _needed(X: Any, model: LiveModel, needed: list[str]) -> dict[str, Any]:
+    """These columns as float64 or text: by name if both sides have names, else by position."""
+    columns = _columns(X)
     if not (model.named and _is_named(X)):
-        if table.shape[1] != len(model.columns):
+        if len(columns) != len(model.columns):
             expected = f"ContinualRegressor is expecting {len(model.columns)} features as input"
-            raise InputError(f"X has {table.shape[1]} features, but {expected}")
-        table = table.set_axis(model.columns, axis=1)
-    if absent := [name for name in needed if name not in table]:
+            raise InputError(f"X has {len(columns)} features, but {expected}")
+        columns = dict(zip(model.columns, columns.values(), strict=True))
+    if absent := [name for name in needed if name not in columns]:
         raise InputError(f"X has no column {absent[0]!r}")
-    return pd.DataFrame({name: _column(table[name]) for name in needed})
-
-
-def _column(column: pd.Series) -> Any:
-    if column.dtype.kind in "mM":  # a time is no feature; as text, even a short block would pass
-        return np.full(len(column), np.nan)
-    column = column.infer_objects()
-    if column.dtype.kind in "biuf" or column.isna().all():
-        values = column.to_numpy(float, na_value=np.nan)
-        return np.where(np.isfinite(values), values, np.nan)
-    numbers = "integer", "floating", "mixed-integer-float", "decimal"
-    if pd.api.types.infer_dtype(column) in numbers:
-        return _column(pd.to_numeric(column))
-    return column.astype("string").replace("", None).array
+    return {name: typed(columns[name]) for name in needed}

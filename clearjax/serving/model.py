@@ -9,12 +9,13 @@ import pandas as pd
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option
 from clearjax.core.rows import concatenate_on_host, make_rows
-from clearjax.data.features.columns import deciding_rows, is_numeric
+from clearjax.data.features.columns import Frame, deciding_rows, is_numeric
 from clearjax.data.features.pipeline import Pipeline
 from clearjax.data.features.scaling import Scaling
 from clearjax.evaluation.loop import BLOCK, follow, predict_rows
 from clearjax.learners.base import BOUNDS, PREDICTOR
 from clearjax.methods import Spec
+from clearjax.runtime import devices
 from clearjax.runtime.group import Group
 
 OUTPUTS = ("prediction", *BOUNDS)
@@ -54,6 +55,7 @@ class LiveModel:
     job: dict[str, Any] = field(default_factory=dict)  # how its tables are read
     times: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # of the rows learned
     _provisional: Fitted | None = None
+    _placed: tuple[Fitted, Group, Any] | None = None
 
     def __post_init__(self) -> None:
         if not (learner := self.spec.build(1, 1)).storable:
@@ -97,11 +99,13 @@ class LiveModel:
             self.times = np.vstack([self.times, times[taken]]) if self.times.size else times[taken]
         return taken, before
 
-    def predict(self, frame: pd.DataFrame) -> np.ndarray:
+    def predict(self, frame: Frame) -> np.ndarray:
         """A column for each of `OUTPUTS`; NaN in rows that lack a feature."""
-        pipeline, scaling, state = self.current()
-        x, group = scaling.x.apply(pipeline.encode(frame)), self._group(pipeline)
-        (outputs,) = predict_rows(group, group.stack([state]), [np.nan_to_num(x)])
+        pipeline, scaling, _ = fitted = self.current()
+        x = scaling.x.apply(pipeline.encode(frame))
+        if not len(x):
+            return np.empty((0, len(OUTPUTS)))
+        (outputs,) = predict_rows(*self._on_device(fitted), [np.nan_to_num(x)])
         values = scaling.y.undo(np.hstack([outputs[name] for name in (PREDICTOR, *BOUNDS)]))
         return np.where(np.isfinite(x).all(axis=1, keepdims=True), values, np.nan)
 
@@ -157,6 +161,18 @@ class LiveModel:
         self.fitted = self.fitted._replace(state=group.unstack(states[-1])[0])
         (trace,) = concatenate_on_host(traces)
         return np.asarray(rows.mask), scaling.y.undo(np.hstack([trace[name] for name in OUTPUTS]))
+
+    def _on_device(self, fitted: Fitted) -> tuple[Group, Any]:
+        """Kept between calls: sending the state takes longer than a day's forecast."""
+        placed = self._placed
+        if (
+            not placed
+            or placed[0] is not fitted
+            or placed[1].lanes.device != devices.available()[0]
+        ):
+            group = self._group(fitted.pipeline)
+            placed = self._placed = fitted, group, group.stack([fitted.state])
+        return placed[1:]
 
     def _group(self, pipeline: Pipeline) -> Group:
         return Group.of([self.spec.build(len(pipeline.sources), 1)])

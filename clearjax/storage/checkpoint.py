@@ -24,8 +24,8 @@ class Checkpoint(NamedTuple):
 
 
 def save(path: Path, arrays: Mapping[str, Any], details: Any = None) -> None:
-    """`details` is any JSON value."""
-    write_atomically(path, encode(arrays, details))
+    """`details` is any JSON value. After a power cut the file may be found damaged."""
+    write_atomically(path, encode(arrays, details), durable=False)
 
 
 def load(path: Path) -> Checkpoint:

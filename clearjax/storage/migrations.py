@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearjax.core.errors import NewerFormat
+from clearjax.core.rows import rounded_width
 from clearjax.methods import METHODS, Spec, settings_for
 from clearjax.settings import Settings
 from clearjax.storage.checkpoint import Checkpoint
@@ -75,8 +76,31 @@ def _tickets_to_reservoir(arrays: Arrays) -> Arrays:
     return arrays
 
 
+def _padded_inputs(arrays: Arrays) -> Arrays:
+    """Inputs that are always zero change no prediction."""
+    features = len(arrays["state/emphasis"])
+    extra, hidden = rounded_width(features) - features, 64
+
+    def insert(names: str, at: int, value: float = 0, axis: int = 0, count: int = extra) -> None:
+        for name in (f"state/{name}" for name in names.split()):
+            arrays[name] = np.insert(arrays[name], [at] * count, value, axis)
+
+    insert("x/centre emphasis basis/directions", features)
+    insert("x/spread", features, 1)
+    insert("reservoir/x pending/x", features, axis=1)
+    insert("basis/group", 1 + features, 1)
+    insert("ridge_strength", 1 + features, arrays["state/ridge_strength"][1])
+    insert("coefficients", 1 + features)
+    for axis in (0, 1):
+        insert("lasting_sums/value lasting_sums/lost recent_sums", 1 + features, axis=axis)
+    for name in ("weights", "averaged", "first_moment", "second_moment"):
+        insert(f"companion/{name}", features * hidden, count=extra * hidden)
+    return arrays
+
+
 # From a learner's revision to the next. One that left the state as it was needs no entry.
 STEPS: dict[tuple[str, int], Callable[[Arrays], Arrays]] = {
+    ("analytic", 1): _padded_inputs,
     ("replay", 1): _tickets_to_reservoir,
     ("der", 1): _tickets_to_reservoir,
 }

@@ -62,5 +62,5 @@ def restore_state(stored: Checkpoint, spec: Spec, like: Tree) -> Tree:
 
 
 def state_shapes(learner: Learner, features: int, outputs: int) -> Any:
-    x, y = (np.zeros((2, columns), np.float32) for columns in (features, outputs))
+    x, y = (np.zeros((2, columns), np.float32) for columns in (learner.columns(features), outputs))
     return jax.eval_shape(learner.warm_up, np.zeros(2, np.uint32), masked_rows(x, y, x))

@@ -2,9 +2,9 @@
 
 from typing import Generic, NamedTuple, Self, TypeVar
 
-import jax
 from jax import Array
 
+from clearjax.core import random
 from clearjax.core.conformance import like, shaped
 from clearjax.core.rows import Examples
 from clearjax.nets.hooks import Memory, Step, Tracked
@@ -53,7 +53,7 @@ class Combined(Strategy[Both[Memory], Both[Tracked]]):
         return [rehearsal for each in lists for rehearsal in each]
 
     def adjust_gradient(self, memory: Both[Memory], gradient: Array, step: Step) -> Array:
-        for (s, kept), key in zip(self._with(memory), jax.random.split(step.key), strict=True):
+        for (s, kept), key in zip(self._with(memory), random.split(step.key), strict=True):
             gradient = s.adjust_gradient(kept, gradient, step._replace(key=key))
             shaped(step.weights.shape, gradient, s.adjust_gradient, "a gradient")
         return gradient
@@ -71,5 +71,5 @@ class Combined(Strategy[Both[Memory], Both[Tracked]]):
 
 def _own_tasks(task: Task[Both[Tracked]]) -> Both[Task[Tracked]]:
     tracked = task.tracked or (None, None)  # a shared warm-up tracks nothing
-    pairs = zip(tracked, jax.random.split(task.key), strict=True)
+    pairs = zip(tracked, random.split(task.key), strict=True)
     return Both(*(task._replace(tracked=own, key=key) for own, key in pairs))  # type: ignore[arg-type]

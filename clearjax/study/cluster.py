@@ -3,26 +3,27 @@
 import functools
 import itertools
 import pickle
+import secrets
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from clearjax import plugins
-from clearjax.core.errors import InputError
+from clearjax.core.errors import InputError, Notify
 from clearjax.core.files import write_atomically
 from clearjax.core.user_code import fingerprint
-from clearjax.learners.base import Learner
 from clearjax.methods import METHODS, specify
-from clearjax.metrics.regression import users_measures
-from clearjax.runtime import compiling
-from clearjax.runtime.group import Lanes
+from clearjax.metrics.regression import MEASURES, users_measures
+from clearjax.runtime import compiling, devices
 from clearjax.study import unit_files
 from clearjax.study.environment import environment
-from clearjax.study.plan import Unit
+from clearjax.study.grid import Cell
+from clearjax.study.options import Execution
+from clearjax.study.plan import Study, Unit
 from clearjax.study.runner import Runner
 from clearjax.study.schedule import waves
 from clearjax.study.unit_files import Outcome
@@ -59,8 +60,10 @@ def connect(scheduler: str, workers: int) -> Iterator[Any]:
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         worker_dashboard_address="127.0.0.1:0",
-        # Workers that share a GPU must not each reserve most of it.
-        env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+        # Dask would pause or kill a worker at its even share, though it has nothing to spill.
+        memory_limit=0,
+        # Workers that share a GPU must not each reserve most of it, nor each take every core.
+        env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "OMP_NUM_THREADS": str(_cores(workers))},
     )
     with cluster, Client(cluster) as client:
         yield client
@@ -75,14 +78,61 @@ def environments(client: Any, prepare: Callable[[], None]) -> list[dict[str, str
         raise InputError(f"a worker cannot run clearjax; is it installed there? {error}") from None
 
 
-def run_on_cluster(
-    client: Any, prepare: Callable[[], None], runner: Runner, units: Iterable[Unit]
-) -> Iterator[Outcome]:
-    """Like `runner.run(units)`. Each worker calls `prepare` before it uses JAX."""
+class Ticket(NamedTuple):
+    """A unit of a study that the worker already has."""
+
+    stream: str
+    method: str
+    cell: Cell
+    seed: int
+    without: str
+    path: Path
+
+
+class Briefing(NamedTuple):
+    """What every task needs. A worker gets it once, also one that joins later."""
+
+    study: bytes  # opened only where the plug-ins have been loaded
+    files: list[plugins.Plugin]
+    prepare: Callable[[], None]
+
+
+@contextmanager
+def briefed(client: Any, study: Study, prepare: Callable[[], None]) -> Iterator[str]:
+    """Gives the name under which the workers hold the study. They call `prepare` before JAX."""
     import cloudpickle
+    from distributed import WorkerPlugin
+
+    name, holder = f"clearjax-{secrets.token_hex(8)}", WorkerPlugin()
+    holder.briefing = Briefing(cloudpickle.dumps(study), list(plugins.LOADED.values()), prepare)  # type: ignore[attr-defined]
+    client.register_plugin(holder, name=name)
+    try:
+        yield name
+    finally:
+        client.unregister_worker_plugin(name)
+
+
+def suited_to_workers(scheduler: str, notify: Notify, study: Study) -> Execution:
+    """The driver's own devices say nothing about theirs."""
+    with connect(scheduler, 0) as client, briefed(client, study, _nothing) as name:
+        await_worker(client, notify)
+        return client.submit(_suited, name, pure=False).result()
+
+
+def await_worker(client: Any, notify: Notify) -> None:
+    if not client.nthreads():
+        notify("The cluster has no workers yet; waiting for one.")
+        client.wait_for_workers(1)
+
+
+def run_on_cluster(
+    client: Any, name: str, runner: Runner, units: Iterable[Unit], local_workers: int = 0
+) -> Iterator[Outcome]:
+    """Like `runner.run(units)`, for the study that the workers hold under `name`."""
     from distributed import as_completed
 
     size = GROUPS_A_TASK * runner.lanes.width
+    threads = _cores(local_workers) if local_workers else 0
     tasks = (
         w[i : i + size] for w in waves(units, runner.lanes.width) for i in range(0, len(w), size)
     )
@@ -91,10 +141,11 @@ def run_on_cluster(
         # Only a few tasks at a time, so that neither side's memory grows with the sweep.
         room = 2 * max(1, sum(client.nthreads().values())) - len(in_flight)
         for task in itertools.islice(tasks, max(0, room)):
-            # As bytes, which are opened only where the plug-ins have been loaded.
-            plan = runner.lanes, runner.keep_arrays, runner.measures
-            content = cloudpickle.dumps([unit._replace(learner=Learner()) for unit in task])
-            job = partial(_work, *plan, content, list(plugins.LOADED.values()), prepare)
+            tickets = [
+                Ticket(u.source.name, u.method, u.cell, u.seed, u.without, u.path) for u in task
+            ]
+            # A partial is opaque to Dask, which would look for tasks inside the tuples.
+            job = partial(_work, name, runner.keep_arrays, threads, tickets)
             future = client.submit(job, pure=False, retries=RETRIES)
             in_flight[future.key] = task
             running.add(future)
@@ -107,39 +158,53 @@ def run_on_cluster(
         future.release()
 
 
-def _work(
-    lanes: Lanes,
-    keep: bool,
-    measures: dict[str, str],
-    content: bytes,
-    files_to_load: list[plugins.Plugin],
-    prepare: Callable[[], None],
-) -> Any:
-    prepare()
+def _cores(workers: int) -> int:
+    return max(1, devices.cores() // workers)
+
+
+def _nothing() -> None:
+    pass
+
+
+def _suited(name: str) -> Execution:
+    return _study(name).suited_here()
+
+
+def _work(name: str, keep: bool, threads: int, tickets: list[Ticket]) -> Any:
     with _loading:
-        for plugin in files_to_load:
-            if plugins.LOADED.get(plugin.path) != plugin:
-                plugin.load()
-    units = pickle.loads(content)  # from our own driver, as all of a Dask task is
-    for spec in {unit.spec.learner: unit.spec for unit in units}.values():
-        _require_same(spec.learner, (spec.revision, spec.code))
-    if measures != {name: fingerprint(measure) for name, measure in users_measures().items()}:
+        study = _study(name)
+    sources = {source.name: source for source in study.sources}
+    kind = functools.cache(lambda stream, *rest: study.kind(sources[stream], *rest))
+    units = (kind(*t[:3])._replace(seed=t.seed, without=t.without, path=t.path) for t in tickets)
+    with tempfile.TemporaryDirectory(prefix="clearjax-") as scratch:
+        runner = Runner(Path(scratch), study.lanes, keep, measures=study.measures, threads=threads)
+        outcomes = list(runner.run(units))
+        files = (path for path in Path(scratch).rglob("*") if path.is_file())
+        return outcomes, {path.relative_to(scratch).as_posix(): path.read_bytes() for path in files}
+
+
+@functools.lru_cache(maxsize=1)
+def _study(name: str) -> Study:
+    """On a worker: the driver's study, if this worker would compute the same for it."""
+    from distributed import get_worker
+
+    content, files, prepare = get_worker().plugins[name].briefing  # type: ignore[attr-defined]
+    prepare()
+    for plugin in files:
+        plugin.load()
+    study = pickle.loads(content)  # from our own driver, as all of a Dask task is
+    for spec in study.specs.values():
+        if spec.learner not in METHODS:
+            raise InputError(f"this worker has no method {spec.learner}; {ONLY_FILES}")
+        here = specify(spec.learner, {})
+        if (here.revision, here.code) != (spec.revision, spec.code):
+            raise InputError(f"this worker has another revision of {spec.learner}, or other code")
+    for stale in users_measures().keys() - study.measures.keys():  # from an earlier study
+        del MEASURES[stale]
+    if study.measures != {name: fingerprint(each) for name, each in users_measures().items()}:
         raise InputError(f"this worker has other measures; {ONLY_FILES}")
-    with tempfile.TemporaryDirectory(prefix="clearjax-") as name:
-        runner = Runner(Path(name), lanes, keep, measures=measures)
-        outcomes = list(runner.run(unit.built() for unit in units))
-        files = (path for path in Path(name).rglob("*") if path.is_file())
-        return outcomes, {path.relative_to(name).as_posix(): path.read_bytes() for path in files}
-
-
-@functools.cache  # a plug-in may count its calls in a global, which changes its hash
-def _require_same(method: str, version: tuple[int, str]) -> None:
-    if method not in METHODS:
-        raise InputError(f"this worker has no method {method}; {ONLY_FILES}")
-    spec = specify(method, {})
-    if (spec.revision, spec.code) != version:
-        raise InputError(f"this worker has another revision of {method}, or other code for it")
-    compiling.forget_edited({method: spec.code})
+    compiling.forget_edited({spec.learner: spec.code for spec in study.specs.values()})
+    return study
 
 
 def _store(future: Any, units: list[Unit], folder: Path) -> list[Outcome]:
@@ -151,5 +216,5 @@ def _store(future: Any, units: list[Unit], folder: Path) -> list[Outcome]:
         (folder / unit.path / unit_files.FAILURE).unlink(missing_ok=True)
         for name in (*unit_files.ARRAYS, unit_files.FAILURE, unit_files.METRICS):
             if content := files.get((unit.path / name).as_posix()):
-                write_atomically(folder / unit.path / name, content)
+                write_atomically(folder / unit.path / name, content, durable=False)
     return outcomes

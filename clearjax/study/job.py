@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,7 +34,9 @@ class Job:
         study = Study.load(options, notify)
         folder = Path(out).expanduser() if out else study.default_folder()
         before = record.read_record(folder) if (folder / "run.json").exists() else {}
-        study, stored = record.agree(study, folder)
+        remote = sweep.scheduler and not sweep.dry_run
+        suited = partial(cluster.suited_to_workers, sweep.scheduler, notify)
+        study, stored = record.agree(study, folder, suited if remote else Study.suited_here)
         for change in (changes := record.code_changes(before, stored)):
             notify(f"{change}; its units are computed again.")
         compiling.forget_edited({spec.learner: spec.code for spec in study.specs.values()})
@@ -67,15 +70,18 @@ class Job:
         )
         if self.unfinished and (self.sweep.scheduler or self.sweep.workers):
             with cluster.connect(self.sweep.scheduler, self.sweep.workers) as client:
-                if not client.nthreads():
-                    self.notify("The cluster has no workers yet; waiting for one.")
-                    client.wait_for_workers(1)
+                cluster.await_worker(client, self.notify)
                 record.note_workers(self.folder, cluster.environments(client, prepare_worker))
-                outcomes = list(
-                    cluster.run_on_cluster(client, prepare_worker, runner, self.unfinished)
-                )
+                with cluster.briefed(client, self.study, prepare_worker) as name:
+                    plan = name, runner, self.unfinished, self.sweep.workers
+                    outcomes = list(cluster.run_on_cluster(client, *plan))
         else:
             outcomes = list(runner.run(self.unfinished))
+        if narrower := [o.lanes for o in outcomes if 0 < o.lanes < runner.lanes.width]:
+            self.notify(
+                f"Memory ran out at {runner.lanes.width} lanes, so {len(narrower):,} units ran "
+                f"narrower, with other last bits. Go on with --lanes={min(narrower)}."
+            )
         return results.rebuild(self.folder, self.notify), [o for o in outcomes if o.failure]
 
 

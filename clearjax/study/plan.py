@@ -1,26 +1,31 @@
 """What a study consists of."""
 
+import contextlib
+import functools
 import hashlib
 import itertools
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import jax
 
 from clearjax.core.errors import InputError, Notify
+from clearjax.core.rows import padded, take
 from clearjax.core.user_code import fingerprint
 from clearjax.data.sources import DataOptions, load_sources
-from clearjax.data.stream import Source
-from clearjax.evaluation.phases import Feed
+from clearjax.data.stream import Source, Stream
+from clearjax.evaluation.feed import Feed
+from clearjax.evaluation.loop import BLOCK
 from clearjax.evaluation.scenario import Scenario
 from clearjax.learners.base import Learner
 from clearjax.methods import ALIASES, BUILT_IN, Spec, specify
 from clearjax.metrics.regression import users_measures
 from clearjax.runtime import devices
-from clearjax.runtime.group import Lanes
+from clearjax.runtime.group import Group
+from clearjax.runtime.lanes import Lanes
 from clearjax.settings import DATASET_DEFAULTS, Settings
 from clearjax.study.grid import Cell, Grid, column_of, own_axes, parse_grid, with_settings
 from clearjax.study.options import Execution, Scope, Sweep
@@ -60,9 +65,16 @@ class Unit(NamedTuple):
         return keys | {"seed": self.seed} | ({"without": self.without} if self.without else {})
 
     def feed(self) -> Feed:
-        stream = self.scenario.apply(self.source.stream(self.seed), self.seed)
-        stream = stream.without(self.without) if self.without else stream
-        return Feed.of(stream, self.scenario.label_delay, self.scenario.interlude(stream.phases))
+        """The same object for all seeds of a recorded stream, so that their lanes share it."""
+        order = self.seed if self.scenario.shuffle else 0
+        return _feed(self.source.stream(self.seed), self.scenario, order, self.without)
+
+
+@functools.lru_cache(maxsize=16)
+def _feed(stream: Stream, scenario: Scenario, seed: int, without: str) -> Feed:
+    stream = scenario.apply(stream, seed)
+    stream = stream.without(without) if without else stream
+    return Feed.of(stream, scenario.label_delay, scenario.interlude(stream.phases))
 
 
 @dataclass(frozen=True)
@@ -106,7 +118,8 @@ class Study:
 
     @property
     def lanes(self) -> Lanes:
-        return Lanes(self.execution.lanes, self.execution.training == "lockstep")
+        lanes, training, deterministic = astuple(self.execution)
+        return Lanes(lanes, training == "lockstep", deterministic)
 
     def options(self) -> dict[str, Any]:
         """The options that every method's numbers depend on, as JSON would give them back."""
@@ -129,20 +142,36 @@ class Study:
             "runs", f"{self.data.dataset}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
         )
 
-    def settled(self, stored: Mapping[str, Any]) -> Self:
-        """Fills in what was left to us: as the stored run has it, or to suit this device."""
-        lanes = self.execution.lanes or stored.get("lanes")
-        if not lanes:
-            rows, columns = max(source.stream(0).x.shape for source in self.sources)
-            cells = max(len(self.cells(method)) for method in self.specs)
-            lanes = devices.default_lanes(
-                len(self.sources) * len(self.seeds) * cells, rows, columns
-            )
+    def settled(self, stored: Mapping[str, Any], suited: Callable[[Self], Execution]) -> Self:
+        """Fills in what was left to us: as the stored run has it, or as `suited` says."""
+        given = self.execution
+        lanes = given.lanes or stored.get("lanes", 0)
+        training = stored.get("training", "auto") if given.training == "auto" else given.training
+        study = replace(self, execution=replace(given, lanes=lanes, training=training))
+        return study if lanes and training != "auto" else replace(study, execution=suited(study))
+
+    def suited_here(self) -> Execution:
+        """What is still open, to suit this process's devices."""
         training = self.execution.training
         if training == "auto":
-            suited = "in_turn" if jax.default_backend() == "cpu" else "lockstep"
-            training = stored.get("training", suited)
-        return replace(self, execution=replace(self.execution, lanes=lanes, training=training))
+            training = "in_turn" if devices.available()[0].platform == "cpu" else "lockstep"
+        cells = max(len(self.cells(method)) for method in self.specs)
+        units = len(self.sources) * len(self.seeds) * cells
+        lane_bytes = functools.partial(self.lane_bytes, training == "lockstep")
+        lanes = self.execution.lanes or devices.default_lanes(units, lane_bytes)
+        return replace(self.execution, lanes=lanes, training=training)
+
+    def lane_bytes(self, lockstep: bool) -> int:
+        """The most that a lane of any method needs, from its programs compiled for two."""
+        largest = max(self.sources, key=lambda source: source.stream(0).x.size)
+        needs = [0]
+        for kind in {jax.tree.structure(k.learner): k for k in self.kinds(largest)}.values():
+            feed, group = kind.feed(), Group.of([kind.learner], Lanes(2, lockstep))
+            block = padded(take(feed.update_rows(), slice(BLOCK)), BLOCK)
+            with contextlib.suppress(Exception):  # a faulty plug-in fails later, by itself
+                stream = 4 * (feed.x.nbytes + 4 * feed.y.nbytes)  # and two surveys of it
+                needs.append(stream + group.bytes_needed(feed.first_rows(kind.learner), block) // 2)
+        return max(needs)
 
     def axes(self, method: str) -> Grid:
         """Those that can change its results, by column. Its own replace the plain ones."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from clearjax.settings import Settings
 from clearjax.storage import migrations
 from clearjax.study.environment import environment
 from clearjax.study.grid import column_of, own_axes, spelled
+from clearjax.study.options import Execution
 from clearjax.study.plan import Study
 
 FORMAT = 2
@@ -57,14 +58,21 @@ def folder_lock(folder: Path) -> FileLock:
     return FileLock(folder / ".lock")
 
 
-def agree(study: Study, folder: Path) -> tuple[Study, Record]:
+def agree(
+    study: Study, folder: Path, suited: Callable[[Study], Execution] = Study.suited_here
+) -> tuple[Study, Record]:
     """The study as it would run in this folder, and the record with it. Writes nothing."""
     stored: Record = {}
     if (folder / "run.json").exists():
         stored = read_record(folder)
     elif any(folder.glob("*/*/**/seed-*/metrics.json")) or (folder / "results.csv").exists():
         raise InputError(f"{folder} holds results but no run.json; choose another --out")
-    study = as_recorded(study, stored)
+    # Memory may have run out, so a folder goes on at any smaller width. Each unit records its own.
+    execution = stored.get("settings", {}) | (
+        {"lanes": stored["narrowed"]} if stored.get("narrowed") else {}
+    )
+    study = as_recorded(study, stored).settled(execution, suited)
+    narrowed = stored and study.execution.lanes < stored["settings"]["lanes"]
     if differences := stored and _setting_differences(study, stored) + other_data(study, stored):
         lines = "".join(f"\n  {difference}" for difference in differences)
         raise InputError(f"{folder} holds a different run; choose another --out.{lines}")
@@ -88,6 +96,7 @@ def agree(study: Study, folder: Path) -> tuple[Study, Record]:
         | {name: _union(grid.get(name), values) for name, values in study.grid.items()},
         "reference": study.scope.reference or stored.get("reference", ""),
         "ablated": study.scope.ablate or stored.get("ablated", False),
+        "narrowed": study.execution.lanes if narrowed else 0,
         "workers": stored.get("workers", []),
         "environment": stored.get("environment", environment()),
         "commands": stored.get("commands", []),
@@ -102,7 +111,7 @@ def as_recorded(study: Study, stored: Record) -> Study:
         for method, then in stored.get("learners", {}).items()
         if method in study.specs and not (study.specs[method].code or then.get("code"))
     }
-    return replace(study, specs=specs).settled(stored.get("settings", {}))
+    return replace(study, specs=specs)
 
 
 def spec_of(record: Record, method: str) -> Spec:
@@ -179,7 +188,8 @@ def note_workers(folder: Path, environments: list[dict[str, str]]) -> None:
 
 def _setting_differences(study: Study, stored: Record) -> list[str]:
     # Data is told by its hash, wherever it lies.
-    sides = [(stored["settings"], study.options(), {"data", *study.grid})]
+    narrower = ["lanes"] * (study.execution.lanes < stored["settings"]["lanes"])
+    sides = [(stored["settings"], study.options(), {"data", *study.grid, *narrower})]
     for method in (method for method in study.specs if method in stored["learners"]):
         here, free = study.specs[method].settings, set(study.axes(method))
         if method in edited_methods(study, stored):  # its own defaults are part of its code

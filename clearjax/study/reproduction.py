@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from clearjax.study.plan import Study, Unit
 from clearjax.study.record import Record, join, other_data, spec_of
 from clearjax.study.results import Results
 from clearjax.study.runner import Runner
+from clearjax.study.unit_files import by_cause
 
 IDENTICAL, WITHIN_TOLERANCE, DIFFERENT = "identical", "within tolerance", "different"
 CONSISTENT = "consistent"  # other bits in another environment, and the same findings
@@ -35,7 +37,7 @@ class Reproduction(NamedTuple):
     folder: Path
     record: Record
     study: Study
-    units: list[Unit]
+    units: dict[int, list[Unit]]  # by the width that they ran at
     tables: dict[str, Cells]
     then: Results
 
@@ -53,13 +55,15 @@ class Reproduction(NamedTuple):
         options = record["settings"] | {"data": data or _files(record), "methods": tuple(specs)}
         options |= {"reference": record["reference"], "ablate": record["ablated"]}
         study = replace(Study.load(options, notify), specs=specs, grid=record["grid"])
-        sources, units = {source.name: source for source in study.sources}, []
-        for row in (unit.metrics.rows[0] for unit in finished.values()):
+        sources, units = {source.name: source for source in study.sources}, defaultdict(list)
+        for metrics in (unit.metrics for unit in finished.values()):
+            row, width = metrics.rows[0], metrics.lanes or study.lanes.width
             if row["stream"] in sources:
                 cell = tuple((n, row[n]) for n in study.axes(row["method"]) if n in row)
                 kind = study.kind(sources[row["stream"]], row["method"], cell)
-                units.append(kind.placed(row["seed"], row.get("without", "")))
-        units.sort(key=lambda unit: (unit.source.name, unit.seed))
+                units[width].append(kind.placed(row["seed"], row.get("without", "")))
+        for same in units.values():
+            same.sort(key=lambda unit: (unit.source.name, unit.seed))
         return cls(folder, record, study, units, tables, then)
 
     def revisions(self) -> list[str]:
@@ -82,10 +86,11 @@ class Reproduction(NamedTuple):
         with tempfile.TemporaryDirectory(prefix="clearjax-") as name:
             scratch = Path(name)
             join(self.study, scratch, "")
-            runner = Runner(scratch, self.study.lanes, False, advance, self.study.measures)
-            for outcome in runner.run(self.units):
-                if outcome.failure:
-                    notify(f"Failed: {outcome.path}: {outcome.failure}")
+            for width, units in self.units.items():
+                lanes = self.study.lanes._replace(width=width)
+                outcomes = Runner(scratch, lanes, False, advance, self.study.measures).run(units)
+                for line in by_cause(outcome for outcome in outcomes if outcome.failure):
+                    notify(f"Failed: {line}")
             now = results.rebuild(scratch, notify)
             again = _tables(scratch, self.record)
         found = [d for name, cells in self.tables.items() for d in differences(cells, again[name])]

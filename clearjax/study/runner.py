@@ -1,8 +1,10 @@
 """Runs units through the three phases and stores what each leaves."""
 
+import copy
 import pickle
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -11,22 +13,25 @@ from typing import Any
 import jax
 import numpy as np
 
-from clearjax.core.errors import DamagedFile
 from clearjax.core.user_code import place_of
-from clearjax.evaluation.phases import Feed, predict_stream, update_phase
-from clearjax.evaluation.scores import score_heads
-from clearjax.learners.base import BOUNDS, LOSSES, scored_head
+from clearjax.evaluation.phases import Course, Survey
+from clearjax.evaluation.scores import Scores, score_heads
+from clearjax.learners.base import BOUNDS, LOSSES
 from clearjax.runtime import compiling, devices
 from clearjax.runtime.devices import Device
-from clearjax.runtime.group import Arrays, Group, Lanes
-from clearjax.storage import checkpoint, schema
+from clearjax.runtime.group import Arrays, Group
+from clearjax.runtime.lanes import Lanes
 from clearjax.study import unit_files
+from clearjax.study.checkpoints import Checkpoints
 from clearjax.study.plan import Unit
 from clearjax.study.schedule import Batch, batches, waves
 from clearjax.study.unit_files import PREDICTIONS, TRACE, UPDATE, WARMUP, Metrics, Outcome, Row
 
 # The share of a unit's progress that its warm-up stands for.
 WARMUP_SHARE = 0.3
+
+Later = Callable[..., None]  # takes a function and its arguments, for the thread that writes
+Attempt = tuple[list[Outcome], list[Future[None]]]
 
 
 @dataclass(frozen=True)
@@ -36,11 +41,12 @@ class Runner:
     keep_arrays: bool = True
     advance: Callable[[float], None] = lambda units: None
     measures: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's
+    threads: int = 0  # on a CPU; by default one a core
 
     def run(self, units: Iterable[Unit]) -> Iterator[Outcome]:
         """Computes the units on all local devices. One that fails does not stop the others."""
         width = self.lanes.width
-        families = width * len(devices.workers()) * (4 if width < 16 else 1)
+        families = width * len(devices.workers(self.threads)) * (4 if width < 16 else 1)
         planned = (batch for wave in waves(units, families) for batch in batches(wave, width))
         ended = threading.Event()
 
@@ -49,112 +55,126 @@ class Runner:
                 raise KeyboardInterrupt
             self.advance(units)
 
-        attempt = replace(self, advance=advance)._attempt
-        try:
-            for outcomes in devices.run_tasks(partial(attempt, batch) for batch in planned):
-                yield from outcomes
-        finally:
-            ended.set()
+        # One thread writes, in order, while the devices go on with the next groups.
+        with ThreadPoolExecutor(1) as writer:
+            attempt = partial(replace(self, advance=advance)._attempt, writer)
+            tasks = (partial(attempt, batch) for batch in planned)
+            try:
+                for outcomes, writes in devices.run_tasks(tasks, self.threads):
+                    try:
+                        for write in writes:
+                            write.result()
+                    except Exception as error:
+                        outcomes = self._failed([outcome.path for outcome in outcomes], error)
+                    yield from outcomes
+            finally:
+                ended.set()
 
-    def _attempt(self, batch: Batch, device: Device) -> list[Outcome]:
+    def _attempt(self, writer: ThreadPoolExecutor, batch: Batch, device: Device) -> Attempt:
+        paths, width = [unit.path for unit in batch.units], self.lanes.width
+        writes: list[Future[None]] = []
         try:
-            self._compute(batch, self.lanes._replace(device=device))
+            lanes = self.lanes._replace(device=device)
+            self._compute(batch, lanes, lambda *job: writes.append(writer.submit(*job)))
+            return [Outcome(path, lanes=width) for path in paths], writes
         except Exception as error:
-            if isinstance(error, OSError) and error.errno and not place_of(error):
-                raise  # a full disk would fail every other unit too
-            return unit_files.record_failures(self.folder, [u.path for u in batch.units], error)
-        return [Outcome(unit.path) for unit in batch.units]
+            if width == 1 or not devices.is_out_of_memory(error):
+                return self._failed(paths, error), []
+        narrower = replace(self, lanes=self.lanes._replace(width=width // 2))
+        halves = [narrower._attempt(writer, b, device) for b in batches(batch.units, width // 2)]
+        return [o for half in halves for o in half[0]], [w for half in halves for w in half[1]]
 
-    def _compute(self, batch: Batch, lanes: Lanes) -> None:
-        units, feeds = batch.units, [unit.feed() for unit in batch.units]
-        group = Group.of([unit.learner for unit in units], lanes)
+    def _failed(self, paths: list[Path], error: Exception) -> list[Outcome]:
+        if isinstance(error, OSError) and error.errno and not place_of(error):
+            raise error  # a full disk would fail every other unit too
+        return unit_files.record_failures(self.folder, paths, error)
+
+    def _compute(self, batch: Batch, lanes: Lanes, later: Later) -> None:
+        units = batch.units
+        course = Course(Group.of([u.learner for u in units], lanes), [u.feed() for u in units])
+        files = Checkpoints(self.folder, units, course)
 
         def advance(share: float) -> None:
             self.advance(share * len(units))
 
-        warm, start = self._stored_states(WARMUP, group, units, feeds), compiling.clock()
+        def keep(store: Callable[..., None], *content: Any) -> None:
+            if self.keep_arrays:
+                later(store, *content)
+
+        changes = course.learner.on_host and course.learner.storable
+        warm, start = files.states(WARMUP), compiling.clock()
         if warm is None:
             bases = [shared.state(lane, lanes) for shared, lane in batch.foundations]
             start = compiling.clock() - sum(shared.seconds for shared, _ in batch.foundations)
-            rows = [feed.first_rows(units[0].learner) for feed in feeds]
-            warm = group.warm_up([unit.seed for unit in units], rows, bases)
-            self._store_states(WARMUP, group.unstack(warm), units, feeds)
-        early = predict_stream(group, warm, feeds)
+            warm = course.warm_up([unit.seed for unit in units], bases)
+            # A learner on the host may change its state in place, so its copy is taken now.
+            keep(files.store_states, WARMUP, copy.deepcopy(warm) if changes else warm)
+        early = course.survey(warm)
         advance(WARMUP_SHARE)
 
-        traces = [stored.arrays for stored in self._stored(TRACE, units)]
-        final = self._stored_states(UPDATE, group, units, feeds) if traces else None
+        traces = files.arrays(TRACE)
+        final = files.states(UPDATE) if traces else None
         if final is None:
-            final, late, traces = update_phase(
-                group, warm, early, feeds, lambda share: advance(share * (1 - WARMUP_SHARE))
+            final, late, traces = course.update(
+                warm, early, lambda s: advance(s * (1 - WARMUP_SHARE))
             )
-            self._store(TRACE, units, traces)
-            self._store_states(UPDATE, group.unstack(final), units, feeds)
+            keep(files.store, TRACE, traces)
+            keep(files.store_states, UPDATE, final)
         else:
-            late = predict_stream(group, final, feeds)
+            late = course.survey(final)
             advance(1 - WARMUP_SHARE)
 
         seconds = (compiling.clock() - start) / len(units)
-        for lane in zip(units, feeds, early, late, traces, group.unstack(final), strict=True):
-            self._finish(seconds, *lane)
+        scores = score_heads(course, early, late, traces)
+        keep(lambda: files.store(PREDICTIONS, _predictions(course, early, late)))
+        later(self._finish, units, course, scores, traces, final, seconds)
 
     def _finish(
         self,
+        units: list[Unit],
+        course: Course,
+        scores: list[dict[str, Scores]],
+        traces: list[Arrays],
+        final: Any,
         seconds: float,
-        unit: Unit,
-        feed: Feed,
-        early: Arrays,
-        late: Arrays,
-        trace: Arrays,
-        state: Any,
     ) -> None:
-        scored = scored_head(feed.y.shape[1])
-        bounds = {name: late[name] for name in BOUNDS if name in late}
-        predictions = {"after_warmup": early[scored], "after_update": late[scored], **bounds}
-        self._store(PREDICTIONS, [unit], [{"target": feed.target(scored), **predictions}])
-        counts = {head: c._asdict() for head, c in getattr(state, "counts", {}).items()}
-        size = {"state_bytes": sum(map(_bytes, jax.tree.leaves(state)))}
-        rows = [
-            unit.keys() | {"head": head} | scores | jax.tree.map(int, counts.get(head, {})) | size
-            for head, scores in score_heads(unit.learner, feed, early, late, trace).items()
-        ]
-        losses = _losses(trace, feed.stream.phases.warmup)
-        metrics = Metrics(unit.spec.revision, rows, unit.spec.code, self.measures, seconds, losses)
-        unit_files.write_metrics(self.folder / unit.path, metrics)
-
-    def _store(self, name: str, units: list[Unit], arrays: list[Arrays]) -> None:
-        for unit, each in zip(units, arrays, strict=True) if self.keep_arrays else ():
-            checkpoint.save(self.folder / unit.path / name, each, unit.spec._asdict())
-
-    def _store_states(
-        self, name: str, states: list[Any], units: list[Unit], feeds: list[Feed]
-    ) -> None:
-        if self.keep_arrays and units[0].learner.storable:
-            pairs = zip(states, feeds, strict=True)
-            named = [
-                schema.named(s, "state") | schema.named(f.scaling, "scaling") for s, f in pairs
+        work = _work_done(course.group, final)
+        for unit, heads, trace, (counts, size) in zip(units, scores, traces, work, strict=True):
+            rows = [
+                unit.keys() | {"head": head} | own | counts.get(head, {}) | {"state_bytes": size}
+                for head, own in heads.items()
             ]
-            self._store(name, units, named)
+            version = unit.spec.code, self.measures
+            losses, width = _losses(trace, course.phases.warmup), course.group.lanes.width
+            metrics = Metrics(unit.spec.revision, rows, *version, seconds, losses, width)
+            unit_files.write_metrics(self.folder / unit.path, metrics)
 
-    def _stored(self, name: str, units: list[Unit]) -> list[checkpoint.Checkpoint]:
-        """This file of every unit, or nothing: the lanes run together anyway."""
-        try:
-            files = [checkpoint.load(self.folder / unit.path / name) for unit in units]
-        except (FileNotFoundError, DamagedFile):
-            return []
-        details = [file.details if file.format > 1 else {"revision": 1} for file in files]
-        versions = [(each["revision"], each.get("code", "")) for each in details]
-        return files if versions == [(u.spec.revision, u.spec.code) for u in units] else []
 
-    def _stored_states(self, name: str, group: Group, units: list[Unit], feeds: list[Feed]) -> Any:
-        if not (files := self._stored(name, units)):
-            return None
-        like = schema.state_shapes(units[0].learner, feeds[0].x.shape[1], feeds[0].y.shape[1])
-        try:
-            pairs = zip(files, units, strict=True)
-            return group.stack([schema.restore_state(file, u.spec, like) for file, u in pairs])
-        except DamagedFile:
-            return None
+def _predictions(course: Course, early: Survey, late: Survey) -> list[Arrays]:
+    head = course.scored
+    outputs = {"after_warmup": early.outputs[head], "after_update": late.outputs[head]}
+    outputs |= {name: late.outputs[name] for name in BOUNDS if name in late.outputs}
+    lanes = course.group.lanes.unstack(outputs, len(course.feeds))
+    return [
+        {"target": feed.target(head)} | {name: feed.uncentred(head, a) for name, a in own.items()}
+        for feed, own in zip(course.feeds, lanes, strict=True)
+    ]
+
+
+def _work_done(group: Group, state: Any) -> list[tuple[dict[str, Row], int]]:
+    """Each lane's counts by head and its state's size, without fetching the state."""
+    if group.learners[0].on_host:
+        counts = [getattr(each, "counts", {}) for each in state]
+        sizes = [sum(map(_bytes, jax.tree.leaves(each))) for each in state]
+    else:
+        counts = group.unstack(getattr(state, "counts", {}))
+        sizes = [sum(leaf.nbytes for leaf in jax.tree.leaves(state)) // group.lanes.width] * len(
+            counts
+        )
+    rows = [
+        {h: {n: int(v) for n, v in c._asdict().items()} for h, c in own.items()} for own in counts
+    ]
+    return list(zip(rows, sizes, strict=True))
 
 
 def _bytes(leaf: Any) -> int:

@@ -3,8 +3,7 @@
 import itertools
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +11,8 @@ import numpy as np
 
 from clearjax.learners.composed import foundation
 from clearjax.runtime import compiling
-from clearjax.runtime.group import Group, Lanes
+from clearjax.runtime.group import Group
+from clearjax.runtime.lanes import Lanes, each_once
 from clearjax.study.plan import Unit
 
 
@@ -28,7 +28,8 @@ class SharedWarmUp:
             if not self._states:
                 start = compiling.clock()
                 group = Group.of([unit.learner for unit in self._units], lanes)
-                rows = [unit.feed().first_rows(unit.learner) for unit in self._units]
+                feeds = [unit.feed() for unit in self._units]
+                rows = each_once(lambda feed: feed.first_rows(group.learners[0]), feeds)
                 self._states = group.warm_up_foundations([unit.seed for unit in self._units], rows)
                 self.seconds = (compiling.clock() - start) / len(self._units)
         return self._states[lane]
@@ -64,11 +65,20 @@ def _plan(wave: list[Unit], lanes: int) -> list[Batch]:
     shapes = {unit.source.name: unit.source for unit in wave}
     sizes = {name: _stream_shape(source.stream(0)) for name, source in shapes.items()}
 
-    def groups(units: Iterable[Unit], learner: Callable[[Unit], Any]) -> list[list[Unit]]:
+    # Seeds share their learner, so each is looked at once.
+    learners = [unit.learner for unit in wave]
+    own = dict(zip(map(id, wave), each_once(_Key.of, learners), strict=True))
+    bases = each_once(lambda learner: _Key.of(foundation(learner)), learners)
+    base = dict(zip(map(id, wave), bases, strict=True))
+
+    def _foundation(unit: Unit) -> Hashable:
+        conditions = (vars(unit.scenario) | {"label_delay": 0}).values()
+        return _family(unit), *conditions, unit.without, base[id(unit)]
+
+    def groups(units: Iterable[Unit], keys: dict[int, _Key]) -> list[list[Unit]]:
         alike = defaultdict(list)
         for unit in units:
-            leaves, structure = jax.tree.flatten(learner(unit))
-            alike[structure, *map(np.shape, leaves), sizes[unit.source.name]].append(unit)
+            alike[keys[id(unit)].shape, sizes[unit.source.name]].append(unit)
         packed = [
             [same[start : start + lanes] for start in range(0, len(same), lanes)]
             for same in alike.values()
@@ -78,12 +88,11 @@ def _plan(wave: list[Unit], lanes: int) -> list[Batch]:
 
     founders = {_foundation(unit): unit for unit in wave}
     places: dict[Hashable, tuple[SharedWarmUp, int]] = {}
-    for group in groups(founders.values(), lambda unit: foundation(unit.learner)):
+    for group in groups(founders.values(), base):
         shared = SharedWarmUp(group)
         places |= {_foundation(unit): (shared, lane) for lane, unit in enumerate(group)}
     return [
-        Batch(group, [places[_foundation(unit)] for unit in group])
-        for group in groups(wave, lambda unit: unit.learner)
+        Batch(group, [places[_foundation(unit)] for unit in group]) for group in groups(wave, own)
     ]
 
 
@@ -91,10 +100,15 @@ def _family(unit: Unit) -> Hashable:
     return unit.source.name, unit.seed
 
 
-def _foundation(unit: Unit) -> Hashable:
-    rows = replace(unit.scenario, label_delay=0), unit.without
-    leaves, structure = jax.tree.flatten(foundation(unit.learner))
-    return _family(unit), rows, structure, *(np.asarray(leaf).tobytes() for leaf in leaves)
+class _Key(NamedTuple):
+    shape: Hashable  # learners of one shape share a program
+    values: Hashable
+
+    @classmethod
+    def of(cls, learner: Any) -> "_Key":
+        leaves, structure = jax.tree.flatten(learner)
+        values = tuple(np.asarray(leaf).tobytes() for leaf in leaves)
+        return cls((structure, *map(np.shape, leaves)), values)
 
 
 def _stream_shape(stream: Any) -> Hashable:

@@ -29,6 +29,7 @@ Row = dict[str, Any]
 class Outcome(NamedTuple):
     path: Path  # the unit's folder, relative to the run's
     failure: str = ""
+    lanes: int = 0
 
 
 class Metrics(NamedTuple):
@@ -38,6 +39,7 @@ class Metrics(NamedTuple):
     measures: Mapping[str, str] = {}  # that of each of the user's measures
     seconds: float | None = None  # its share of its group's time, without compiling
     losses: Sequence[Row] = ()  # one for each update
+    lanes: int = 0  # the width that it ran at
 
 
 def unit_path(stream: str, method: str, seed: int, cell: Cell = (), without: str = "") -> Path:
@@ -64,7 +66,7 @@ def write_metrics(unit_folder: Path, metrics: Metrics) -> None:
     rows, losses = (list(map(_with_nulls, part)) for part in (metrics.rows, metrics.losses))
     content = metrics._replace(rows=rows, losses=losses)._asdict()
     (unit_folder / FAILURE).unlink(missing_ok=True)
-    write_json(unit_folder / METRICS, {"format": FORMAT, **content})
+    write_json(unit_folder / METRICS, {"format": FORMAT, **content}, durable=False)
 
 
 def _with_nulls(row: Row) -> Row:
@@ -98,14 +100,14 @@ def record_failures(folder: Path, paths: list[Path], error: Exception) -> list[O
     """These units stay unfinished, so the next run tries them again."""
     cause = describe(error)
     for path in paths:
-        write_json(folder / path / FAILURE, {"format": FORMAT, "cause": cause})
+        write_json(folder / path / FAILURE, {"format": FORMAT, "cause": cause}, durable=False)
     return [Outcome(path, cause) for path in paths]
 
 
 def by_cause(failures: Iterable[Outcome]) -> list[str]:
     """A line for each cause, with the first unit that it failed."""
     paths = defaultdict(list)
-    for path, cause in sorted(failures):
+    for path, cause, _ in sorted(failures):
         paths[cause].append(path)
     return [
         f"{first}{f' and {len(more):,} more' * bool(more)}: {cause}"

@@ -1,17 +1,19 @@
 """What every part of the benchmark is given."""
 
 import importlib
+import re
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import jax
 
+from clearjax.core.text import number
 from clearjax.study.plan import Study
 from experiments._benchmark.measured_run import Measured, measure
-from experiments._cli.terminal import say
+from experiments._cli.terminal import say, show_table
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,28 @@ class Context:
     flags: list[str]  # those of the study, for fresh processes
     seed_counts: tuple[int, ...]
     methods: tuple[str, ...]
+    widths: tuple[int, ...]
     scratch: Path
+    figures: dict[str, Any] = field(default_factory=dict)  # what this part found, for --json
 
-    def run(self, *flags: str, cache: str = "cache", cores: int = 0) -> Measured:
-        return measure([*self.flags, "--noreport", *flags], self.scratch, cache, cores)
+    def run(self, *flags: str, cache: str = "cache", **options: Any) -> Measured:
+        return measure([*self.flags, "--noreport", *flags], self.scratch, cache, **options)
+
+    def show(self, lines: Sequence[Sequence[str]]) -> None:
+        """A table, whose cells are numbers in the JSON wherever they read as one."""
+        show_table(lines)
+        header = [name or "name" for name in lines[0]]
+        rows = (dict(zip(header, map(_value, line), strict=True)) for line in lines[1:])
+        self.figures.setdefault("rows", []).extend(rows)
+
+    def state(self, name: str, value: float, unit: str = "") -> None:
+        say(f"{name}: {number(value)}{unit}")
+        self.figures[name] = value
+
+
+def _value(cell: str) -> float | str:
+    match = re.fullmatch(r"(-?[\d,]*\.?\d+)(%| s| ms| B| GB)?", cell)
+    return float(match[1].replace(",", "")) / (100 if match[2] == "%" else 1) if match else cell
 
 
 def peer(module: str) -> Any:

@@ -11,9 +11,10 @@ import numpy as np
 from clearjax.core.text import number
 from clearjax.data.stream import Source, Stream
 from clearjax.evaluation.any_model import evaluate
+from clearjax.evaluation.feed import Feed
 from clearjax.evaluation.loop import follow
-from clearjax.evaluation.phases import Feed
 from clearjax.methods import specify
+from clearjax.metrics import recovery_time
 from clearjax.runtime import devices
 from clearjax.runtime.group import Group
 from clearjax.storage import checkpoint
@@ -22,10 +23,9 @@ from clearjax.study.unit_files import PREDICTIONS, TRACE, folder_name
 from experiments._benchmark.context import Context, best_seconds, peer
 from experiments._benchmark.measured_run import Measured
 from experiments._cli import backend
-from experiments._cli.terminal import say, show_table
 
 MEASURES = ("prediction_error", "fitting_error", "forgetting_ratio", "prequential_error")
-RECOVERY_WINDOW, RECOVERY_MARGIN = 500, 1.2
+RECOVERY_WINDOW = 500
 
 
 def throughput(context: Context) -> None:
@@ -39,9 +39,9 @@ def throughput(context: Context) -> None:
             _learning_times, feed, context.study.settings, context.methods
         ).result()
     lines = [[name, f"{taken:.2f}", f"{seen / taken:,.0f}"] for name, taken in seconds.items()]
-    show_table([["", "seconds", "rows a second"], *lines])
+    context.show([["", "seconds", "rows a second"], *lines])
     for name in (name for name in seconds if "AMF" in name and "recommended" in seconds):
-        say(f"recommended: {seconds[name] / seconds['recommended']:.1f}× {name}")
+        context.state(f"recommended over {name}", seconds[name] / seconds["recommended"], "×")
 
 
 def accuracy(context: Context) -> None:
@@ -60,7 +60,7 @@ def accuracy(context: Context) -> None:
         ]
         for (method,), same in group_by(rows, "method").items()
     ]
-    show_table([["", *MEASURES], *lines])
+    context.show([["", *MEASURES], *lines])
 
 
 def recovery(context: Context) -> None:
@@ -74,15 +74,13 @@ def recovery(context: Context) -> None:
             # Derating shrinks the noise too, by 0.7² in the squared error.
             rows = (rows_to_recover(after, scale * before) for scale in (1, 0.7**2))
             lines.append([source.name, method, *("never" if n is None else f"{n:,}" for n in rows)])
-    show_table(lines)
+    context.show(lines)
 
 
 def rows_to_recover(errors: np.ndarray, undisturbed: np.ndarray) -> int | None:
     """The start of the first window whose mean error is within the margin."""
-    window = np.ones(min(RECOVERY_WINDOW, len(errors)))
-    now, usual = (np.convolve(part, window, "valid") for part in (errors, undisturbed))
-    within = np.flatnonzero(now <= RECOVERY_MARGIN * usual)
-    return int(within[0]) if within.size else None
+    rows = int(recovery_time(errors, undisturbed, min(RECOVERY_WINDOW, len(errors))))
+    return rows if rows < len(errors) else None
 
 
 def _errors_after_drift(run: Measured, source: Source, method: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Runs `experiments.run` in a fresh process, as a user would, and measures it."""
+"""Runs a study in a fresh process, as a user would, and measures it."""
 
 import json
 import os
@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +23,8 @@ class Measured(NamedTuple):
     programs: int
     cache_misses: int
     peak_bytes: float
+    idle_seconds: float  # from the plan to the last file, while no program ran or was compiled
+    turns: list[tuple[int, int]]  # in lockstep, if counted: each turn's width and steps
     rows: list[dict[str, Any]]
 
     @property
@@ -44,7 +46,9 @@ def timed_module(module: str, *arguments: str, **environment: str) -> tuple[floa
     return time.perf_counter() - start, json.loads(done.stdout.splitlines()[-1])
 
 
-def measure(flags: Sequence[str], scratch: Path, cache: str, cores: int = 0) -> Measured:
+def measure(
+    flags: Sequence[str], scratch: Path, cache: str, cores: int = 0, count: bool = False
+) -> Measured:
     """`cache` names a compilation cache, which is cold the first time."""
     folder = Path(tempfile.mkdtemp(dir=scratch))
     seconds, figures = timed_module(
@@ -53,6 +57,7 @@ def measure(flags: Sequence[str], scratch: Path, cache: str, cores: int = 0) -> 
         *flags,
         f"--out={folder}",
         JAX_COMPILATION_CACHE_DIR=str(scratch / cache),
+        CLEARJAX_COUNT_TURNS="1" * count,
         XLA_PYTHON_CLIENT_PREALLOCATE="false",
     )
     return Measured(folder, seconds, **figures)
@@ -68,9 +73,12 @@ def _main(cores: str, *flags: str) -> int:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
     import jax
 
+    from clearjax.core import loops
     from clearjax.runtime import compiling
     from clearjax.study import results
-    from experiments import run
+    from clearjax.study.job import Job
+    from experiments import sweep
+    from experiments._cli import trace_cache
     from experiments._cli.command import take_over_process
 
     events: Counter[str] = Counter()
@@ -82,7 +90,24 @@ def _main(cores: str, *flags: str) -> int:
     jax.monitoring.register_event_listener(lambda event, **_: events.update([event]))
     jax.monitoring.register_event_time_span_listener(note_span)
     take_over_process()
-    if status := run.main(flags):
+    turns: list[tuple[int, int]] = []
+    if os.environ.get("CLEARJAX_COUNT_TURNS"):
+        trace_cache.switch_off()  # a program with a callback cannot be stored
+        loops.watcher = lambda width, steps: turns.append((int(width), int(steps)))
+
+    def timed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            start = time.time()
+            result = function(*arguments, **options)
+            spans[name].append((start, time.time()))
+            return result
+
+        return call
+
+    device_call = compiling.call
+    compiling.call = timed(lambda *a, **o: jax.block_until_ready(device_call(*a, **o)), "device")
+    Job.run = timed(Job.run, "job")  # type: ignore[method-assign]
+    if status := sweep.main(["--keep_arrays", *flags]):
         return status
     folder = Path(flags[-1].removeprefix("--out="))
     figures = {
@@ -93,6 +118,8 @@ def _main(cores: str, *flags: str) -> int:
         "programs": len(compiling.PROGRAMS),
         "cache_misses": events["/jax/compilation_cache/cache_misses"],
         "peak_bytes": _peak_bytes(),
+        "idle_seconds": _covered(spans["job"]) - _covered(spans["device"]),
+        "turns": turns,
         "rows": results.load_results(folder, print).rows,
     }
     print(json.dumps(figures))

@@ -6,15 +6,15 @@ from functools import partial
 from clearjax.runtime import devices
 from experiments._benchmark.context import Context
 from experiments._benchmark.measured_run import Measured, typical
-from experiments._cli.terminal import say, show_table
+from experiments._cli.terminal import say
 
 
 def start_up(context: Context) -> None:
     """The default run, with a cold and a warm compilation cache"""
     run = partial(context.run, "--seeds=5", "--report", cache="start_up")
     cold, warm = run(), run()
-    _show({"cold": cold, "warm": warm})
-    say(f"A cold cache adds {cold.seconds - warm.seconds:.1f} s")
+    _show(context, {"cold": cold, "warm": warm})
+    context.state("A cold cache adds", cold.seconds - warm.seconds, " s")
 
 
 def cores(context: Context) -> None:
@@ -27,7 +27,7 @@ def cores(context: Context) -> None:
         run("--seeds=1", cores=count)
     pairs = [(run(cores=1), run()) for _ in range(3)]
     one, every = map(typical, zip(*pairs, strict=True))
-    _show({"1 core": one, f"{devices.cores()} cores": every})
+    _show(context, {"1 core": one, f"{devices.cores()} cores": every})
     same = "identical" if one.rows == every.rows else "different"
     say(f"{one.seconds / every.seconds:.2f}× as fast, with {same} results")
 
@@ -38,8 +38,8 @@ def length(context: Context) -> None:
     rows = context.study.sources[0].stream(0).phases.update
     run(f"--update={rows}", "--seeds=1")
     short, long = run(f"--update={rows}"), run(f"--update={10 * rows}")
-    _show({f"{rows:,} rows": short, f"{10 * rows:,} rows": long})
-    say(f"Time per useful step: {long.microseconds_a_step / short.microseconds_a_step:.2f}×")
+    _show(context, {f"{rows:,} rows": short, f"{10 * rows:,} rows": long})
+    context.state("Time per useful step", long.microseconds_a_step / short.microseconds_a_step, "×")
 
 
 def seeds(context: Context) -> None:
@@ -50,12 +50,12 @@ def seeds(context: Context) -> None:
         measured = run(f"--seeds={count}")
         # On an accelerator each count has its own lane width, and so its own programs.
         runs[f"{count} seeds"] = run(f"--seeds={count}") if measured.cache_misses else measured
-    _show(runs)
+    _show(context, runs)
     first, *_, last = [*runs.values(), measured]
     say(f"The last takes {last.seconds / first.seconds:.1f}× the time of the first")
 
 
-def _show(runs: dict[str, Measured]) -> None:
+def _show(context: Context, runs: dict[str, Measured]) -> None:
     header = ["", "seconds", "tracing", "compiling", "programs", "cache misses", "µs a step"]
     lines = [
         [
@@ -67,4 +67,4 @@ def _show(runs: dict[str, Measured]) -> None:
         ]
         for name, run in runs.items()
     ]
-    show_table([[*header, "state", "memory"], *lines])
+    context.show([[*header, "state", "memory"], *lines])

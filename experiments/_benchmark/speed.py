@@ -20,8 +20,7 @@ from clearjax.strategies.base import Task
 from clearjax.strategies.online_ewc import OnlineEWC
 from experiments._benchmark.context import Context, best_seconds, peer
 from experiments._benchmark.measured_run import Measured, timed_module, typical
-from experiments._benchmark.waste import executed_steps
-from experiments._cli.terminal import say, show_table
+from experiments._cli.terminal import say
 
 ERRORS = ("prediction_error", "fitting_error")
 
@@ -33,24 +32,19 @@ def end_to_end(context: Context) -> None:
     pytorch = peer("torch_clear") and _pytorch(context, context.study.scope.seeds)
     warm = typical([first, second, run()])  # from both sides of the long PyTorch run
     runs = {"clearjax, cold": cold, "clearjax, warm": warm}
-    if jax.default_backend() == "cpu":
-        lockstep = partial(run, "--training=lockstep", "--lanes=4")
-        lockstep()
-        runs["clearjax, warm, 4 lanes in lockstep"] = lockstep()
 
-    lines = [["", "seconds", "steps", "µs a step", "wasted steps", "prediction", "fitting"]]
+    lines = [["", "seconds", "steps", "µs a step", "prediction", "fitting"]]
     for name, measured in runs.items():
         scored = [row for row in measured.rows if row["head"] == "predictor"]
-        wasted = 1 - measured.steps / executed_steps(measured.folder, "c")
-        lines.append(_line(name, measured.seconds, measured.steps, wasted, scored))
+        lines.append(_line(name, measured.seconds, measured.steps, scored))
     if pytorch:
         seconds, rows = pytorch
         steps = sum(row["steps"] for row in rows)
-        lines.append(_line("PyTorch", seconds, steps, 0, rows))
-    show_table(lines)
+        lines.append(_line("PyTorch", seconds, steps, rows))
+    context.show(lines)
     for name in ("clearjax, warm", "clearjax, cold") if pytorch else ():
         ratio = seconds / steps * 1e6 / runs[name].microseconds_a_step
-        say(f"{name}: {ratio:.1f}× PyTorch per useful step")
+        context.state(f"{name}, against PyTorch per useful step", ratio, "×")
     ours, peak = _useful_flops(context, warm) / warm.seconds / 1e9, _peak_flops() / 1e9
     say(f"Training matmuls, warm: {ours:.1f} GFLOP/s, {ours / peak:.0%} of a peak of {peak:.0f}")
 
@@ -71,16 +65,17 @@ def one_update(context: Context) -> None:
 
     weights = model.network.init(key)
     ours = best_seconds(partial(update, Anchor(weights, weights**2), examples))
-    say(f"clearjax: {ours * 1e3:.1f} ms, with validation each epoch and a per-row Fisher")
+    context.state("clearjax, with validation each epoch and a per-row Fisher", ours * 1e3, " ms")
     if module := peer("avalanche_ewc"):
         learner = module.AvalancheEWC(list(widths), epochs, strength=1, period=len(x))
         theirs = best_seconds(partial(learner.partial_fit, x, y))
-        say(f"Avalanche: {theirs * 1e3:.1f} ms, {theirs / ours:.0f}× as long")
+        context.state("Avalanche", theirs * 1e3, " ms")
+        context.state("Avalanche over clearjax", theirs / ours, "×")
 
 
-def _line(name: str, seconds: float, steps: int, wasted: float, rows: list[dict]) -> list[str]:
+def _line(name: str, seconds: float, steps: int, rows: list[dict]) -> list[str]:
     errors = [[row[error] for row in rows] for error in ERRORS]
-    timing = [f"{seconds:.1f}", f"{steps:,}", f"{seconds / steps * 1e6:.1f}", f"{wasted:.0%}"]
+    timing = [f"{seconds:.1f}", f"{steps:,}", f"{seconds / steps * 1e6:.1f}"]
     return [name, *timing, *(f"{np.mean(e):.4f} ± {np.std(e):.4f}" for e in errors)]
 
 
@@ -94,6 +89,7 @@ def _pytorch(context: Context, seeds: int) -> tuple[float, list[dict]]:
         "settings": vars(Settings.pick(context.study.settings)),
         "seeds": seeds,
         "processes": min(seeds, devices.cores()),
+        "device": "cuda" if jax.default_backend() == "gpu" else "cpu",
     }
     (context.scratch / "job.json").write_text(json.dumps(job))
     return timed_module("experiments._benchmark.torch_clear", str(context.scratch / "job.json"))

@@ -122,9 +122,11 @@ def run_seed(job: dict[str, Any], seed: int) -> dict[str, float]:
     started = time.perf_counter()
     torch.set_num_threads(1)
     torch.manual_seed(seed)
+    if job["device"] != "cpu":  # a default device slows every call a little
+        torch.set_default_device(job["device"])
     s, (warmup, update, _) = SimpleNamespace(**job["settings"]), job["phases"]
     with np.load(job["rows"]) as stored:
-        x, y = torch.from_numpy(stored["x"]), torch.from_numpy(stored["y"])
+        x, y = torch.tensor(stored["x"]), torch.tensor(stored["y"])
     widths = [x.shape[1], *s.encoder_widths]
     encoder, decoder = mlp(widths, s.leaky_slope), mlp(widths[::-1], s.leaky_slope)
     predictor = mlp([widths[-1], *s.predictor_widths, y.shape[1]], s.leaky_slope)

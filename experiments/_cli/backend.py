@@ -1,5 +1,6 @@
 """JAX's global settings, which scripts may change and the library may not."""
 
+import contextlib
 import os
 import re
 import warnings
@@ -30,14 +31,33 @@ def configure(*, deterministic: bool = False) -> None:
     _use_compilation_cache()
 
 
+def leave_devices_to_workers(*, remote: bool) -> None:
+    """A driver only plans. JAX would reserve most of a GPU for it, and all of a TPU."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if remote:
+        jax.config.update("jax_platforms", "cpu")
+
+
 def _use_compilation_cache() -> None:
     chosen = jax.config.jax_compilation_cache_dir  # type: ignore[attr-defined]
     if chosen is None:
-        jax.config.update("jax_compilation_cache_dir", str(user_cache_path("clearjax") / "jax"))
-        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+        folder = user_cache_path("clearjax") / "jax"
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        # Not JAX's own limit: that needs a lock in the folder, and fails on a stray entry.
+        with contextlib.suppress(OSError):
+            _trim(folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     warnings.filterwarnings("always", "Error reading persistent compilation cache")
+    warnings.filterwarnings("ignore", "Error writing persistent compilation cache")
     warnings.showwarning = _show_warning
+
+
+def _trim(folder: Path) -> None:
+    entries = [(entry.stat(), entry) for entry in folder.glob("*-cache")]
+    total = 0
+    for status, entry in sorted(entries, key=lambda each: -each[0].st_atime):
+        if (total := total + status.st_size) > CACHE_BYTES:
+            entry.unlink()
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -49,5 +69,6 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
         notify(f"Warning: {message}")
         return
     folder = Path(jax.config.jax_compilation_cache_dir)  # type: ignore[attr-defined]
-    for entry in folder.glob(f"{damaged[1]}-*"):
-        entry.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        for entry in folder.glob(f"{damaged[1]}-*"):
+            entry.unlink()

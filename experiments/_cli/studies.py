@@ -8,7 +8,7 @@ from clearjax.report.outputs import require_libraries, write_outputs
 from clearjax.study.comparison import comparisons, reported
 from clearjax.study.grid import columns_of
 from clearjax.study.job import Job
-from clearjax.study.options import Execution, Output
+from clearjax.study.options import Execution, Output, Sweep
 from clearjax.study.record import label_in
 from clearjax.study.results import Results
 from clearjax.study.summary import ablation_table, summary_table
@@ -20,6 +20,8 @@ from experiments._cli.terminal import notify, progress_bar, say, show_table
 
 def plan(options: Mapping[str, Any]) -> Job:
     backend.configure(deterministic=Execution.pick(options).deterministic)
+    if (sweep := Sweep.pick(options)).scheduler or sweep.workers:
+        backend.leave_devices_to_workers(remote=bool(sweep.scheduler))
     require_libraries(Output.pick(options))
     return Job.plan(options, notify)
 

@@ -121,7 +121,7 @@ def _read(path: Path) -> bytes | None:
 
 
 def _write(path: Path, content: bytes) -> None:
-    write_atomically(path, hashlib.sha256(content).digest() + content)
+    write_atomically(path, hashlib.sha256(content).digest() + content, durable=False)
     by_age = sorted(path.parent.iterdir(), key=lambda entry: entry.stat().st_mtime)
     for entry in by_age[:-MOST_ENTRIES]:
         entry.unlink()

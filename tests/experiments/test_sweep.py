@@ -119,10 +119,10 @@ def test_new_grid_values_cost_no_compilation_and_share_a_warm_up(
 def test_a_failure_is_recorded_and_tried_again(expected, tmp_path, monkeypatch):
     compute = runner.Runner._compute
 
-    def fail_on_b(self, batch, lanes):
+    def fail_on_b(self, batch, lanes, later):
         if batch.units[0].method == "b":
             raise MemoryError("no room")
-        compute(self, batch, lanes)
+        compute(self, batch, lanes, later)
 
     with monkeypatch.context() as patch:
         patch.setattr(runner.Runner, "_compute", fail_on_b)
@@ -133,6 +133,26 @@ def test_a_failure_is_recorded_and_tried_again(expected, tmp_path, monkeypatch):
     assert causes == ["MemoryError: no room"] * (UNITS // 2) and finished(tmp_path) == UNITS / 2
     assert swept(tmp_path) == 0 and not list(tmp_path.rglob("failure.json"))
     assert read_results(tmp_path) == read_results(expected)
+
+
+def test_out_of_memory_the_folder_goes_on_narrower_and_can_be_reproduced(
+    tmp_path, monkeypatch, capsys
+):
+    compute = runner.Runner._compute
+
+    def fail_when_wide(self, batch, lanes, later):
+        if lanes.width > 2:
+            raise RuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        compute(self, batch, lanes, later)
+
+    flags = [*TINY_FLAGS, "--methods=a", f"--out={tmp_path}"]
+    with monkeypatch.context() as patch:
+        patch.setattr(runner.Runner, "_compute", fail_when_wide)
+        assert sweep.main([*flags, "--lanes=4"]) == 0
+    assert "Memory ran out at 4 lanes" in capsys.readouterr().err and finished(tmp_path) == 3
+    assert sweep.main([*flags, "--lanes=2", "--seeds=4"]) == 0 and finished(tmp_path) == 4
+    assert reproduce.main([str(tmp_path)]) == 0
+    assert capsys.readouterr().out.endswith("identical\n")
 
 
 def test_a_diverged_cell_shows_in_the_results_and_the_exit_status(tmp_path):

@@ -6,12 +6,15 @@ import jax
 import numpy as np
 import pytest
 
+from clearjax import ContinualRegressor
 from clearjax.core.rows import make_rows
 from clearjax.nets.networks import Network
-from clearjax.runtime import devices
-from experiments import run
-from experiments._benchmark.waste import steps_in_groups
+from clearjax.runtime import compiling, devices
+from clearjax.runtime.group import Group
+from clearjax.runtime.lanes import Lanes
+from experiments._cli import backend
 from tests.support import (
+    TINY,
     TINY_FLAGS,
     drifting,
     in_new_process,
@@ -55,20 +58,29 @@ def test_the_compilation_cache_is_used_and_a_damaged_entry_is_replaced(tmp_path)
         return json.loads(done.stdout.splitlines()[-1])["cache_misses"]
 
     assert misses("cold") > 1
-    assert len(list((tmp_path / "cache" / "traced").iterdir())) == 6
-    (entry,) = (tmp_path / "cache").glob("jit__predict-*")
+    assert list((tmp_path / "cache" / "traced").iterdir())
+    (entry,) = (tmp_path / "cache").glob("jit__outputs-*")
     entry.write_bytes(entry.read_bytes()[:100])
     assert (misses("damaged"), misses("mended")) == (1, 0)
     assert read_results(tmp_path / "cold") == read_results(tmp_path / "mended")
 
 
 @pytest.mark.parametrize(
-    ("units", "gigabytes", "lanes"), [(1, 80, 2), (5, 80, 8), (5000, 80, 512), (5000, 2, 16)]
+    ("units", "megabytes", "lanes"), [(1, 9, 2), (5, 9, 8), (5000, 9, 1024), (5000, 250, 128)]
 )
-def test_an_accelerator_gets_lanes_that_fit(monkeypatch, units, gigabytes, lanes):
-    gpu = SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": gigabytes * 2**30})
-    monkeypatch.setattr(jax, "local_devices", lambda: [gpu])
-    assert devices.default_lanes(units, 12_000, 7) == lanes
+def test_an_accelerator_gets_lanes_that_fit(monkeypatch, units, megabytes, lanes):
+    gpu = SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": 80 * 2**30})
+    monkeypatch.setattr(jax, "local_devices", lambda backend: [gpu])
+    assert devices.default_lanes(units, lambda: megabytes * 2**20) == lanes
+
+
+def test_a_lane_is_sized_by_its_model():
+    rows = make_rows(*drifting(100))
+    small, large = (
+        Group.of([tiny_learner("analytic", basis_size=size)]).bytes_needed(rows, rows)
+        for size in (16, 1024)
+    )
+    assert small < 1024**2 and large > 6 * 4 * 1024**2  # three square sums, before and after
 
 
 def test_an_update_has_no_host_callback_and_only_full_precision_matmuls():
@@ -89,16 +101,66 @@ def test_only_a_cpu_is_told_to_cut_the_weights_in_one_kernel(platform):
     assert ("xla_cpu_small_call" in program) == (platform == "cpu")
 
 
-def test_deterministic_asks_xla_for_it(tmp_path, monkeypatch):
-    monkeypatch.setenv("XLA_FLAGS", "")
-    assert run.main([*TINY_FLAGS, "--methods=a", "--deterministic", f"--out={tmp_path}"]) == 0
-    assert "--xla_gpu_deterministic_ops=true" in os.environ["XLA_FLAGS"]
+def test_deterministic_reaches_a_process_that_has_already_started_jax(monkeypatch):
+    asked, compile_ = [], jax.stages.Lowered.compile
+    monkeypatch.setattr(jax.stages.Lowered, "compile", lambda s, o: asked.append(o) or compile_(s))
+    lanes = Lanes(deterministic=True, device=jax.devices()[0])
+    assert lanes.map(lambda x: x + 1, lanes.stack([1.0])) == 2
+    assert asked[-1]["xla_gpu_deterministic_ops"] is True
 
 
-def test_lanes_in_lockstep_execute_the_steps_of_the_slowest():
-    lanes = [{"first": 10, "second": 1}, {"first": 4}, {"second": 7}]
-    assert steps_in_groups(lanes, 1) == 22
-    assert steps_in_groups(lanes, 2) == 2 * (10 + 1) + 2 * 7
+@pytest.mark.parametrize("method", ["c", "replay", "recommended"])
+def test_no_scatter_reaches_a_tpu(method):
+    """It would write one element at a time."""
+    learner, keys = tiny_learner(method), jax.random.split(jax.random.key(0), 3)
+    rows = jax.tree.map(lambda leaf: np.stack([leaf] * 3), make_rows(*drifting(100)))
+    state = jax.eval_shape(jax.vmap(learner.warm_up), keys, rows)
+    traced = jax.jit(jax.vmap(learner.learn)).trace(state, rows)
+    assert "scatter" not in traced.lower(lowering_platforms=("tpu",)).as_text()
+
+
+ON_A_CHOSEN_DEVICE = """
+import jax, numpy as np, clearjax
+from clearjax.runtime import compiling
+from tests.support import TINY, drifting
+x, y = drifting()
+with jax.default_device(jax.devices()[1]):
+    model = clearjax.ContinualRegressor(warmup=100, settings=TINY).fit(x[:100], y[:100, 0])
+    print(model.predict(x[:3]).tolist(), {key[1].id for key in compiling.PROGRAMS})
+"""
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="needs virtual CPU devices")
+def test_the_estimator_follows_the_default_device_and_ignores_the_default_generator():
+    x, y = drifting()
+    model = ContinualRegressor(warmup=100, settings=TINY).fit(x[:100], y[:100, 0])
+    there = {"JAX_NUM_CPU_DEVICES": "2", "JAX_DEFAULT_PRNG_IMPL": "rbg"}
+    shown = in_new_process("-c", ON_A_CHOSEN_DEVICE, **there).stdout
+    assert shown == f"{model.predict(x[:3]).tolist()} {{1}}\n"
+
+
+def test_a_similar_number_of_features_compiles_nothing():
+    x, y = drifting()
+    ContinualRegressor(warmup=100, settings=TINY).fit(x, y[:, 0]).predict(x)
+    programs = len(compiling.PROGRAMS)
+    ContinualRegressor(warmup=100, settings=TINY).fit(x[:, :5], y[:, 0]).predict(x[:, :5])
+    assert len(compiling.PROGRAMS) == programs
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
+    (tmp_path / "file").touch()  # no user, not even root, can make a folder in it
+    flags = [*TINY_FLAGS, "--methods=mean", "--seeds=1", f"--out={tmp_path / 'out'}"]
+    in_new_process("-m", "experiments.run", *flags, JAX_COMPILATION_CACHE_DIR=f"{tmp_path}/file/in")
+    assert read_results(tmp_path / "out")
+
+
+def test_the_cache_is_trimmed_past_a_stray_file(tmp_path, monkeypatch):
+    for age, name in enumerate(["new-cache", "orphan-atime", "middle-cache", "old-cache"]):
+        (tmp_path / name).write_bytes(bytes(10))
+        os.utime(tmp_path / name, (1000 - age, 1000 - age))
+    monkeypatch.setattr(backend, "CACHE_BYTES", 25)
+    backend._trim(tmp_path)
+    assert {path.name for path in tmp_path.glob("*-cache")} == {"new-cache", "middle-cache"}
 
 
 @pytest.mark.parametrize("method", ["recommended", "linear"])

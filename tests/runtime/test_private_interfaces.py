@@ -16,7 +16,8 @@ pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="they con
 
 
 def test_xla_takes_our_options_and_would_refuse_others():
-    assert compiling._cpu_options() == compiling.CPU_OPTIONS
+    assert compiling._cpu_options(True) == compiling.CPU_OPTIONS | compiling.QUICK_TO_COMPILE
+    jax.jit(lambda: 0).lower().compile(compiling.DETERMINISTIC)
     with pytest.raises(jax.errors.JaxRuntimeError):
         jax.jit(lambda: 0).lower().compile({"xla_no_such_option": 1})
 

@@ -1,18 +1,37 @@
 """Which columns of a frame can be features. A column holds float64 or text."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from clearjax.core.text import plain
 
+NUMBERS = "integer", "floating", "mixed-integer-float", "decimal"
 MOST_CATEGORIES = 32
 FEWEST_COMPLETE = 2 / 3  # of the rows; below that, the emptiest columns go
 
 
+Frame = Any  # columns by name: a data frame, or a dict of arrays
+
+
 def is_numeric(column: pd.Series) -> bool:
     return column.dtype == float
+
+
+def typed(column: pd.Series | np.ndarray) -> Any:
+    """A user's column as an array of float64, NaN where not finite, or of text."""
+    if column.dtype != float:
+        column = pd.Series(column).infer_objects()
+        if column.dtype.kind in "mM":  # a time is no feature; as text, a short block would pass
+            return np.full(len(column), np.nan)
+        if pd.api.types.infer_dtype(column) in NUMBERS:
+            column = pd.to_numeric(column)
+        if column.dtype.kind not in "biuf" and column.notna().any():
+            return column.astype("string").replace("", None).array
+        column = column.to_numpy(float, na_value=np.nan)
+    return np.where(np.isfinite(values := np.asarray(column)), values, np.nan)
 
 
 def deciding_rows(warmup: int) -> int:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from clearjax.core.errors import InputError
 from clearjax.data.features.columns import (
+    Frame,
     categories,
     complete_rows,
     folded,
@@ -42,20 +43,20 @@ class Pipeline(NamedTuple):
         """The column that each encoded feature comes from."""
         return tuple(n for n, values in self.categories.items() for _ in values or [n])
 
-    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+    def encode(self, frame: Frame) -> np.ndarray:
         """(rows, features) in float64 and in their own units."""
         if not 0 < (count := len(self.sources)) <= MOST_FEATURES:
             raise InputError(f"there are {count:,} usable features; 1 to {MOST_FEATURES:,} will do")
-        x, start = np.empty((len(frame), count)), 0
+        parts = []
         for name, values in self.categories.items():
             column = frame[name]
             if values is not None:
-                text = folded(column)
-                parts = [text.isin([value]).to_numpy() for value in values]
-            elif is_numeric(column) or column.isna().all():
-                parts = [column.to_numpy(float, na_value=np.nan)]
+                text = folded(pd.Series(column))
+                parts += [text.isin([value]).to_numpy() for value in values]
+            elif is_numeric(column):
+                parts.append(np.asarray(column))
+            elif pd.isna(column).all():
+                parts.append(np.full(len(column), np.nan))
             else:
                 raise InputError(f"column {name!r} held numbers in warm-up and now holds text")
-            for part in parts:
-                x[:, start], start = part, start + 1
-        return x
+        return np.stack(parts, axis=1, dtype=float)

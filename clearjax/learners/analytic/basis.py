@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from clearjax.core import random
 from clearjax.core.rows import Examples
 from clearjax.learners.analytic import ridge
 from clearjax.nets.networks import matmul
@@ -25,13 +26,17 @@ class Basis(NamedTuple):
     group: Array  # of each column; columns in a group share a ridge strength
 
     @classmethod
-    def fit(cls, key: Array, examples: Examples, size: int) -> tuple["Basis", Array]:
-        """The basis and each input's relevance: its share of the fit's mean squared gradient."""
+    def fit(cls, key: Array, examples: Examples, size: int, real: int) -> tuple["Basis", Array]:
+        """The basis and each input's relevance: its share of the fit's mean squared gradient.
+
+        Inputs after the `real` ones are padding, and have none.
+        """
         z, y, weight = examples
         inputs = z.shape[1]
-        normal_key, uniform_key = jax.random.split(key)
-        noise = jax.random.normal(normal_key, (2 * inputs + 1, size), jnp.float32)
-        uniform = jax.random.uniform(uniform_key, (2, size), jnp.float32)
+        even = ((jnp.arange(inputs) < real) / real).astype(jnp.float32)
+        normal_key, uniform_key = random.split(key)
+        noise = random.normal(normal_key, (2 * inputs + 1, size))
+        uniform = random.uniform(uniform_key, (2, size))
         steepness = jnp.exp(0.5 * noise[-1])
         # Each feature bends near a warm-up row.
         centres = z[_draw(uniform[0], weight)].T + noise[inputs:-1]
@@ -50,10 +55,9 @@ class Basis(NamedTuple):
             basis = build(relevance, np.zeros(size, bool))
             sums = ridge.sums(basis(z), y, weight)
             slopes = basis._slopes(z, ridge.solve(sums, jnp.full(len(sums) - 1, RELEVANCE_RIDGE)))
-            energy = matmul(weight, jnp.square(slopes)) + 1e-12
-            return (1 - EVEN_RELEVANCE) * energy / energy.sum() + EVEN_RELEVANCE / inputs
+            energy = matmul(weight, jnp.square(slopes)) + 1e-12 * even
+            return (1 - EVEN_RELEVANCE) * energy / energy.sum() + EVEN_RELEVANCE * even
 
-        even = jnp.full(inputs, 1 / inputs, jnp.float32)
         relevance = jax.lax.fori_loop(0, RELEVANCE_ROUNDS, refine, even)
         return build(relevance, np.arange(size) < SINGLE_INPUT_SHARE * size), relevance
 

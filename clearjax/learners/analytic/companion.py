@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from clearjax.core import random
 from clearjax.core.rows import Examples, concatenate, take
 from clearjax.nets.networks import Network
 from clearjax.nets.training import row_errors
@@ -44,7 +45,7 @@ class Companion(NamedTuple):
         firsts = jnp.repeat(jnp.array([0, len(new.x)], jnp.uint32), HALF_BATCH)
 
         def step(_: Array, now: Self) -> Self:
-            bits = jax.random.bits(jax.random.fold_in(key, now.steps), counts.shape, jnp.uint32)
+            bits = random.bits(random.fold(key, now.steps), counts.shape)
             x, y, _ = take(rows, firsts + bits % counts)
             gradient = jax.grad(lambda w: row_errors(network(w, x), y).mean())(now.weights)
             adam = optax.tree.set(

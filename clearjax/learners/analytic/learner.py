@@ -1,16 +1,18 @@
 """Puts the parts together: a lasting fit, a recent one, and the companion network."""
 
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import chex
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jax import Array
 
+from clearjax.core import random
 from clearjax.core.branching import when
 from clearjax.core.component import setting
-from clearjax.core.rows import Examples, Rows, front_first, select, take
+from clearjax.core.rows import Examples, Rows, front_first, rounded_width, select, take
 from clearjax.learners.analytic import ridge
 from clearjax.learners.analytic.basis import INTERCEPT, Basis
 from clearjax.learners.analytic.blend import Blend
@@ -82,17 +84,24 @@ class Analytic(Learner[AnalyticState]):
     reservoir_rows: int = setting(
         750, "Old rows that it keeps for its network.", static=True, at_least=1
     )
+    features: int = struct.field(default=0, metadata={"derived": True})  # the rest is padding
+
+    def sized(self, features: int, outputs: int) -> Self:
+        return self.replace(features=features)
+
+    def columns(self, features: int) -> int:
+        return rounded_width(features)
 
     def warm_up(self, key: Array, rows: Rows) -> AnalyticState:
         chex.assert_shape(rows.y, (None, 1))
         rows = take(rows, front_first(rows.mask))
-        basis_key, companion_key, key = jax.random.split(key, 3)
+        basis_key, companion_key, key = random.split(key, 3)
         standards = Standard.fit(rows.x, rows.mask), Standard.fit(rows.y, rows.mask)
         z = jnp.where(rows.mask[:, None], _squashed(standards[0](rows.x)), 0)
         y = jnp.where(rows.mask[:, None], standards[1](rows.y), 0)
         examples = Examples(z, y, rows.mask.astype(jnp.float32))
 
-        basis, relevance = Basis.fit(basis_key, examples, self.basis_size)
+        basis, relevance = Basis.fit(basis_key, examples, self.basis_size, self.features)
         inputs = Inputs(*standards, basis, (relevance / relevance.max()) ** 0.25)
         sums = ridge.sums(basis(z), y, examples.weight)
         strength = jax.lax.fori_loop(
@@ -103,7 +112,7 @@ class Analytic(Learner[AnalyticState]):
         )
         emphasised = examples._replace(x=z * inputs.emphasis)
         companion = Companion.start(companion_key, z.shape[1])
-        bits = jax.random.bits(companion_key, rows.mask.shape, jnp.uint32)
+        bits = random.bits(companion_key, rows.mask.shape)
         reservoir = Reservoir.empty(self.reservoir_rows, z.shape[1], 1)
         fit = Fit(
             ridge.Total(sums, jnp.zeros_like(sums)),
@@ -119,7 +128,7 @@ class Analytic(Learner[AnalyticState]):
         )
         pending = Pending(*(jnp.zeros((self.refit_every, a.shape[1]), jnp.float32) for a in (z, y)))
         counts = {PREDICTOR: Counts.zero()._replace(steps=fit.companion.steps)}
-        return AnalyticState(jax.random.key_data(key), jnp.int32(0), inputs, fit, pending, counts)
+        return AnalyticState(key, jnp.int32(0), inputs, fit, pending, counts)
 
     def learn(self, state: AnalyticState, rows: Rows) -> tuple[AnalyticState, Trace]:
         return learn_in_windows(
@@ -163,8 +172,8 @@ class Analytic(Learner[AnalyticState]):
         strength = when(review, partial(_by_evidence, inputs, total.value), fit.strength)
 
         new = Examples(z * inputs.emphasis, y[:, None], jnp.ones_like(y))
-        key = jax.random.fold_in(state.key, state.row)
-        bits = jax.random.bits(key, y.shape, jnp.uint32)
+        key = random.fold(state.key, state.row)
+        bits = random.bits(key, y.shape)
         refitted = Fit(
             total,
             recent_sums,
@@ -201,6 +210,6 @@ def _by_evidence(inputs: Inputs, sums: Array, strength: Array) -> Array:
 def _coefficients(lasting_sums: Array, recent_sums: Array, strength: Array) -> Array:
     lasting = ridge.solve(lasting_sums, strength)
     # Drift often scales or shifts the whole response, so those two changes come cheap.
-    gain_and_shift = jnp.stack([lasting, jnp.zeros_like(lasting).at[0].set(1 / INTERCEPT)], axis=1)
+    gain_and_shift = jnp.stack([lasting, (jnp.arange(len(lasting)) == 0) / INTERCEPT], axis=1)
     loose = GAIN_DEVIATION * gain_and_shift
     return jnp.stack([lasting, ridge.solve_near(recent_sums, lasting, RECENT_STRENGTH, loose)], 1)

@@ -2,10 +2,10 @@
 
 from typing import ClassVar, Generic, NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
+from clearjax.core import random
 from clearjax.core.component import derived
 from clearjax.core.rows import Rows
 from clearjax.learners.base import Counts, Learner, Outputs
@@ -40,14 +40,15 @@ class Frozen(Learner[FrozenState[Tracked]], Generic[Memory, Tracked]):
         sized = self.architecture.replace(features=features, outputs=outputs)
         return self.replace(architecture=sized)
 
+    @random.threefry()
     def warm_up(self, key: Array, rows: Rows) -> FrozenState[Tracked]:
         state = FrozenState[Tracked]({}, {}, {})
-        split_key, *keys = jax.random.split(key, 5)
+        split_key, task_key, *keys = random.split(key, 6)
         for head, tracker in zip(self.architecture.heads, self.trackers, strict=False):
             model = self.architecture.model(head, state.weights)
             weights, examples = model.network.init(keys.pop()), head_examples(head, rows)
             parts = split(split_key, examples, self.training.validation_fraction)
-            untrained = Task(model, weights, examples, tracker.start_tracking(weights), key)
+            untrained = Task(model, weights, examples, tracker.start_tracking(weights), task_key)
             memory = tracker.empty_memory(untrained)
             trained = train(self.training, keys.pop(), model, weights, *parts, tracker, memory)
             state.weights[head], state.tracked[head] = trained.weights, trained.tracked

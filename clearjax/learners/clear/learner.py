@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from clearjax.core import random
 from clearjax.core.branching import when
 from clearjax.core.component import setting
 from clearjax.core.rows import Examples, Rows, select, take
@@ -66,10 +67,11 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
             trackers=tuple(s if s.tracks_steps else Strategy() for s in self.strategies)
         )
 
+    @random.threefry()
     def build_on(self, base: FrozenState[Tracked], key: Array, rows: Rows) -> ClearState[Memory]:
         weights, tracked, counts = base
         # The foundation used the key's first few children.
-        key = jax.random.key_data(jax.random.fold_in(key, 2**16))
+        key = random.fold(key, 2**16)
         memory, gates = {}, {}
         for head, strategy in zip(self.architecture.heads, self.strategies, strict=True):
             model, examples = self.architecture.model(head, weights), head_examples(head, rows)
@@ -79,6 +81,7 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
             gates[head] = self.gate.start(error, examples.x.shape[1], examples.y.shape[1])
         return ClearState(key, jnp.int32(0), weights, memory, gates, counts)
 
+    @random.threefry()
     def learn(self, state: ClearState[Memory], rows: Rows) -> tuple[ClearState[Memory], Trace]:
         steps = self._observe, self._due, self._update_due
         return learn_in_windows(state, rows, WINDOW, *steps, noted=self._losses)
@@ -107,8 +110,8 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
         any_open = jnp.stack(list(opens.values())).any(axis=0)
         taken = window.mask & (jnp.cumsum(any_open) <= 1)
 
-        window_key = jax.random.fold_in(state.key, 2 * (state.row // WINDOW))
-        random_bits = jax.random.bits(window_key, (len(heads), WINDOW), jnp.uint32)
+        window_key = random.fold(state.key, 2 * (state.row // WINDOW))
+        random_bits = random.bits(window_key, (len(heads), WINDOW))
         gates, trace = {}, {"prediction": ahead[heads[-1]]}
         for head, bits in zip(heads, random_bits, strict=True):
             gate, rows = state.gates[head], Examples(window.x, targets[head], taken)
@@ -137,15 +140,17 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
         state, losses = carry
         index = self.architecture.heads.index(head)
         strategy, gate, memory = self.strategies[index], state.gates[head], state.memory[head]
-        model, examples = self.architecture.model(head, state.weights), gate.examples()
+        # Under `vmap` a lane whose gate is shut comes here too. Without rows it takes no turn.
+        due = self.gate.is_open(gate)
+        model, examples = self.architecture.model(head, state.weights), gate.examples().only(due)
         # Odd children of the key serve updates, even ones the windows.
-        row_key = jax.random.fold_in(state.key, 2 * state.row + 1)
-        train_key, split_key, task_key = jax.random.split(row_key, (2, 3))[index]
+        row_key = random.fold(state.key, 2 * state.row + 1)
+        train_key, split_key, task_key = random.split(row_key, 6)[3 * index :][:3]
 
         if self.train_on == "both":
             parts = split(split_key, examples, self.training.validation_fraction)
         else:
-            parts = gate.novel.examples(), gate.familiar.examples()
+            parts = gate.novel.examples().only(due), gate.familiar.examples()
         weights, tracked, steps, diverged, validation_loss = train(
             self.training, train_key, model, state.weights[head], *parts, strategy, memory
         )

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 
+from clearjax.core import random
 from clearjax.core.rows import Examples
 from clearjax.nets.training import train
 from clearjax.strategies.base import Task
@@ -35,7 +36,7 @@ class ReferenceGate:
         return np.mean((np.asarray(output) - target) ** 2, axis=1)
 
     def take(self, row, x, y):
-        bits = jax.random.bits(jax.random.fold_in(self.key, 2 * (row // 125)), (2, 125))
+        bits = random.bits(random.fold(self.key, 2 * (row // 125)), (2, 125))
         capacity = self.learner.gate.familiarity_buffer
         for index, (head, target) in enumerate(zip(HEADS, (x, y), strict=True)):
             error = self.errors(head, x[None], target[None])[0]
@@ -53,8 +54,8 @@ class ReferenceGate:
             full = len(self.novel[head]) == self.learner.gate.level
             self.log[f"{head}/updated"].append(full)
             if full:
-                keys = jax.random.split(jax.random.fold_in(self.key, 2 * (row + 1) + 1), (2, 3))
-                self.update(head, self.learner.strategies[index], keys[index])
+                keys = random.split(random.fold(self.key, 2 * (row + 1) + 1), 6)
+                self.update(head, self.learner.strategies[index], keys[3 * index :])
 
     def buffers(self, head):
         gate, outputs = self.learner.gate, 7 if head == "autoencoder" else 1
