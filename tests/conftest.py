@@ -10,9 +10,11 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     kept = os.environ.get("CLEARJAX_TEST_CACHE")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = kept or tempfile.mkdtemp(prefix="clearjax-tests-")
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-    # Compiling is most of the suite's time, and this halves it. The API's page runs without.
-    os.environ["XLA_FLAGS"] = (
-        os.environ.get("XLA_FLAGS", "") + " --xla_cpu_use_fusion_emitters=false"
+    # Compiling is most of the suite's time, and these cut it to a third. The API's page runs
+    # without them.
+    os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + (
+        " --xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0"
+        " --xla_cpu_parallel_codegen_split_count=1"
     )
 
 from clearjax import plugins

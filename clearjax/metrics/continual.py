@@ -69,5 +69,9 @@ def recovery_time(errors: ArrayLike, usual: ArrayLike, window: int, margin: floa
     errors, usual = jnp.asarray(errors, float), jnp.asarray(usual, float)
     chex.assert_rank(errors, 1)
     chex.assert_equal_shape([errors, usual])
-    excess = jnp.convolve(errors - margin * usual, jnp.ones(window), "valid", precision="highest")
-    return jnp.where((excess <= 0).any(), jnp.argmax(excess <= 0), len(errors))
+    own, allowed = (
+        jnp.convolve(each, jnp.ones(window), "valid", precision="highest")
+        for each in (errors, usual)
+    )
+    within = own <= margin * allowed
+    return jnp.where(within.any(), jnp.argmax(within), len(errors))

@@ -30,12 +30,12 @@ def column_products(a: Array, b: Array) -> Array:
 
 
 @jax.custom_vjp
-def _product(x: Array, kernel: Array) -> Array:
+def product(x: Array, kernel: Array) -> Array:
     """Its gradient transposes first, which lets a CPU use its faster matmul."""
     return matmul(x, kernel)
 
 
-_product.defvjp(
+product.defvjp(
     lambda x, kernel: (matmul(x, kernel), (x, kernel)),
     lambda saved, gradient: (matmul(gradient, saved[1].T), column_products(saved[0], gradient)),
 )
@@ -77,9 +77,10 @@ class MLP(nn.Module):
         inputs = []
         for index, width in enumerate(self.widths):
             inputs.append(x)
-            x = nn.Dense(width, dot_general=lambda x, k, *_, **__: _product(x, k), name=str(index))(
-                x
+            dense = nn.Dense(
+                width, dot_general=lambda x, k, *_, **__: product(x, k), name=str(index)
             )
+            x = dense(x)
             if nudges is not None:
                 x += nudges[index]
             if index not in self.linear_layers:
@@ -99,12 +100,16 @@ class Network(struct.PyTreeNode):
         return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(self.widths))
 
     def init(self, key: Array) -> Array:
-        """LeCun-normal kernels and zero biases, in one draw: each draw is slow to compile."""
+        """In one draw: each draw is slow to compile."""
+        return random.normal(key, (self.size,)) * self.scales()
+
+    def scales(self) -> np.ndarray:
+        """The deviations of LeCun-normal kernels and zero biases."""
         scales = [
             np.repeat([fan_in**-0.5, 0], [fan_in * fan_out, fan_out])
             for fan_in, fan_out in pairwise(self.widths)
         ]
-        return random.normal(key, (self.size,)) * np.float32(np.hstack(scales))
+        return np.hstack(scales).astype(np.float32)
 
     def __call__(self, weights: Array, x: Array) -> Array:
         return self._forward(weights, x)[0]

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -124,8 +125,9 @@ def _compile(
 
 @functools.cache
 def _cpu_options(quick: bool) -> dict[str, Any]:
-    """None of them if this XLA rejects one: its options come and go between versions."""
+    """The user's flags win. None if this XLA rejects one: its options come and go."""
     options: dict[str, Any] = CPU_OPTIONS | (QUICK_TO_COMPILE if quick else {})
+    options = {n: v for n, v in options.items() if n not in os.environ.get("XLA_FLAGS", "")}
     try:
         jax.jit(lambda: 0).lower().compile(options)
     except jax.errors.JaxRuntimeError:

@@ -43,8 +43,9 @@ def exact_fisher(task: Task[None]) -> Array:
     examples = task.model.encoded(task.examples)
 
     def of_output(index: Array) -> Array:
+        chosen = jnp.arange(examples.y.shape[1]) == index  # an index's gradient is a scatter
         return task.model.network.mean_row_gradient(
-            task.weights, examples, lambda output, _: output[index], jnp.square
+            task.weights, examples, lambda output, _: jnp.sum(output * chosen), jnp.square
         )
 
     return 2 * jax.lax.map(of_output, jnp.arange(examples.y.shape[1])).mean(axis=0)

@@ -60,7 +60,7 @@ def test_a_b_and_c_share_their_warm_up_and_seeds_do_not(finished_run):
 
 
 def test_a_finished_run_is_only_shown(run_copy, capsys, monkeypatch):
-    monkeypatch.setattr(Group, "_call", None)
+    monkeypatch.setattr(Group, "apply", None)
     assert tiny_run(run_copy) == 0
     shown = capsys.readouterr().out
     assert shown.index("prediction error") < shown.index("fitting error")
@@ -149,11 +149,12 @@ def test_divergence_is_reported(tmp_path, capsys):
 def test_a_longer_artificial_stream_needs_no_more_state_or_compilations(tmp_path):
     flags = ["--dataset=artificial", "--methods=c", "--seeds=1"]
     assert tiny_run(tmp_path / "short", *flags, "--update=1000") == 0
-    programs = len(compiling.PROGRAMS)
+    programs = set(compiling.PROGRAMS)
     assert tiny_run(tmp_path / "long", *flags, "--update=100000") == 0
     (short,), (long,) = read_results(tmp_path / "short"), read_results(tmp_path / "long")
     assert (short["head"], short["state_bytes"]) == ("autoencoder", long["state_bytes"])
-    assert len(compiling.PROGRAMS) == programs + 1  # the metrics, which take whole arrays
+    new = {key[0].__name__ for key in compiling.PROGRAMS.keys() - programs}
+    assert new == {"_outputs", "_block_errors", "_score", "_score_prequential"}  # of whole streams
 
 
 @pytest.mark.parametrize(
@@ -235,7 +236,7 @@ def test_the_error_matrix_runs_from_warm_up_to_the_final_model(finished_run):
 
 
 def test_a_setting_that_a_method_ignores_is_no_part_of_its_units(run_copy, capsys, monkeypatch):
-    monkeypatch.setattr(Group, "_call", None)
+    monkeypatch.setattr(Group, "apply", None)
     assert tiny_run(run_copy, "--methods=a,b", "--ewc_gamma=0.5", "--basis_size=99") == 0
     assert tiny_run(run_copy, "--methods=c", "--ewc_gamma=0.5") == 2
     assert "ewc_gamma: 0.9 there, 0.5 here" in capsys.readouterr().err

@@ -7,12 +7,11 @@ import pytest
 from clearjax.core.rows import make_rows
 from clearjax.learners.references import Mean
 from clearjax.runtime import compiling, group
+from clearjax.runtime.lanes import _batched
 from experiments._cli import trace_cache
 from tests.support import drifting, in_new_process, same_bits, tiny_learner
 
-WARM_UP, PREDICT = (
-    group._batched(function, False) for function in (group._warm_up, group._predict)
-)
+WARM_UP, PREDICT = (_batched(function, False) for function in (group._warm_up, group._predict))
 
 
 def lanes(*trees):

@@ -15,8 +15,11 @@ from clearjax.runtime import compiling
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="they concern the CPU")
 
 
-def test_xla_takes_our_options_and_would_refuse_others():
-    assert compiling._cpu_options(True) == compiling.CPU_OPTIONS | compiling.QUICK_TO_COMPILE
+def test_xla_takes_our_options_and_would_refuse_others(monkeypatch):
+    jax.devices()  # XLA has read its flags
+    monkeypatch.setenv("XLA_FLAGS", "")
+    options = compiling._cpu_options.__wrapped__(True)
+    assert options == compiling.CPU_OPTIONS | compiling.QUICK_TO_COMPILE
     jax.jit(lambda: 0).lower().compile(compiling.DETERMINISTIC)
     with pytest.raises(jax.errors.JaxRuntimeError):
         jax.jit(lambda: 0).lower().compile({"xla_no_such_option": 1})

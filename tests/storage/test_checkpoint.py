@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from clearjax.core.errors import DamagedFile, InputError
+from clearjax.core.files import write_atomically
 from clearjax.storage import checkpoint
 from tests.support import same_bits
 
@@ -59,6 +60,6 @@ def test_a_full_disk_leaves_the_old_file_and_nothing_else(path, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match=r"state\.npz"):
-        checkpoint.save(path, {"other": np.zeros(1)})
+        write_atomically(path, b"other")
     assert same_bits(checkpoint.load(path).arrays, TREE)
     assert list(path.parent.iterdir()) == [path]

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from clearjax.core import random
 from clearjax.core.rows import Examples
 from clearjax.learners.analytic import ridge
 from clearjax.nets.networks import matmul
@@ -34,9 +33,11 @@ class Basis(NamedTuple):
         z, y, weight = examples
         inputs = z.shape[1]
         even = ((jnp.arange(inputs) < real) / real).astype(jnp.float32)
-        normal_key, uniform_key = random.split(key)
-        noise = random.normal(normal_key, (2 * inputs + 1, size))
-        uniform = random.uniform(uniform_key, (2, size))
+        normal_key, uniform_key = jax.random.split(key)
+        # The draws that it would get without padding.
+        rows = jnp.hstack([jnp.arange(inputs), real + jnp.arange(inputs), 2 * real])
+        noise = jax.random.normal(normal_key, (2 * inputs + 1, size), jnp.float32)[rows]
+        uniform = jax.random.uniform(uniform_key, (2, size), jnp.float32)
         steepness = jnp.exp(0.5 * noise[-1])
         # Each feature bends near a warm-up row.
         centres = z[_draw(uniform[0], weight)].T + noise[inputs:-1]

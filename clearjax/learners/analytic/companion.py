@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from clearjax.core import random
 from clearjax.core.rows import Examples, concatenate, take
 from clearjax.nets.networks import Network
 from clearjax.nets.training import row_errors
@@ -30,8 +29,13 @@ class Companion(NamedTuple):
     steps: Array
 
     @classmethod
-    def start(cls, key: Array, inputs: int) -> Self:
-        weights = _network(inputs).init(key)
+    def start(cls, key: Array, inputs: int, real: int) -> Self:
+        """With the weights that it would have without the padding after its `real` inputs."""
+        scales, first = _network(inputs).scales(), inputs * HIDDEN[0]
+        place = jnp.arange(len(scales))
+        noise = jax.random.normal(key, scales.shape, jnp.float32)
+        noise = noise[jnp.where(place < first, place, place - (inputs - real) * HIDDEN[0])]
+        weights = noise * jnp.where(place < first, jnp.float32(real) ** -0.5, scales)
         zeros = jnp.zeros_like(weights)
         return cls(weights, weights, zeros, zeros, jnp.int32(0))
 
@@ -45,7 +49,7 @@ class Companion(NamedTuple):
         firsts = jnp.repeat(jnp.array([0, len(new.x)], jnp.uint32), HALF_BATCH)
 
         def step(_: Array, now: Self) -> Self:
-            bits = random.bits(random.fold(key, now.steps), counts.shape)
+            bits = jax.random.bits(jax.random.fold_in(key, now.steps), counts.shape, jnp.uint32)
             x, y, _ = take(rows, firsts + bits % counts)
             gradient = jax.grad(lambda w: row_errors(network(w, x), y).mean())(now.weights)
             adam = optax.tree.set(

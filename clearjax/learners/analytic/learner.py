@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from clearjax.core import random
 from clearjax.core.branching import when
 from clearjax.core.component import setting
 from clearjax.core.rows import Examples, Rows, front_first, rounded_width, select, take
@@ -93,9 +92,11 @@ class Analytic(Learner[AnalyticState]):
         return rounded_width(features)
 
     def warm_up(self, key: Array, rows: Rows) -> AnalyticState:
+        # JAX's own generator throughout: a model stored in warm-up is fitted anew when it is
+        # opened, and must give the provisional forecasts that it gave before.
         chex.assert_shape(rows.y, (None, 1))
         rows = take(rows, front_first(rows.mask))
-        basis_key, companion_key, key = random.split(key, 3)
+        basis_key, companion_key, key = jax.random.split(key, 3)
         standards = Standard.fit(rows.x, rows.mask), Standard.fit(rows.y, rows.mask)
         z = jnp.where(rows.mask[:, None], _squashed(standards[0](rows.x)), 0)
         y = jnp.where(rows.mask[:, None], standards[1](rows.y), 0)
@@ -111,8 +112,8 @@ class Analytic(Learner[AnalyticState]):
             jnp.full(len(sums) - 1, ridge.FIRST_STRENGTH, jnp.float32),
         )
         emphasised = examples._replace(x=z * inputs.emphasis)
-        companion = Companion.start(companion_key, z.shape[1])
-        bits = random.bits(companion_key, rows.mask.shape)
+        companion = Companion.start(companion_key, z.shape[1], self.features)
+        bits = jax.random.bits(companion_key, rows.mask.shape, jnp.uint32)
         reservoir = Reservoir.empty(self.reservoir_rows, z.shape[1], 1)
         fit = Fit(
             ridge.Total(sums, jnp.zeros_like(sums)),
@@ -128,7 +129,7 @@ class Analytic(Learner[AnalyticState]):
         )
         pending = Pending(*(jnp.zeros((self.refit_every, a.shape[1]), jnp.float32) for a in (z, y)))
         counts = {PREDICTOR: Counts.zero()._replace(steps=fit.companion.steps)}
-        return AnalyticState(key, jnp.int32(0), inputs, fit, pending, counts)
+        return AnalyticState(jax.random.key_data(key), jnp.int32(0), inputs, fit, pending, counts)
 
     def learn(self, state: AnalyticState, rows: Rows) -> tuple[AnalyticState, Trace]:
         return learn_in_windows(
@@ -172,8 +173,8 @@ class Analytic(Learner[AnalyticState]):
         strength = when(review, partial(_by_evidence, inputs, total.value), fit.strength)
 
         new = Examples(z * inputs.emphasis, y[:, None], jnp.ones_like(y))
-        key = random.fold(state.key, state.row)
-        bits = random.bits(key, y.shape)
+        key = jax.random.fold_in(state.key, state.row)
+        bits = jax.random.bits(key, y.shape, jnp.uint32)
         refitted = Fit(
             total,
             recent_sums,
