@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from clearjax.notebook import load_study, run_study
     from clearjax.plugins import register_dataset, register_method, register_metric
     from clearjax.serving.estimator import ContinualRegressor
+    from clearjax.serving.forecaster import Forecaster
     from clearjax.settings import Settings
     from clearjax.strategies.base import Strategy, Task
 
@@ -43,6 +44,7 @@ _EXPORTS = {
     "notebook": "load_study run_study",
     "plugins": "register_dataset register_method register_metric",
     "serving.estimator": "ContinualRegressor",
+    "serving.forecaster": "Forecaster",
     "settings": "Settings",
     "strategies.base": "Strategy Task",
 }

@@ -18,6 +18,7 @@ from clearjax.learners.clear.learner import Clear
 from clearjax.learners.clear.page_hinkley import PageHinkley
 from clearjax.learners.clear.recipes import gated_learner, periodic_learner
 from clearjax.learners.composed import Checked, InTurn
+from clearjax.learners.forecaster.learner import QuantileNetworks
 from clearjax.learners.host import PARAMETER
 from clearjax.learners.references import Linear, Mean
 from clearjax.learners.trees import Trees
@@ -84,6 +85,7 @@ BUILT_IN: dict[str, Method] = {
     "generative": _gated(strategies.GenerativeReplay(), 1, "Generative replay"),
     "page_hinkley": _gated(strategies.OnlineEWC(), 1, "Page-Hinkley gate", detector=PageHinkley()),
     "periodic": Method(periodic_learner(), 1, "Periodic fine-tuning"),
+    "forecaster": Method(QuantileNetworks(), 1, "Forecaster"),
 }
 # A model or folder records what an alias stood for, so that it can move to a better learner.
 ALIASES = {"recommended": "analytic"}
@@ -112,6 +114,13 @@ class Spec(NamedTuple):
                 return name
         names = ", ".join(name.removeprefix(PARAMETER) for name in self.settings)
         raise InputError(f"{self.learner} has no setting {setting!r}; it has {names}")
+
+    def require_stream(self, name: str, *, stored: bool = True) -> None:
+        """Refuses a method that cannot go into service."""
+        if not (learner := self.build(1, 1)).storable and stored:
+            raise InputError(f"{name} has a state that only a pickle could store")
+        if learner.offline:
+            raise InputError(f"{name} is an offline method; it cannot follow a stream")
 
     def build(self, features: int, outputs: int, label_delay: int = 0, name: str = "") -> Learner:
         """With one target it also gives intervals. `name` is what the user called it."""

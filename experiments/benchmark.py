@@ -15,7 +15,7 @@ from clearjax.runtime import devices
 from clearjax.settings import Settings
 from clearjax.study.environment import environment
 from clearjax.study.plan import Study
-from experiments._benchmark import engine, learners, scaling, speed
+from experiments._benchmark import engine, forecasts, learners, scaling, speed
 from experiments._benchmark.context import Context
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
@@ -34,6 +34,12 @@ PARTS = {
     "throughput": learners.throughput,
     "accuracy": learners.accuracy,
     "recovery": learners.recovery,
+    "day_ahead": forecasts.day_ahead,
+    "pretrained": forecasts.pretrained,
+    "prices": forecasts.prices,
+    "gefcom": forecasts.gefcom,
+    "backtest_speed": forecasts.backtest_speed,
+    "many_sites": forecasts.many_sites,
 }
 
 
@@ -47,6 +53,8 @@ class BenchmarkOptions(Options):
     widths: tuple[int, ...] = option(
         (4, 16, 64), "Lanes in the lockstep and rate parts.", at_least=1
     )
+    series: str = option("", "The folder with the public series of the forecast parts.")
+    rivals: tuple[str, ...] = option(("lightgbm",), "Those of the gefcom and backtest_speed parts.")
     json: bool = option(False, "Print the figures as JSON, and the text on standard error.")
     timed: tuple[str, ...] = option(
         ("recommended", "c"),
@@ -67,7 +75,7 @@ def benchmark(call: Call) -> int:
     flags = [
         f"--{name}={','.join(value) if isinstance(value, list) else value}"
         for name, value in options.items()
-        if name not in ("parts", "seed_counts", "timed", "widths", "json")
+        if name == "seeds" or name not in BenchmarkOptions.names()
     ]
     found: dict[str, Any] = {"environment": environment() | {"cores": str(devices.cores())}}
     text = redirect_stdout(sys.stderr) if chosen.json else nullcontext()
@@ -76,7 +84,10 @@ def benchmark(call: Call) -> int:
         for part in chosen.parts:
             say(f"\n{PARTS[part].__doc__}\n")
             sizes = chosen.seed_counts, chosen.timed, chosen.widths
-            PARTS[part](context := Context(study, flags, *sizes, Path(scratch)))
+            series = Path(chosen.series).expanduser() if chosen.series else None
+            PARTS[part](
+                context := Context(study, flags, *sizes, Path(scratch), series, chosen.rivals)
+            )
             found[part] = context.figures
     if chosen.json:
         say(json.dumps(found, indent=1))

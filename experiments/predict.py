@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from clearjax.core.options import Options, option
 from clearjax.data.tables.options import Spelling
-from clearjax.serving.jobs import predict_table
+from clearjax.forecasting.options import Limits, Quantiles
+from clearjax.serving.predicting import predict_file
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say
@@ -15,19 +16,20 @@ class Files(Options):
     """Files"""
 
     model: str = option("", "The model's file.")
-    data: str = option("", "The table of features.")
+    data: str = option("", "The rows to predict. A forecast model without inputs needs none.")
     out: str = option("", "The CSV file to write.")
     time: tuple[str, ...] = option((), "Columns to copy to it; by default the model's time.")
 
 
 def predict(call: Call) -> int:
     backend.configure()
-    path, data, out = (call.path(name) for name in ("model", "data", "out"))
-    say(f"Wrote {predict_table(path, data, out, call.options, notify):,} rows to {out}")
+    path, out = call.path("model"), call.path("out")
+    data = call.path("data") if "data" in call.options else None
+    say(f"Wrote {predict_file(path, data, out, call.options, notify):,} rows to {out}")
     return 0
 
 
-main = Command("predict", __doc__, (Files, Spelling), predict)
+main = Command("predict", __doc__, (Files, Quantiles, Limits, Spelling), predict)
 
 if __name__ == "__main__":
     main.as_program()

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 
+import clearjax
 from clearjax.core.rows import concatenate_on_host, make_rows, take
 from clearjax.evaluation.loop import BLOCK
 from clearjax.methods import specify
@@ -37,6 +39,13 @@ TINY = {
     "refit_every": 50,
     "reservoir_rows": 60,
     "companion_steps": 5,
+    "members": 2,
+    "member_width": 8,
+    "update_steps": 4,
+    "update_batch": 16,
+    "update_rate": 0.02,
+    "memory_rows": 400,
+    "latest_rows": 100,
 }
 TINY_SETTINGS = [f"--{name}={value}" for name, value in TINY.items()]
 TINY_FLAGS = [
@@ -51,6 +60,19 @@ def drifting(rows=WARMUP + UPDATE + EVALUATION, seed=0):
     x = random.normal(size=(rows, 7)) + np.linspace(0, 1.5, rows)[:, None]
     y = np.sin(x[:, :1]) + 0.5 * x[:, 1:2] + 0.1 * random.normal(size=(rows, 1))
     return x.astype(np.float32), y.astype(np.float32)
+
+
+def hourly(days=40, seed=0, start="2024-01-01"):
+    """A load with a daily and a weekly pattern, which also follows the weather."""
+    random, times = np.random.default_rng(seed), pd.date_range(start, periods=24 * days, freq="h")
+    weather = random.normal(size=len(times))
+    pattern = 3 * np.sin(2 * np.pi * times.hour / 24) - 2 * (times.day_of_week >= 5)
+    load = 20 + pattern + 2 * weather + 0.3 * random.normal(size=len(times))
+    return pd.DataFrame({"time": times, "weather": weather.round(4), "load": np.round(load, 4)})
+
+
+def tiny_forecaster(horizon="24h", **options):
+    return clearjax.Forecaster("load", "time", horizon, **TINY | options)
 
 
 def tiny_learner(method, **changes):

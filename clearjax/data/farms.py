@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from clearjax.core.errors import Notify
-from clearjax.data.stream import Sizes, Stream
+from clearjax.data.options import DataOptions
+from clearjax.data.stream import Stream
 from clearjax.data.table import table_stream
-from clearjax.data.tables.options import Columns, Spelling
 from clearjax.data.tables.table import Table
 
 BUNDLED_FARM = Path(__file__).with_name("la_haute_borne.csv.gz")
@@ -16,19 +16,18 @@ WEATHER = ("AirPressure", "Temperature", "Humidity", "WindSpeed100m", "WindSpeed
 DIRECTIONS = ("WindDirectionZonal", "WindDirectionMeridional")
 
 
-def farm_stream(
-    path: Path, columns: Columns, spelling: Spelling, sizes: Sizes, notify: Notify
-) -> Stream:
+def farm_stream(path: Path, options: DataOptions, notify: Notify) -> Stream:
     bundled = path == BUNDLED_FARM
-    columns = replace(columns, target=columns.target or ("power" if bundled else "PowerGeneration"))
-    table = Table(path, [columns.target], spelling)
+    options = replace(options, target=options.target or ("power" if bundled else "PowerGeneration"))
+    table = Table(path, [options.target], options)
     if bundled:
-        return table_stream(table, columns, sizes, notify if columns.features else lambda _: None)
+        options = replace(options, time=options.time or ("time",) * options.context)
+        return table_stream(table, options, notify if options.features else lambda _: None)
     # Some copies of the data set add the height to these two names.
     directions = [f"{name}100m" if table.matches(f"{name}100m") else name for name in DIRECTIONS]
     features, time = (*WEATHER, *directions), tuple(table.matches("Time"))
-    columns = replace(columns, features=columns.features or features, time=columns.time or time)
-    stream = table_stream(table, columns, sizes, notify)
+    options = replace(options, features=options.features or features, time=options.time or time)
+    stream = table_stream(table, options, notify)
     warmup = np.hstack([stream.x, stream.y])[: stream.phases.warmup]
     if np.median(np.abs(warmup), axis=0).max() > 2:
         notify("  these values are not scaled to [0, 1] as EuropeWindFarm's are, so we scale them")

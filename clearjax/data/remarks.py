@@ -2,10 +2,18 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+import pandas as pd
+
 from clearjax.core.errors import Notify
 from clearjax.data.features.pipeline import Pipeline
 from clearjax.data.tables import checks
 from clearjax.data.tables.labelled import Labelled
+from clearjax.data.tables.times import combined
+from clearjax.data.tables.zones import DAY, HOUR
+
+FEWEST_FOR_SEASONS = 28
+HINT = "the errors have a {} pattern. With --horizon=24h a model reads the calendar and the past"
 
 
 def on_columns(pipeline: Pipeline, complete: Labelled, notify: Notify) -> None:
@@ -13,11 +21,11 @@ def on_columns(pipeline: Pipeline, complete: Labelled, notify: Notify) -> None:
         return ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if names[20:] else "")
 
     used = [f"{n} (text, {len(v)} values)" if v else n for n, v in pipeline.categories.items()]
-    notify(f"  features: {listed(used)}")
+    notify(f"  features: {listed(used) or 'none'}")
     if left_out := complete.left_out | pipeline.left_out:
         notify(f"  left out: {listed([f'{name} ({why})' for name, why in left_out.items()])}")
     sample = complete.only(slice(5000))
-    x = pipeline.encode(sample.features)
+    x = pipeline.encode(sample.features, rows=len(sample.target))
     for warning in checks.leak_warnings(x, sample.target, pipeline.sources):
         notify(warning)
 
@@ -26,3 +34,22 @@ def on_markers(rows: Labelled, target: str, notify: Notify) -> None:
     numeric = {name: c.to_numpy() for name, c in rows.features.select_dtypes(float).items()}
     for warning in checks.marker_warnings({target: rows.target, **numeric}, rows.lines):
         notify(warning)
+
+
+def on_seasons(times: np.ndarray, errors: np.ndarray, notify: Notify, hint: str = HINT) -> None:
+    """Hints at a forecast model if the time of day or week explains much of the errors."""
+    dated = bool(times.size) and abs(np.median(times[:, 0])) > 1e8  # no row counter
+    seconds = combined(list(times.T), dated) if dated else None
+    if seconds is None or (known := np.isfinite(errors)).sum() < FEWEST_FOR_SEASONS:
+        return
+    errors, seconds = errors[known] - errors[known].mean(), seconds[known]
+    for name, part, count in (("daily", HOUR, 24), ("weekly", DAY, 7)):
+        # One mean for each hour or day: neighbouring rows' errors are no independent evidence.
+        means = pd.Series(errors).groupby(seconds // part).mean()
+        groups = [own for _, own in means.groupby(means.index % count)]
+        if len(groups) > 1 and len(means) >= 3 * len(groups) and means.std():
+            explained = sum(len(own) * own.mean() ** 2 for own in groups) / np.sum(means**2)
+            chance = (len(groups) - 1) / len(means)
+            if explained > 0.05 + 3 * chance or explained > 0.8:
+                notify(f"Hint: {hint.format(name)}.")
+                return

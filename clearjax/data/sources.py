@@ -2,37 +2,20 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from clearjax.core.errors import InputError, Notify
-from clearjax.core.options import option
 from clearjax.data.artificial import artificial_stream
-from clearjax.data.stream import Phases, Sizes, Source, Stream, TooShort
-from clearjax.data.tables.options import Columns, Spelling
+from clearjax.data.options import DataOptions
+from clearjax.data.stream import Phases, Source, Stream, TooShort
 
 SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".parquet")
 
 
-@dataclass(frozen=True, kw_only=True)
-class DataOptions(Spelling, Columns):
-    """Data"""
-
-    dataset: str = option("wind", "The kind of stream: wind, artificial or table.")
-    data: tuple[str, ...] = option(
-        (), "Files or folders, one stream a file. Without it, wind is the bundled farm."
-    )
-    warmup: float = option(1000.0, "Rows of the warm-up phase, or a fraction.", above=0)
-    update: float = option(10000.0, "Rows of the update phase, or a fraction.", above=0)
-    evaluation: float = option(1000.0, "Rows of the evaluation phase, or a fraction.", above=0)
-
-    @property
-    def sizes(self) -> Sizes:
-        return self.warmup, self.update, self.evaluation
-
-
 def load_sources(options: DataOptions, notify: Notify) -> list[Source]:
+    if options.context and options.dataset not in ("wind", "table"):
+        raise InputError("--context needs a file with times")
     if options.dataset not in DATASETS:
         raise InputError(f"unknown dataset {options.dataset!r}; choose from {', '.join(DATASETS)}")
     return DATASETS[options.dataset](options, notify)
@@ -52,7 +35,7 @@ def _wind(options: DataOptions, notify: Notify) -> list[Source]:
     from clearjax.data.farms import BUNDLED_FARM, farm_stream
 
     def read(path: Path) -> Stream:
-        return farm_stream(path, options, options, options.sizes, notify)
+        return farm_stream(path, options, notify)
 
     if not options.data:
         return [_recorded(BUNDLED_FARM, read(BUNDLED_FARM))._replace(file="")]
@@ -68,7 +51,7 @@ def _table(options: DataOptions, notify: Notify) -> list[Source]:
 
     def read(path: Path) -> Stream:
         table = Table(path, [options.target], options)
-        return table_stream(table, options, options.sizes, notify)
+        return table_stream(table, options, notify)
 
     return _from_files(options, notify, read)
 

@@ -1,16 +1,27 @@
 """A user's table as a stream."""
 
+import numpy as np
+
 from clearjax.core.errors import InputError, Notify
 from clearjax.data import remarks
+from clearjax.data.features import context
+from clearjax.data.features.clock import Clock
+from clearjax.data.features.history import History
 from clearjax.data.features.pipeline import Pipeline
-from clearjax.data.stream import Phases, Sizes, Stream
+from clearjax.data.features.wind import Wind
+from clearjax.data.options import DataOptions
+from clearjax.data.stream import Phases, Stream
 from clearjax.data.tables import labelled
-from clearjax.data.tables.options import Columns
 from clearjax.data.tables.table import Table
 
+AT_ONCE = 2048  # rows
+LINEAR_HINT = "a linear fit's errors have a {} pattern. Try --context, or backtest --horizon=24h"
 
-def table_stream(table: Table, columns: Columns, sizes: Sizes, notify: Notify) -> Stream:
-    rows = labelled.labelled_rows(table, columns, notify)
+
+def table_stream(table: Table, columns: DataOptions, notify: Notify) -> Stream:
+    if columns.context and not columns.time:
+        raise InputError("--context needs --time")
+    rows, sizes = labelled.labelled_rows(table, columns, notify), columns.sizes
     if not len(rows.target):
         raise InputError(f"{table.name}: column {columns.target!r} has no values")
     warmup = max(1, round(sizes[0] * len(rows.target) if sizes[0] < 1 else sizes[0]))
@@ -28,4 +39,38 @@ def table_stream(table: Table, columns: Columns, sizes: Sizes, notify: Notify) -
     remarks.on_columns(pipeline, rows.only(slice(phases.seen)), notify)
     remarks.on_markers(rows, target, notify)
     x = pipeline.encode(rows.features)
-    return Stream(x, rows.target[:, None], phases, pipeline.sources, target)
+    if not columns.context:
+        seen, design = slice(phases.seen), np.column_stack([x - x[0], np.ones(len(x))])
+        slopes = np.linalg.lstsq(design[seen], rows.target[seen])[0]
+        remarks.on_seasons(
+            rows.times[seen], (rows.target - design @ slopes)[seen], notify, LINEAR_HINT
+        )
+        return Stream(x, rows.target[:, None], phases, pipeline.sources, target)
+    instants = table.instants(columns.time)[np.searchsorted(table.lines, rows.lines)]
+    x, names = _in_context(x, pipeline, instants, phases, columns)
+    return Stream(x, rows.target[:, None], phases, names, target)
+
+
+def _in_context(
+    x: np.ndarray, pipeline: Pipeline, instants: np.ndarray, phases: Phases, options: DataOptions
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The features and their sources. No row that is learned reads an evaluation row."""
+    site, wind = np.zeros(len(x), int), Wind.find(pipeline, x[: phases.warmup])
+    clock = Clock.fit(
+        instants[: phases.seen], site[: phases.seen], options.timezone, options.holidays
+    )
+    x, slots = wind.apply(x), clock.slots(instants)[0]
+    parts = []
+    for rows in (slice(phases.seen), slice(phases.seen, phases.total)):
+        history = History.empty(x.shape[1]).with_rows(slots[: rows.stop], x[: rows.stop])
+        ends = np.full(len(x), slots[-1] + 1)
+        view = context.View(site, slots, ends, ends, ends).only(rows)
+        for first in range(0, len(view.slots), AT_ONCE):
+            part = view.only(slice(first, first + AT_ONCE))
+            parts.append(context.neighbours(history, clock, part, np.arange(x.shape[1]))[:, 1:-1])
+    near, calendar = (
+        context.filled(np.vstack(parts), x[:, None]),
+        context.calendar(clock, slots, year=False),
+    )
+    names = wind.sources(pipeline.sources) * (1 + near.shape[1]) + ["calendar"] * calendar.shape[1]
+    return np.hstack([x, near.reshape(len(x), -1), calendar]), tuple(names)

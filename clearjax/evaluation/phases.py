@@ -11,7 +11,15 @@ from clearjax.core.rows import concatenate_on_host, pad
 from clearjax.data.stream import Phases
 from clearjax.evaluation.feed import Feed, Truth, Units
 from clearjax.evaluation.loop import BLOCK, follow
-from clearjax.learners.base import AUTOENCODER, BOUNDS, PREDICTOR, Learner, Outputs, scored_head
+from clearjax.learners.base import (
+    AUTOENCODER,
+    BOUNDS,
+    PREDICTOR,
+    QUANTILES,
+    Learner,
+    Outputs,
+    scored_head,
+)
 from clearjax.runtime.group import Arrays, Group
 from clearjax.runtime.lanes import each_once
 
@@ -93,10 +101,14 @@ class Course:
 
 def _outputs(learner: Learner, state: Any, inputs: tuple[Any, Units]) -> Outputs:
     x, units = inputs
+
+    def heads(x: jax.Array) -> Outputs:
+        return {name: a for name, a in learner.predict(state, x).items() if name != QUANTILES}
+
     if learner.on_host:
-        return units(jax.device_get(learner.predict(state, x)))
+        return units(jax.device_get(heads(x)))
     blocks = pad(x, 0, -len(x) % SURVEYED).reshape(-1, SURVEYED, x.shape[1])
-    outputs = jax.lax.map(lambda block: units(learner.predict(state, block)), blocks)
+    outputs = jax.lax.map(lambda block: units(heads(block)), blocks)
     return {head: values.reshape(-1, values.shape[2])[: len(x)] for head, values in outputs.items()}
 
 

@@ -10,6 +10,7 @@ from clearjax.core.rows import Rows
 
 AUTOENCODER, PREDICTOR = "autoencoder", "predictor"
 BOUNDS = ("lower", "upper")  # of the predictor, where a learner gives intervals
+QUANTILES = "quantiles"  # of the predictor at `core.quantiles.LEVELS`, where a learner gives them
 LOSSES = ("training_loss", "validation_loss")  # in a trace, at the row of a head's update
 
 State = TypeVar("State")

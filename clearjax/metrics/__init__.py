@@ -8,6 +8,7 @@ from clearjax.metrics.continual import (
     recovery_time,
 )
 from clearjax.metrics.intervals import coverage, interval_score, interval_width
+from clearjax.metrics.quantiles import crps, pinball_loss
 from clearjax.metrics.regression import (
     generalized_r2,
     mae,
@@ -21,6 +22,7 @@ from clearjax.metrics.regression import (
 __all__ = [
     "backward_transfer",
     "coverage",
+    "crps",
     "fitting_error",
     "forgetting_ratio",
     "generalized_r2",
@@ -29,6 +31,7 @@ __all__ = [
     "mae",
     "median_absolute_error",
     "mse",
+    "pinball_loss",
     "prediction_error",
     "r2",
     "recovery_time",

@@ -1,20 +1,22 @@
 """Puts `report.html` together, and saves its figures and main table beside it."""
 
-import base64
 import itertools
 import shlex
-import warnings
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-import jinja2
-import matplotlib
-
 from clearjax.core.errors import InputError, Notify
 from clearjax.core.files import write_atomically
-from clearjax.core.text import Best, number
-from clearjax.report import stream_charts, style, summary_charts, sweep_charts, training_charts
+from clearjax.core.text import number
+from clearjax.report import (
+    pages,
+    stream_charts,
+    style,
+    summary_charts,
+    sweep_charts,
+    training_charts,
+)
 from clearjax.report.markup import latex_table, markdown_table
 from clearjax.study.comparison import (
     Comparison,
@@ -63,24 +65,17 @@ def write_report(folder: Path, results: Results, notify: Notify) -> Path:
         _under(compared[0], training_charts.cost(compared[0])),
         *(_under(c, summary_charts.ablation(c, results.ablation)) for c in compared),
     )
-    with (
-        matplotlib.rc_context(style.RC),
-        style.of_methods(record["methods"]),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the captions still have the name
-        figures = [_saved(chart, folder / "report") for chart in charts]
+    figures = pages.saved(charts, record["methods"], folder)
     table = by_condition(compared, main_table)
     write_atomically(folder / "report" / "table.md", markdown_table(table))
     write_atomically(folder / "report" / "table.tex", latex_table(table))
 
     plugins = sorted({about.get("plugin", "") for about in record["learners"].values()} - {""})
-    source = Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8")
-    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
-    page = template.render(
+    return pages.write_page(
+        "report",
+        folder / "report.html",
         record=record,
         comparison=compared[0],
-        is_best=lambda cell: isinstance(cell, Best),
         plugins=shlex.quote(",".join(plugins)) if plugins else "",
         verdicts=[comparison.verdict() for comparison in compared],
         main_table=table,
@@ -95,8 +90,6 @@ def write_report(folder: Path, results: Results, notify: Notify) -> Path:
         diverged=sum(row.get("diverged", 0) > 0 for row in results.rows),
         folder=shlex.quote(str(folder)),
     )
-    write_atomically(folder / "report.html", page)
-    return folder / "report.html"
 
 
 def _under(comparison: Comparison, charts: Iterable[style.Chart]) -> Iterator[style.Chart]:
@@ -105,14 +98,6 @@ def _under(comparison: Comparison, charts: Iterable[style.Chart]) -> Iterator[st
             name = folder_name(f"{chart.name}-{where.replace(' ', '')}")
             chart = chart._replace(name=name, title=f"{chart.title}, with {where}")
         yield chart
-
-
-def _saved(chart: style.Chart, folder: Path) -> dict[str, str]:
-    files = style.rendered(chart.figure)
-    for extension, content in files.items():
-        write_atomically(folder / f"{chart.name}.{extension}", content)
-    png = base64.b64encode(files["png"]).decode()
-    return {"name": chart.name, "title": chart.title, "caption": chart.caption, "png": png}
 
 
 def _means(headings: dict[str, str], comparison: Comparison) -> list[list[str]]:

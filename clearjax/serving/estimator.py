@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 from clearjax.core.errors import InputError
 from clearjax.data.features.columns import typed
 from clearjax.data.tables.checks import likely_marker
+from clearjax.forecasting.options import Recipe
 from clearjax.methods import settings_for, specify
-from clearjax.serving.model import LiveModel, Recipe
+from clearjax.serving.model import LiveModel
 from clearjax.serving.model_file import decode_model, encode_model, load_model, save_model
 from clearjax.settings import Settings
 from clearjax.storage import checkpoint
@@ -108,7 +109,8 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        model = load_model(Path(path))
+        if not isinstance(model := load_model(Path(path)), LiveModel):
+            raise InputError(f"{path} is a forecast model; open it with clearjax.Forecaster.load")
         defaults = specify(model.spec.learner, {}).settings
         changed = {name: v for name, v in model.spec.settings.items() if v != defaults[name]}
         estimator = cls(
@@ -125,7 +127,8 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         if "_model" in state:
-            self._model = decode_model(checkpoint.decode(state["_model"], Path("the pickle")))
+            stored = checkpoint.decode(state["_model"], Path("the pickle"))
+            self._model = cast(LiveModel, decode_model(stored))
 
     @property
     def learner_(self) -> str:
@@ -172,7 +175,7 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        names = list(self._model.current().pipeline.categories)
+        names = self._model.columns_of(self._model.current())
         return self._model.predict(_needed(X, self._model, names))
 
 

@@ -7,36 +7,27 @@ import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError
-from clearjax.core.options import Options, option
-from clearjax.core.rows import concatenate_on_host, make_rows
-from clearjax.data.features.columns import Frame, deciding_rows, is_numeric
+from clearjax.core.quantiles import at_levels, through_interval
+from clearjax.core.rows import make_rows
+from clearjax.data.features.columns import Frame, deciding_rows
 from clearjax.data.features.pipeline import Pipeline
 from clearjax.data.features.scaling import Scaling
-from clearjax.evaluation.loop import BLOCK, follow, predict_rows
-from clearjax.learners.base import BOUNDS, PREDICTOR
+from clearjax.data.features.sites import Sites
+from clearjax.data.tables.labelled import joined_column
+from clearjax.evaluation.deployed import Deployed
+from clearjax.evaluation.loop import BLOCK
+from clearjax.forecasting.options import Outlook, Recipe
+from clearjax.learners.base import BOUNDS, PREDICTOR, QUANTILES
 from clearjax.methods import Spec
-from clearjax.runtime import devices
-from clearjax.runtime.group import Group
 
 OUTPUTS = ("prediction", *BOUNDS)
 ENCODED_AT_ONCE = 50 * BLOCK  # rows; it bounds the memory
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recipe(Options):
-    """A new model"""
-
-    method: str = option("recommended", "The learner: any method that is not offline.")
-    seed: int = option(0, "The seed of its random numbers.", at_least=0)
-    warmup: int = option(
-        1000, "Rows to collect before scaling and encodings are fixed.", at_least=2
-    )
-
-
 class Fitted(NamedTuple):
     pipeline: Pipeline
     scaling: Scaling
-    state: Any
+    learner: Deployed
 
 
 @dataclass(eq=False)
@@ -54,20 +45,24 @@ class LiveModel:
     collected: tuple[pd.DataFrame, np.ndarray] | None = None  # until then
     job: dict[str, Any] = field(default_factory=dict)  # how its tables are read
     times: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # of the rows learned
+    outlook: Outlook = field(default_factory=Outlook)  # of which only the group column matters
+    sites: Sites = field(default_factory=Sites.of)
+    limits: tuple[float, float] = (-np.inf, np.inf)
     _provisional: Fitted | None = None
-    _placed: tuple[Fitted, Group, Any] | None = None
 
     def __post_init__(self) -> None:
-        if not (learner := self.spec.build(1, 1)).storable:
-            raise InputError(f"{self.recipe.method} has a state that only a pickle could store")
-        if learner.offline:
-            raise InputError(
-                f"{self.recipe.method} is an offline method; it cannot follow a stream"
-            )
+        self.spec.require_stream(self.recipe.method)
 
     @property
     def needed_columns(self) -> list[str]:
-        return list(self.fitted.pipeline.categories) if self.fitted else self.columns
+        return self.columns_of(self.fitted) if self.fitted else self.columns
+
+    @property
+    def warmup_needs(self) -> str:
+        return f"{self.recipe.warmup:,} rows"
+
+    def columns_of(self, fitted: Fitted) -> list[str]:
+        return [*dict.fromkeys([*fitted.pipeline.categories, *filter(None, [self.outlook.group])])]
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -76,11 +71,11 @@ class LiveModel:
             return self.fitted.pipeline.left_out
         return self._pipeline(self.collected[0]).left_out if self.collected else {}
 
-    def has_learned(self, times: np.ndarray) -> np.ndarray:
-        """For each of these times, (rows, keys)."""
+    def has_learned(self, frame: pd.DataFrame, times: np.ndarray) -> np.ndarray:
+        """For each row, by its site and its time, (rows, keys)."""
         if not (times.size and self.times.size):
             return np.zeros(len(times), bool)
-        if self.times.shape[1] != times.shape[1]:
+        if self.times.shape[1] != (times := self._with_site(frame, times)).shape[1]:
             raise InputError("these times are written in another form than the model's rows were")
         return pd.MultiIndex.from_arrays(times.T).isin(pd.MultiIndex.from_arrays(self.times.T))
 
@@ -89,25 +84,42 @@ class LiveModel:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Which rows were taken, and each one's `OUTPUTS` from just before, after warm-up."""
         taken, before = np.isfinite(y), np.full((len(y), len(OUTPUTS)), np.nan)
+        sites, centre, spread = self.sites, np.zeros(len(y)), np.ones(len(y))
+        if self.outlook.group:
+            sites, numbers = sites.numbered(frame[self.outlook.group])
+            sites, (centre[taken], spread[taken], _) = sites.having_seen(numbers[taken], y[taken])
+        y = (y - centre) / spread
         start = 0 if self.fitted else self._collect(frame, y, taken)
         for first in range(start, len(y), ENCODED_AT_ONCE):
             part = slice(first, first + ENCODED_AT_ONCE)
             taken[part], before[part] = self._stream(frame.iloc[part], y[part])
+        self.sites = sites
         self.rows_learned += int(taken.sum())
         self.rows_skipped += int((~taken).sum())
-        if times is not None:
-            self.times = np.vstack([self.times, times[taken]]) if self.times.size else times[taken]
-        return taken, before
+        if times is not None and times.size:
+            times = self._with_site(frame, times)[taken]
+            self.times = np.vstack([self.times, times]) if self.times.size else times
+        return taken, np.clip(centre[:, None] + spread[:, None] * before, *self.limits)
 
-    def predict(self, frame: Frame) -> np.ndarray:
-        """A column for each of `OUTPUTS`; NaN in rows that lack a feature."""
-        pipeline, scaling, _ = fitted = self.current()
+    def predict(self, frame: Frame, levels: tuple[float, ...] = ()) -> np.ndarray:
+        """A column for each of `OUTPUTS`, then each level; NaN in rows that lack a feature."""
+        pipeline, scaling, learner = self.current()
         x = scaling.x.apply(pipeline.encode(frame))
         if not len(x):
-            return np.empty((0, len(OUTPUTS)))
-        (outputs,) = predict_rows(*self._on_device(fitted), [np.nan_to_num(x)])
-        values = scaling.y.undo(np.hstack([outputs[name] for name in (PREDICTOR, *BOUNDS)]))
-        return np.where(np.isfinite(x).all(axis=1, keepdims=True), values, np.nan)
+            return np.empty((0, len(OUTPUTS) + len(levels)))
+        outputs = learner.predict(np.nan_to_num(x))
+        values = np.hstack([outputs[name] for name in (PREDICTOR, *BOUNDS)])
+        if levels:
+            coverage, shape = self.spec.settings["coverage"], outputs.get(QUANTILES)
+            quantiles = through_interval(values[:, 0], values[:, 1:], coverage, shape)
+            values = np.hstack([values, at_levels(quantiles, levels)])
+        values = scaling.y.undo(values)
+        if self.outlook.group:
+            sites, numbers = self.sites.numbered(frame[self.outlook.group])
+            values = sites.scale(numbers).undo(values.T).T
+        return np.where(
+            np.isfinite(x).all(axis=1, keepdims=True), values.clip(*self.limits), np.nan
+        )
 
     def current(self) -> Fitted:
         """The fit, or during warm-up a provisional one on the rows so far."""
@@ -124,7 +136,9 @@ class LiveModel:
         warmup, new = self.recipe.warmup, np.flatnonzero(taken)
         rows, targets = frame.iloc[new][self.columns], y[new]
         if self.collected:
-            rows = pd.DataFrame({n: _joined(self.collected[0][n], rows[n]) for n in self.columns})
+            rows = pd.DataFrame(
+                {n: joined_column(self.collected[0][n], rows[n]) for n in self.columns}
+            )
             targets = np.concatenate([self.collected[1], targets])
         complete = self._pipeline(rows).complete(rows)
         # The first rows stay even if incomplete: they decide which columns are too empty.
@@ -146,43 +160,21 @@ class LiveModel:
     def _warm_up(self, frame: pd.DataFrame, y: np.ndarray) -> Fitted:
         pipeline = self._pipeline(frame)
         first = np.flatnonzero(pipeline.complete(frame))[: self.recipe.warmup]
-        x, y, group = pipeline.encode(frame.iloc[first]), y[first, None], self._group(pipeline)
+        x, y = pipeline.encode(frame.iloc[first]), y[first, None]
         scaling = Scaling.fit(x, y)
         rows = make_rows(scaling.x.apply(x), scaling.y.apply(y), size=self.recipe.warmup)
-        (state,) = group.unstack(group.warm_up([self.recipe.seed], [rows]))
-        return Fitted(pipeline, scaling, state)
+        learner = Deployed.start(self.spec.build(x.shape[1], 1), self.recipe.seed, rows)
+        return Fitted(pipeline, scaling, learner)
 
     def _stream(self, frame: pd.DataFrame, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert self.fitted
-        pipeline, scaling, state = self.fitted
+        pipeline, scaling, learner = self.fitted
         rows = make_rows(scaling.x.apply(pipeline.encode(frame)), scaling.y.apply(y[:, None]))
-        group = self._group(pipeline)
-        states, traces = zip(*follow(group, group.stack([state]), [rows]), strict=True)
-        self.fitted = self.fitted._replace(state=group.unstack(states[-1])[0])
-        (trace,) = concatenate_on_host(traces)
+        learner, trace = learner.learn(rows)
+        self.fitted = self.fitted._replace(learner=learner)
         return np.asarray(rows.mask), scaling.y.undo(np.hstack([trace[name] for name in OUTPUTS]))
 
-    def _on_device(self, fitted: Fitted) -> tuple[Group, Any]:
-        """Kept between calls: sending the state takes longer than a day's forecast."""
-        placed = self._placed
-        if (
-            not placed
-            or placed[0] is not fitted
-            or placed[1].lanes.device != devices.available()[0]
-        ):
-            group = self._group(fitted.pipeline)
-            placed = self._placed = fitted, group, group.stack([fitted.state])
-        return placed[1:]
-
-    def _group(self, pipeline: Pipeline) -> Group:
-        return Group.of([self.spec.build(len(pipeline.sources), 1)])
-
-
-def _joined(old: pd.Series, new: pd.Series) -> pd.Series:
-    """A block in which a column is empty says nothing about its type."""
-    if is_numeric(old) != is_numeric(new):
-        if old.notna().any() and new.notna().any():
-            raise InputError(f"column {old.name!r} holds numbers in some rows and text in others")
-        dtype = old.dtype if old.notna().any() else new.dtype
-        old, new = old.astype(dtype), new.astype(dtype)
-    return pd.concat([old, new], ignore_index=True)
+    def _with_site(self, frame: pd.DataFrame, times: np.ndarray) -> np.ndarray:
+        if not self.outlook.group:
+            return times
+        return np.column_stack([times, self.sites.numbered(frame[self.outlook.group])[1]])

@@ -1,79 +1,181 @@
-"""A live model as one checkpoint file."""
+"""A model in use, plain or forecasting, as one checkpoint file."""
 
 import warnings
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError
 from clearjax.core.files import write_atomically
+from clearjax.data.features.clock import Clock
 from clearjax.data.features.columns import is_numeric
+from clearjax.data.features.history import History
 from clearjax.data.features.pipeline import Pipeline
-from clearjax.data.features.scaling import Scaling
+from clearjax.data.features.scaling import Scale, Scaling
+from clearjax.data.features.sites import Sites
+from clearjax.data.features.wind import Wind
+from clearjax.data.tables.labelled import Labelled
+from clearjax.evaluation.deployed import Deployed
+from clearjax.forecasting.blend import Blend
+from clearjax.forecasting.calibration import Calibration
+from clearjax.forecasting.engine import MethodEngine
+from clearjax.forecasting.layout import Layout
+from clearjax.forecasting.model import ForecastModel
+from clearjax.forecasting.options import Outlook, Recipe
+from clearjax.forecasting.progress import Progress
 from clearjax.methods import Spec, specify
-from clearjax.serving.model import Fitted, LiveModel, Recipe
+from clearjax.serving.model import Fitted, LiveModel
 from clearjax.storage import checkpoint, migrations, schema
+from clearjax.storage.checkpoint import Checkpoint
 
-PLAIN_FIELDS = ("columns", "drop_counters", "named", "rows_learned", "rows_skipped", "job")
+Model = LiveModel | ForecastModel
+Stored = dict[str, Any]
 
-
-def encode_model(model: LiveModel) -> bytes:
-    details = {"recipe": asdict(model.recipe), **model.spec._asdict()}
-    details |= {name: getattr(model, name) for name in PLAIN_FIELDS}
-    arrays: dict[str, Any] = {"times": model.times}
-    if model.fitted:
-        pipeline, scaling, state = model.fitted
-        details |= {"encoding": list(pipeline.categories.items()), "left_out": pipeline.left_out}
-        arrays |= schema.named(scaling, "scaling") | schema.named(state, "state")
-    elif model.collected:
-        frame, arrays["target"] = model.collected
-        arrays |= schema.named([_storable(frame[name]) for name in model.columns], "collected")
-    return checkpoint.encode(arrays, details)
+FIELDS = ("columns", "drop_counters", "named", "rows_learned", "rows_skipped", "job")
+FORECAST_FIELDS = ("timezone", "warmup")
 
 
-def decode_model(stored: checkpoint.Checkpoint) -> LiveModel:
-    details, arrays = stored.details, stored.arrays
+def save_model(model: Model, path: Path) -> None:
+    write_atomically(path, encode_model(model))
+
+
+def load_model(path: Path) -> Model:
+    return decode_model(checkpoint.load(path))
+
+
+def encode_model(model: Model) -> bytes:
+    details = {"recipe": asdict(model.recipe), "outlook": asdict(model.outlook)}
+    details |= model.spec._asdict() | {
+        n: getattr(model, n) for n in FIELDS + FORECAST_FIELDS if hasattr(model, n)
+    }
+    more, arrays = _of_plain(model) if isinstance(model, LiveModel) else _of_forecast(model)
+    return checkpoint.encode(arrays | {"limits": model.limits}, details | more)
+
+
+def decode_model(stored: Checkpoint) -> Model:
+    details = stored.details
     if not isinstance(details, dict) or "recipe" not in details:
         raise InputError(f"{stored.path} is a file from a run, not a saved model")
-    recipe = Recipe.pick(details["recipe"])
+    recipe, outlook = Recipe.pick(details["recipe"]), Outlook.pick(details.get("outlook", {}))
     if stored.format == 1:
         then = migrations.spec_1(recipe.method, details["settings"])
     else:
         then = Spec(**{name: details[name] for name in Spec._fields if name in details})
-    fields = {name: details[name] for name in PLAIN_FIELDS}
-    model = LiveModel(
-        recipe, specify(then.learner, then.settings, then.plugin), times=arrays["times"], **fields
-    )
-    if then.code and then.code != model.spec.code:
+    spec = specify(then.learner, then.settings, then.plugin)
+    if then.code and then.code != spec.code:
         warnings.warn(f"The code of {then.learner} has changed since it was saved.", stacklevel=2)
+    fields: Stored = {
+        name: details[name] for name in FIELDS + FORECAST_FIELDS if name in details
+    } | {"outlook": outlook}
+    fields["limits"] = tuple(stored.arrays.get("limits", (-np.inf, np.inf)))
+    if outlook.horizon:
+        return _forecast(ForecastModel(recipe, spec, **fields), stored, then)
+    return _plain(LiveModel(recipe, spec, **fields), stored, then)
+
+
+def _of_plain(model: LiveModel) -> tuple[Stored, Stored]:
+    details: Stored = {"sites": [*model.sites.names.values()]}
+    arrays = {"times": model.times, "sites": model.sites.sums}
+    if model.fitted:
+        pipeline, scaling, learner = model.fitted
+        details |= _of_pipeline(pipeline)
+        arrays |= schema.named(scaling, "scaling") | schema.named(learner.state, "state")
+    elif model.collected:
+        arrays |= _of_rows(*model.collected)
+    return details, arrays
+
+
+def _plain(model: LiveModel, stored: Checkpoint, then: Spec) -> LiveModel:
+    details, arrays = stored.details, stored.arrays
+    model.times, model.sites = (
+        arrays["times"],
+        Sites.of(details.get("sites", ()), arrays.get("sites")),
+    )
     if "encoding" in details:
-        pipeline = Pipeline(dict(details["encoding"]), details["left_out"])
-        width = len(pipeline.sources)
+        width = len((pipeline := _pipeline(details)).sources)
         scaling = schema.restore(stored, "scaling", Scaling.identity(width, 1))
-        like = schema.state_shapes(model.spec.build(width, 1), width, 1)
-        model.fitted = Fitted(pipeline, scaling, schema.restore_state(stored, then, like))
+        model.fitted = Fitted(pipeline, scaling, _learner(stored, then, model.spec, width))
     elif "target" in arrays:
-        columns = {n: _restored(arrays[f"collected/{i}"]) for i, n in enumerate(model.columns)}
-        model.collected = pd.DataFrame(columns), arrays["target"]
+        model.collected = _frame(arrays, model.columns), arrays["target"]
     return model
 
 
-def save_model(model: LiveModel, path: Path) -> None:
-    write_atomically(path, encode_model(model))
+def _of_forecast(model: ForecastModel) -> tuple[Stored, Stored]:
+    arrays = schema.named(model.blend, "blend")
+    if not (progress := model.fitted):
+        if rows := model.collected:
+            arrays |= _of_rows(rows.features[model.columns], rows.target) | {"times": rows.times}
+        return {}, arrays
+    _, clock, pipeline, wind, scale, first_sites = progress.layout
+    engine = cast(MethodEngine, progress.engine)
+    details = _of_pipeline(pipeline) | {"clock": clock._asdict(), "wind": wind._asdict()}
+    details |= {"first_sites": first_sites, "sites": [*progress.sites.names.values()]}
+    details |= {"now": progress.now, "features": engine.features}
+    arrays |= {"sites": progress.sites.sums, "pending": progress.pending}
+    parts = {"scaling": scale, "history": progress.history, "calibration": progress.calibration}
+    for name, part in (parts | {"state": engine.deployed.state}).items():
+        arrays |= schema.named(part, name)
+    return details, arrays
 
 
-def load_model(path: Path) -> LiveModel:
-    return decode_model(checkpoint.load(path))
+def _forecast(model: ForecastModel, stored: Checkpoint, then: Spec) -> ForecastModel:
+    details, arrays = stored.details, stored.arrays
+
+    def part(kind: Any, name: str) -> Any:
+        return kind(*(arrays[f"{name}/{field}"] for field in kind._fields))
+
+    model.blend = part(Blend, "blend")
+    if "target" in arrays:
+        frame, y = _frame(arrays, model.columns), arrays["target"]
+        model.collected = Labelled(frame, y, arrays["times"], np.zeros(len(y), int), {})
+    elif "clock" in details:
+        columns = _pipeline(details), Wind(**details["wind"]), part(Scale, "scaling")
+        layout = Layout(model.outlook, Clock(**details["clock"]), *columns, details["first_sites"])
+        learner = _learner(stored, then, model.spec, details["features"])
+        model.fitted = Progress(
+            layout,
+            model.recipe.seed,
+            model.limits,
+            Sites.of(details["sites"], arrays["sites"]),
+            part(History, "history"),
+            arrays["pending"],
+            details["now"],
+            MethodEngine(model.spec, details["features"], learner),
+            part(Calibration, "calibration"),
+        )
+    return model
 
 
-def _storable(column: pd.Series) -> np.ndarray:
-    return column.to_numpy() if is_numeric(column) else np.array(column.fillna("").tolist(), str)
+def _learner(stored: Checkpoint, then: Spec, spec: Spec, features: int) -> Deployed:
+    learner = spec.build(features, 1)
+    like = schema.state_shapes(learner, features, 1)
+    return Deployed.resume(learner, schema.restore_state(stored, then, like))
 
 
-def _restored(array: np.ndarray) -> pd.Series:
-    if array.dtype == float:
-        return pd.Series(array)
-    return pd.Series(array, dtype="string").mask(array == "")
+def _of_pipeline(pipeline: Pipeline) -> Stored:
+    return {"encoding": list(pipeline.categories.items()), "left_out": pipeline.left_out}
+
+
+def _pipeline(details: Stored) -> Pipeline:
+    return Pipeline(dict(details["encoding"]), details["left_out"])
+
+
+def _of_rows(frame: pd.DataFrame, y: np.ndarray) -> Stored:
+    columns = [
+        column.to_numpy() if is_numeric(column) else np.array(column.fillna("").tolist(), str)
+        for _, column in frame.items()
+    ]
+    return {"target": y} | {f"collected/{place}": column for place, column in enumerate(columns)}
+
+
+def _frame(arrays: Stored, names: list[str]) -> pd.DataFrame:
+    def restored(array: np.ndarray) -> pd.Series:
+        if array.dtype == float:
+            return pd.Series(array)
+        return pd.Series(array, dtype="string").mask(array == "")
+
+    columns = {name: restored(arrays[f"collected/{place}"]) for place, name in enumerate(names)}
+    return pd.DataFrame(columns, range(len(arrays["target"])))

@@ -24,6 +24,8 @@ class Context:
     methods: tuple[str, ...]
     widths: tuple[int, ...]
     scratch: Path
+    series: Path | None = None
+    rivals: tuple[str, ...] = ()
     figures: dict[str, Any] = field(default_factory=dict)  # what this part found, for --json
 
     def run(self, *flags: str, cache: str = "cache", **options: Any) -> Measured:

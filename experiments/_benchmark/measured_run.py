@@ -117,7 +117,7 @@ def _main(cores: str, *flags: str) -> int:
         ),
         "programs": len(compiling.PROGRAMS),
         "cache_misses": events["/jax/compilation_cache/cache_misses"],
-        "peak_bytes": _peak_bytes(),
+        "peak_bytes": peak_bytes(),
         "idle_seconds": _covered(spans["job"]) - _covered(spans["device"]),
         "turns": turns,
         "rows": results.load_results(folder, print).rows,
@@ -126,7 +126,7 @@ def _main(cores: str, *flags: str) -> int:
     return 0
 
 
-def _peak_bytes() -> float:
+def peak_bytes() -> float:
     """Linux only. `getrusage` would report the parent's peak if that is higher."""
     status = Path("/proc/self/status")
     peak = re.search(r"VmHWM:\s*(\d+) kB", status.read_text() if status.exists() else "")

@@ -11,7 +11,8 @@ COMMANDS = {
     "report": "write figures and tables for a run or sweep",
     "reproduce": "compute a run again and compare",
     "learn": "create a model from a table, or continue it",
-    "predict": "write a model's predictions and intervals",
+    "predict": "write a model's predictions, intervals and quantiles",
+    "backtest": "replay learn and predict over a table's past, beside rivals",
     "score": "measure predictions made by any tool",
     "benchmark": "measure speed and accuracy beside other libraries",
 }

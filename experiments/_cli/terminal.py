@@ -41,10 +41,10 @@ def show_table(lines: Sequence[Sequence[str]]) -> None:
 
 
 @contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[float], None]]:
+def progress_bar(total: int, unit: str = "units") -> Iterator[Callable[[float], None]]:
     """Gives a function that any thread may call with the units it has done."""
-    layout = "{percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} units, {elapsed} gone, {remaining} left"
-    layout += "{postfix}"
+    layout = "{percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} " + unit
+    layout += ", {elapsed} gone, {remaining} left{postfix}"
     programs, told = 0, False
     # A log file gets a line now and then, not a flood.
     pace = {"mininterval": 0.2 if sys.stderr.isatty() else 10, "miniters": 0, "smoothing": 0}

@@ -75,7 +75,7 @@ def test_predictions_keep_the_rows_order_and_times(capsys):
     expected = ContinualRegressor.load("model.npz").predict(ahead.rename(columns=str.lower))
     np.testing.assert_allclose(out["prediction"], expected, atol=1e-5)
     assert np.flatnonzero(out["lower"].isna()).tolist() == [9]
-    assert "1 rows lack a feature" in capsys.readouterr().err
+    assert "1 row(s) lack a feature" in capsys.readouterr().err
     assert predict.main(["--model=model.npz", "--data=ahead.csv", "--out=./model.npz"]) == 2
 
 

@@ -43,8 +43,10 @@ class Pipeline(NamedTuple):
         """The column that each encoded feature comes from."""
         return tuple(n for n, values in self.categories.items() for _ in values or [n])
 
-    def encode(self, frame: Frame) -> np.ndarray:
-        """(rows, features) in float64 and in their own units."""
+    def encode(self, frame: Frame, rows: int | None = None) -> np.ndarray:
+        """(rows, features) in float64 and in their own units. Given `rows`, there may be none."""
+        if rows is not None and not self.categories:
+            return np.empty((rows, 0))
         if not 0 < (count := len(self.sources)) <= MOST_FEATURES:
             raise InputError(f"there are {count:,} usable features; 1 to {MOST_FEATURES:,} will do")
         parts = []

@@ -22,7 +22,10 @@ class Scale(NamedTuple):
         return cls(np.zeros(columns), np.ones(columns), np.full(columns, LIMIT))
 
     @classmethod
-    def fit(cls, values: np.ndarray, constant_limit: float) -> Self:
+    def fit(cls, values: np.ndarray, constant_limit: float = LIMIT) -> Self:
+        """Each column needs one value that is not NaN."""
+        if np.isnan(values).any():
+            values = np.where(np.isnan(values), np.nanmean(values, axis=0), values)
         centre, spread = values.mean(axis=0), values.std(axis=0)
         # Values that passed through float32 may differ in its last bit.
         last_bit = np.ptp(values, axis=0) <= np.abs(centre) * np.finfo(np.float32).eps
@@ -49,4 +52,4 @@ class Scaling(NamedTuple):
 
     @classmethod
     def fit(cls, x: np.ndarray, y: np.ndarray) -> Self:
-        return cls(Scale.fit(x, CONSTANT_LIMIT), Scale.fit(y, LIMIT))
+        return cls(Scale.fit(x, CONSTANT_LIMIT), Scale.fit(y))

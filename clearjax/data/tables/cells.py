@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import charset_normalizer
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -222,13 +223,32 @@ def _excel(path: Path, known: set[str]) -> Cells:
     return cells
 
 
+def frame_cells(frame: pd.DataFrame) -> Cells:
+    """An index that has a name or holds times counts as a column."""
+    if any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex):
+        frame = frame.reset_index(allow_duplicates=True)
+    if frame.empty:
+        raise InputError("the data frame is empty")
+
+    def arrow(column: pd.Series) -> pa.ChunkedArray:
+        values = column.infer_objects()
+        plain_type = values.dtype.kind in "biufM"
+        return _simple(
+            pa.chunked_array([pa.array(values if plain_type else values.astype("string"))])
+        )
+
+    columns = (arrow(column) for _, column in frame.items())
+    return Cells(_named([*map(str, frame)], columns), np.arange(1, len(frame) + 1), "", Counter())
+
+
+def _simple(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return column
+    return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+
+
 def _parquet(path: Path) -> Cells:
     from pyarrow import parquet
-
-    def simple(column: pa.ChunkedArray) -> pa.ChunkedArray:
-        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-            return column
-        return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
 
     try:
         file = parquet.ParquetFile(path)
@@ -237,7 +257,7 @@ def _parquet(path: Path) -> Cells:
             limits = f"the limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
             raise InputError(f"it has {rows:,} rows of {columns:,} columns; {limits}")
         table = file.read()
-        named = _named(table.column_names, map(simple, table.columns))
+        named = _named(table.column_names, map(_simple, table.columns))
     except pa.ArrowException as error:
         raise InputError(f"it cannot be read as Parquet: {error}") from None
     return Cells(named, np.arange(1, rows + 1), "", Counter())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from clearjax.data.tables.times import DAY
+from clearjax.data.tables.zones import DAY
 
 
 def likely_marker(values: np.ndarray) -> tuple[float, int] | None:
@@ -55,9 +55,9 @@ def repeats(ordered_times: np.ndarray) -> np.ndarray:
     return np.append(False, (np.diff(ordered_times, axis=0) == 0).all(axis=1))[: len(ordered_times)]
 
 
-def describe_times(ordered_times: np.ndarray, *, moved: bool) -> str:
+def describe_times(ordered_times: np.ndarray, sites: np.ndarray, *, moved: bool) -> str:
     parts = ["put in time order" if moved else "in time order"]
-    parts.append(f"{repeats(ordered_times).sum():,} repeated times")
+    parts.append(f"{repeats(np.column_stack([ordered_times, sites])).sum():,} repeated times")
     first, *later = ordered_times.T
     if len(later) == 1 and not (first % DAY).any() and np.isin(later[0], range(25)).all():
         first, later = first + 3600 * later[0], []  # a date and an hour

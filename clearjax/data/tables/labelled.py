@@ -1,11 +1,13 @@
 """A table's rows for learning: those with a target, in time order if there is a time."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError, Notify
+from clearjax.core.text import plain
 from clearjax.data.tables import checks
 from clearjax.data.tables.options import Columns
 from clearjax.data.tables.table import Table
@@ -23,37 +25,102 @@ class Labelled(NamedTuple):
         return Labelled(self.features.iloc[rows], *arrays, self.left_out)  # type: ignore[call-arg,arg-type]
 
 
-def labelled_rows(table: Table, columns: Columns, notify: Notify) -> Labelled:
+def joined(old: Labelled, new: Labelled) -> Labelled:
+    features = pd.DataFrame(
+        {name: joined_column(old.features[name], new.features[name]) for name in old.features},
+        range(len(old.target) + len(new.target)),
+    )
+    target, times, lines = map(np.concatenate, zip(old[1:4], new[1:4], strict=True))
+    return Labelled(features, target, times, lines, new.left_out)
+
+
+def joined_column(old: pd.Series, new: pd.Series) -> pd.Series:
+    """A block in which a column is empty says nothing about its type."""
+    if (old.dtype == float) != (new.dtype == float):
+        if old.notna().any() and new.notna().any():
+            raise InputError(f"column {old.name!r} holds numbers in some rows and text in others")
+        dtype = old.dtype if old.notna().any() else new.dtype
+        old, new = old.astype(dtype), new.astype(dtype)
+    return pd.concat([old, new], ignore_index=True)
+
+
+def labelled_rows(
+    table: Table,
+    columns: Columns,
+    notify: Notify,
+    group: str = "",
+    *,
+    names: Sequence[str] | None = None,
+    forecast: bool = False,
+) -> Labelled:
+    """`names` are the features that a model already has. The `group` column is one of them.
+
+    For a `forecast` the time is an instant, and rows without a target stay.
+    """
     target, time = table.find(columns.target), [table.find(name) for name in columns.time]
-    names = list(dict.fromkeys(map(table.find, columns.features)))
-    if target in names + time:
-        raise InputError(f"{target!r} is the target, so it cannot be a feature or the time too")
-    left_out = {}
-    if not names:
-        others = [name for name in table.columns if name not in (target, *time)]
+    group, left_out = group and table.find(group), {}
+    if names is None and not columns.features:
+        others = [name for name in table.columns if name not in (target, group, *time)]
         hint = "" if time else "; --time orders rows by it"
         left_out = {name: f"dates or times{hint}" for name in others if table.holds_times(name)}
         names = [name for name in others if name not in left_out]
-    if not names:
-        raise InputError(f"{table.name} has no column that could be a feature")
+    names = [*map(table.find, columns.features if names is None else names), *filter(None, [group])]
+    if target in names + time:
+        raise InputError(f"{target!r} is the target, so it cannot be a feature or the time too")
+    if not (names or forecast):
+        hint = "; --horizon forecasts from its own past" * bool(time)
+        raise InputError(f"{table.name} has no column that could be a feature{hint}")
 
-    y, keys = table.numbers(target), table.time_keys(time) if time else np.empty((len(table), 0))
-    features = pd.DataFrame({name: table.values(name) for name in names}, copy=False)
+    y, sites = table.numbers(target), table.sites(group) if group else None
+    if forecast:
+        keys = table.instants(time, sites)[:, None]
+    else:
+        keys = table.time_keys(time, sites) if time else np.empty((len(table), 0))
+    values = {name: sites if name == group else table.values(name) for name in names}
+    features = pd.DataFrame(values, range(len(table)), copy=False)
     notify(table.describe())
     timed = np.isfinite(keys).all(axis=1)
-    order = np.flatnonzero(timed)
+    placed = timed if sites is None else timed & sites.notna().to_numpy()
+    order = np.flatnonzero(placed)
     if time:
-        order = order[np.lexsort(keys[order].T[::-1])]
+        codes = site_codes(features, group)
+        order = order[np.lexsort([codes[order], *keys[order].T[::-1]])]
         moved = bool((np.diff(order) < 0).any())
-        notify(f"  time: {checks.describe_times(keys[order], moved=moved)}")
-    order = order[np.isfinite(y[order])]
-    report_skipped(
-        {"without a time": int(np.sum(~timed)), "without a target": timed.sum() - len(order)},
-        notify,
-    )
+        notify(f"  time: {checks.describe_times(keys[order], codes[order], moved=moved)}")
+    skipped = {"without a time": np.sum(~timed), "without a site": np.sum(timed & ~placed)}
+    report_skipped(skipped | {"without a target": np.isnan(y[order]).sum()}, notify)
+    order = order if forecast else order[np.isfinite(y[order])]
     return Labelled(features, y, keys, table.lines, left_out).only(order)
+
+
+def site_codes(features: pd.DataFrame, group: str) -> np.ndarray:
+    """In the order of the names, so that the order of a file's rows does not matter."""
+    if not group:
+        return np.zeros(len(features), int)
+    codes, names = pd.factorize(features[group])
+    return np.append(np.unique([*map(plain, names)], return_inverse=True)[1], -1)[codes]
+
+
+def refuse_repeats(rows: Labelled, table: Table, group: str) -> None:
+    keys = np.column_stack([rows.times, site_codes(rows.features, group)])
+    if rows.times.size and (repeated := checks.repeats(keys)).any():
+        second = int(np.argmax(repeated))
+        fix = "If more columns tell them apart, name them all, as in --time=dteday,hr"
+        moment = pd.Series(np.cumsum(~repeated), rows.features.index)
+        for name, column in rows.features.items() if not group else ():
+            few = column.nunique() <= max(2, 2 * moment.value_counts().max())
+            if few and not pd.concat([moment, column], axis=1).duplicated().any():
+                fix = f"Column {name!r} tells them apart; if it names sites, pass --group={name}"
+                break
+        lines = f"lines {rows.lines[second - 1]:,} and {rows.lines[second]:,}"
+        raise InputError(f"{table.name}: {lines} have the same time. {fix}")
 
 
 def report_skipped(counts: dict[str, int], notify: Notify) -> None:
     if skipped := [f"{count:,} row(s) {why}" for why, count in counts.items() if count]:
         notify(f"  skipped: {', '.join(skipped)}")
+
+
+def warn_of_rows(which: np.ndarray, lines: np.ndarray, fault: str, notify: Notify) -> None:
+    if which.any():
+        notify(f"Warning: {which.sum():,} row(s) {fault}; see line {lines[which.argmax()]:,}")

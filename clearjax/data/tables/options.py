@@ -13,6 +13,7 @@ class Spelling(Options):
 
     missing: tuple[str, ...] = option((), "More markers of a missing value, such as -200.")
     encoding: str = option("", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252.")
+    timezone: str = option("", "The local time zone, such as Europe/Berlin.")
     decimal: str = option(
         "auto", "The decimal mark, if the file leaves it open.", choices=("auto", "point", "comma")
     )

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from clearjax.core.errors import InputError
 from clearjax.core.text import plain
-from clearjax.data.tables import numbers, times
-from clearjax.data.tables.cells import SEPARATORS, read_cells
+from clearjax.data.tables import numbers, times, zones
+from clearjax.data.tables.cells import SEPARATORS, frame_cells, read_cells
 from clearjax.data.tables.options import Spelling
 
 # Up to this share of unreadable cells in a column of numbers is a glitch, not its spelling.
@@ -30,7 +30,7 @@ class Table:
 
     def __init__(
         self,
-        path: Path,
+        source: Path | pd.DataFrame,
         known_names: Collection[str],
         spelling: Spelling,
         earlier: Mapping[str, Any] | None = None,
@@ -38,8 +38,15 @@ class Table:
         self._earlier = Spelling.pick(earlier or {})
         markers = tuple(dict.fromkeys(self._earlier.missing + spelling.missing))
         encoding = spelling.encoding or self._earlier.encoding
-        self.name, self.spelling = path.name, replace(spelling, missing=markers, encoding=encoding)
-        read = read_cells(path, known_names, encoding)
+        timezone = spelling.timezone or self._earlier.timezone
+        self.spelling = replace(spelling, missing=markers, encoding=encoding, timezone=timezone)
+        self.offset: float | None = None  # from UTC, if its times have one
+        if timezone:
+            zones.zone(timezone)
+        if isinstance(source, Path):
+            self.name, read = source.name, read_cells(source, known_names, encoding)
+        else:
+            self.name, read = "the data frame", frame_cells(source)
         self._cells, self.lines, self._separator, self._ignored, self._encoding = read
         self.columns = list(self._cells)
         self._shown: dict[str, str] = {}  # options of the spelling that this file has settled
@@ -83,8 +90,10 @@ class Table:
             raise InputError(f"{self.name} has no column {name!r}; {hint}")
         return found[0]
 
-    def as_written(self, name: str) -> list[str]:
-        return self._cells[self.find(name)].cast(pa.string()).fill_null("").to_pylist()
+    def written(self, name: str) -> Any:
+        """A pandas array of the cells as text."""
+        cells = self._cells[self.find(name)].cast(pa.string()).fill_null("")
+        return pd.Series(cells, dtype="string[pyarrow]").array
 
     def text(self, name: str) -> pd.Series:
         return pd.Series(self._present(self.find(name)), dtype="string[pyarrow]")
@@ -122,8 +131,33 @@ class Table:
     def holds_times(self, name: str) -> bool:
         return not self._is_typed(name) and times.look_like_times(self.text(name))
 
-    def time_keys(self, names: Sequence[str]) -> np.ndarray:
+    def sites(self, name: str) -> pd.Series:
+        """A column as names, in which the number 7.0 is 7."""
+        return pd.Series(self.written(name)).replace("", None)
+
+    def time_keys(self, names: Sequence[str], sites: pd.Series | None = None) -> np.ndarray:
         """Sort keys as (rows, keys); NaN where missing. A date and its clock are one key."""
+        if self.spelling.timezone:
+            return self.instants(names, sites)[:, None]
+        return np.column_stack(self._keys(names)[0])
+
+    def instants(self, names: Sequence[str], sites: pd.Series | None = None) -> np.ndarray:
+        """Seconds from 1970 in UTC. Without an offset or a time zone, times stand as they are."""
+        seconds = times.combined(*self._keys(names))
+        if seconds is None:
+            raise InputError(f"{self.name}: --time={','.join(names)} does not give dates")
+        if self.offset is not None or not self.spelling.timezone:
+            return seconds
+        instants = zones.to_utc(seconds, self.spelling.timezone, sites)
+        if (lost := np.isnan(instants) & ~np.isnan(seconds)).any():
+            self._warnings["clock change"] = (
+                f"Warning: {lost.sum():,} time(s) do not exist in {self.spelling.timezone}, as on "
+                f"line {self.lines[lost.argmax()]:,}. Times without an offset are taken as local"
+            )
+        return instants
+
+    def _keys(self, names: Sequence[str]) -> tuple[list[np.ndarray], bool]:
+        """And whether the first is a date."""
         keys: list[np.ndarray] = []
         dates: list[int] = []
         clocks: list[np.ndarray] = []
@@ -136,24 +170,25 @@ class Table:
             (keys if stamps.dated else clocks).append(stamps.seconds)
         if dates and clocks:
             keys[dates[0]] += clocks.pop(0)
-        return np.column_stack(keys + clocks)
+        return keys + clocks, dates[:1] == [0]
 
     def _stamps(self, name: str, *, beside_date: bool) -> times.Stamps:
-        texts, order = self.text(name), self.spelling.date_order.removeprefix("auto")
-        present = np.flatnonzero(texts.notna())
+        # Each spelling once: a long table repeats it for every site.
+        codes, texts = pd.factorize(self.text(name))
+        order = self.spelling.date_order.removeprefix("auto")
         try:
             stamps = times.parse_times(
-                texts.dropna(), order, self._earlier.date_order, beside_date=beside_date
+                pd.Series(texts), order, self._earlier.date_order, beside_date=beside_date
             )
         except times.BadTime as error:
-            raise self._refusal(name, present[error.position], "is no date or time") from None
+            row = int(np.argmax(codes == error.position))
+            raise self._refusal(name, row, "is no date or time") from None
         except InputError as error:
             raise InputError(f"{self.name}, column {name!r}: {error}") from None
         if stamps.order:
             self._shown["date_order"] = stamps.order
-        seconds = np.full(len(self), np.nan)
-        seconds[present] = stamps.seconds
-        return stamps._replace(seconds=seconds)
+        self.offset = self.offset if stamps.offset is None else stamps.offset
+        return stamps._replace(seconds=np.append(stamps.seconds, np.nan)[codes])
 
     def _is_typed(self, name: str) -> bool:
         return self._cells[name].type != pa.string()

@@ -8,8 +8,8 @@ import pandas as pd
 
 from clearjax.core.errors import InputError
 from clearjax.data.tables.options import DATE_ORDERS
+from clearjax.data.tables.zones import DAY
 
-DAY = 86_400
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
@@ -36,6 +36,7 @@ class Stamps(NamedTuple):
     seconds: np.ndarray  # from 1970 in UTC, or from midnight if there are no dates
     dated: bool
     order: str  # of day, month and year, where the file had to show it
+    offset: float | None = None  # the first time's from UTC, if they have one
 
 
 class BadTime(InputError):
@@ -72,11 +73,34 @@ def parse_times(
     _require(dated == dated.iloc[0])
     if zoned.any() and not zoned[timed].all():
         raise InputError("some times have an offset from UTC and some have none")
-    seconds = _clock_seconds(fields)
+    offset = 3600 * _number(fields["zone_hour"]) + 60 * _number(fields["zone_minute"])
+    offset = np.where(fields["sign"].isin(["-"]), -offset, offset)
+    seconds = _clock_seconds(fields) - offset
     if not dated.iloc[0]:
         return Stamps(seconds, False, "")
     days, order = _days(fields, order, usual_order)
-    return Stamps(days * DAY + seconds, True, order)
+    return Stamps(days * DAY + seconds, True, order, offset[0] if zoned.any() else None)
+
+
+def combined(keys: list[np.ndarray], dated: bool) -> np.ndarray | None:
+    """Seconds from a date with any hour and minute, from a year, month and so on, or Unix time."""
+    first, *rest = keys
+    if not dated and rest and 1000 < np.nanmin(first) < 10_000:
+        months = (
+            np.nan_to_num(12 * (first - 1970) + rest[0] - 1).astype(int).astype("datetime64[M]")
+        )
+        first = months.astype("datetime64[s]").astype(float) + 0 * (first + rest.pop(0))
+        first += DAY * (rest.pop(0) - 1) if rest else 0
+    elif not dated and not rest and 1e8 < np.nanmin(first) < 1e13:
+        first = first / (1000 if np.nanmin(first) > 1e11 else 1)
+    elif not dated:
+        return None
+    units = (3600, 60, 1)[: len(rest)]
+    if len(rest) > 3 or any(
+        np.nanmax(p) > most for p, most in zip(rest, (24, 59, 60), strict=False)
+    ):
+        return None
+    return first + sum(unit * part for unit, part in zip(units, rest, strict=True))
 
 
 def _fields(texts: pd.Series) -> pd.DataFrame:
@@ -104,10 +128,7 @@ def _clock_seconds(fields: pd.DataFrame) -> np.ndarray:
     half = fields["half"].fillna("").to_numpy()
     _require((hour <= np.where(half == "", 24, 12)) & (minute < 60) & (second < 61))
     hour = np.where(half == "", hour, hour % 12 + 12 * (half == "p"))
-    offset = 3600 * _number(fields["zone_hour"]) + 60 * _number(fields["zone_minute"])
-    return (
-        3600 * hour + 60 * minute + second + np.where(fields["sign"].isin(["-"]), offset, -offset)
-    )
+    return 3600 * hour + 60 * minute + second
 
 
 def _days(fields: pd.DataFrame, order: str, usual_order: str) -> tuple[np.ndarray, str]:

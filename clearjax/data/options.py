@@ -1,0 +1,27 @@
+"""What a user says about a study's data."""
+
+from dataclasses import dataclass
+
+from clearjax.core.options import option
+from clearjax.data.stream import Sizes
+from clearjax.data.tables.options import Columns, Spelling
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions(Spelling, Columns):
+    """Data"""
+
+    dataset: str = option("wind", "The kind of stream: wind, artificial or table.")
+    data: tuple[str, ...] = option(
+        (), "Files or folders, one stream a file. Without it, wind is the bundled farm."
+    )
+    warmup: float = option(1000.0, "Rows of the warm-up phase, or a fraction.", above=0)
+    update: float = option(10000.0, "Rows of the update phase, or a fraction.", above=0)
+    evaluation: float = option(1000.0, "Rows of the evaluation phase, or a fraction.", above=0)
+
+    context: bool = option(False, "Add the calendar and each input's neighbouring hours.")
+    holidays: str = option("", "With --context, the country of public holidays, such as DE.")
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.warmup, self.update, self.evaluation

@@ -1,0 +1,1 @@
+"""Forecast models: quantiles for the rows up to a horizon, from time, history and inputs."""

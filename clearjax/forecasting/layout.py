@@ -1,0 +1,73 @@
+"""What warm-up fixes of a forecast model: its columns, its clock and its features."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from clearjax.core.errors import InputError
+from clearjax.core.text import plain
+from clearjax.data.features.clock import Clock, Span
+from clearjax.data.features.columns import Frame
+from clearjax.data.features.pipeline import Pipeline
+from clearjax.data.features.scaling import Scale
+from clearjax.data.features.timeline import SITE_MARKS, Timeline
+from clearjax.data.features.wind import Wind
+from clearjax.data.tables.labelled import Labelled
+from clearjax.forecasting.options import Outlook
+from clearjax.forecasting.schedule import Schedule
+
+MOST_STEPS = 20_000  # in the horizon and the gap together
+MOST_PEERS, MOST_PEER_FEATURES = 12, 72
+
+
+class Layout(NamedTuple):
+    outlook: Outlook
+    clock: Clock
+    pipeline: Pipeline
+    wind: Wind
+    scale: Scale
+    sites: int  # in warm-up
+
+    @classmethod
+    def fit(
+        cls, outlook: Outlook, clock: Clock, rows: Labelled, sites: int, counters: bool
+    ) -> Self:
+        horizon, gap = outlook.spans
+        step = Span(clock.step)
+        if horizon.seconds < 0.9 * clock.step:
+            raise InputError(f"--horizon={horizon} is shorter than the rows' step of {step}")
+        if clock.count(horizon) + clock.count(gap) > MOST_STEPS:
+            raise InputError(f"--horizon and --gap span more than {MOST_STEPS:,} steps of {step}")
+        frame = rows.features.drop(columns=outlook.group or [])
+        pipeline = Pipeline.fit(frame, len(frame), counters=counters)
+        x = pipeline.encode(frame, rows=len(frame))
+        wind = Wind.find(pipeline, x, outlook.observed)
+        return cls(outlook, clock, pipeline, wind, Scale.fit(wind.apply(x)), sites)
+
+    def values(self, frame: Frame, y: np.ndarray) -> np.ndarray:
+        """The columns of a history."""
+        x = self.pipeline.encode(frame, rows=len(y))
+        for name, categories in self.pipeline.categories.items():
+            if categories:  # no text is an unknown value here, not a category of its own
+                x[np.ix_(pd.isna(frame[name]), np.array(self.pipeline.sources) == name)] = np.nan
+        x = self.wind.apply(x)
+        return np.column_stack([y, self.scale.apply(x)])
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.clock, *map(self.clock.count, self.outlook.spans))
+
+    @property
+    def sources(self) -> list[str]:
+        """The table's column behind each input."""
+        return self.wind.sources(self.pipeline.sources)
+
+    @property
+    def timeline(self) -> Timeline:
+        observed = set(map(plain, self.outlook.observed))
+        past = np.array([plain(name) in observed for name in self.sources], bool)
+        ahead = 1 + np.flatnonzero(~past)
+        few = 1 < self.sites <= MOST_PEERS and self.sites * len(ahead) <= MOST_PEER_FEATURES
+        marks = SITE_MARKS * bool(self.outlook.group)
+        return Timeline(self.clock, ahead, 1 + np.flatnonzero(past), marks, self.sites * few)

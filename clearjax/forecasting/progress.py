@@ -1,0 +1,161 @@
+"""A forecast model after its warm-up: rows go into its history, and whole periods are learned."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from clearjax.core.quantiles import MEDIAN
+from clearjax.data.features import past
+from clearjax.data.features.context import View
+from clearjax.data.features.history import SITE, History, keys_of
+from clearjax.data.features.sites import Sites
+from clearjax.data.features.timeline import Features, Timeline
+from clearjax.forecasting.calibration import Calibration
+from clearjax.forecasting.engine import Engine
+from clearjax.forecasting.layout import Layout
+from clearjax.forecasting.pretrained import CONTEXT
+
+AT_ONCE = 2048  # rows whose features are made together; it bounds the memory
+NEVER = SITE // 4  # a slot after all others
+
+Issued = tuple[np.ndarray, np.ndarray]  # targets, and their quantiles from before they were known
+
+
+class Batch(NamedTuple):
+    """Rows in time order, as a history holds them."""
+
+    sites: np.ndarray
+    slots: np.ndarray
+    values: np.ndarray
+
+    @property
+    def keys(self) -> np.ndarray:
+        return keys_of(self.sites, self.slots)
+
+    def only(self, rows: np.ndarray | slice) -> "Batch":
+        return Batch(*(part[rows] for part in self))
+
+
+@dataclass
+class Progress:
+    """All that changes as rows are learned. Its members are replaced, never changed in place."""
+
+    layout: Layout
+    seed: int
+    limits: tuple[float, float]
+    sites: Sites
+    history: History
+    pending: np.ndarray  # the keys of rows whose period has not ended
+    now: int  # the slot after the last target of any site
+    engine: Engine
+    calibration: Calibration = field(default_factory=Calibration.start)
+
+    @classmethod
+    def start(
+        cls,
+        layout: Layout,
+        seed: int,
+        limits: tuple[float, float],
+        sites: Sites,
+        rows: Batch,
+        start_engine: Callable[[np.ndarray, np.ndarray], Engine],
+    ) -> Self:
+        history = History.empty(rows.values.shape[1]).with_rows(rows.keys, rows.values)
+        rows = rows.only(~np.isnan(rows.values[:, 0]))
+        sites = sites.having_seen(rows.sites, rows.values[:, 0])[0]
+        now = int(rows.slots.max()) + 1
+        self = cls(layout, seed, limits, sites, history, rows.keys[:0], now, None)  # type: ignore[arg-type]
+        periods, examples = layout.clock.periods(rows.slots), []
+        for period in np.unique(periods).tolist():
+            _, features, y, _ = self._examples(period, rows.only(periods == period))
+            examples.append((features.x, (y - features.centre) / features.spread))
+        self.engine = start_engine(*map(np.concatenate, zip(*examples, strict=True)))
+        return self
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return self.layout.timeline
+
+    @property
+    def reach(self) -> int:
+        """The slots of history that a site keeps."""
+        clock, horizon, gap = self.layout.schedule
+        needed = (past.CYCLES + 1) * clock.cycle + horizon + gap
+        return max(needed, CONTEXT * bool(self.layout.outlook.pretrained))
+
+    def origins(self, sites: np.ndarray) -> np.ndarray:
+        """The slot after each site's last target; for a new site, after any site's."""
+        return self.history.origins(sites, np.full(len(sites), self.now))
+
+    def is_known(self, rows: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """Which rows have been learned, and which are older than their site's history."""
+        own = self.history.origins(rows.sites, np.full(len(rows.sites), NEVER))
+        old = (own < NEVER) & (rows.slots < own - self.reach)
+        return ~np.isnan(self.history.at(rows.keys)[:, 0]) & ~old, old
+
+    def learn(self, rows: Batch) -> list[Issued]:
+        periods, issued = self.layout.clock.periods(rows.slots), []
+        for part in np.split(np.arange(len(periods)), np.flatnonzero(np.diff(periods)) + 1):
+            new = rows.only(part)
+            self.history = self.history.with_rows(new.keys, new.values)
+            if len((new := new.only(~np.isnan(new.values[:, 0]))).slots):
+                self.pending = np.union1d(self.pending, new.keys)
+                self.now = max(self.now, int(new.slots.max()) + 1)
+                issued += self._learn_ended()
+        self.history = self.history.only(self.history.slots < self.now + self.reach)
+        return issued
+
+    def forecast(self, history: History, view: View) -> np.ndarray:
+        """(rows, levels)."""
+        parts = [view.only(slice(i, i + AT_ONCE)) for i in range(0, len(view.slots), AT_ONCE)]
+        return np.vstack([self._quantiles(self._features(history, p), p.sites)[0] for p in parts])
+
+    def _learn_ended(self) -> list[Issued]:
+        clock, waiting = self.layout.clock, History(self.pending, self.history.at(self.pending))
+        rows = Batch(waiting.sites, waiting.slots, waiting.values)
+        periods, issued = clock.periods(rows.slots), []
+        ended = periods < clock.periods(np.array([self.now]))
+        for period in np.unique(periods[ended]).tolist():
+            issued.append(self._learn_period(period, rows.only(periods == period)))
+        self.pending = self.pending[~ended]
+        return issued
+
+    def _learn_period(self, period: int, rows: Batch) -> Issued:
+        # A new site has no scale but that of these rows. The others' must not know them yet.
+        new = self.sites.sums[rows.sites, 1] == 0
+        self.sites = self.sites.having_seen(rows.sites[new], rows.values[new, 0])[0]
+        view, features, y, count = self._examples(period, rows)
+        quantiles, lead, level = (part[:count] for part in self._quantiles(features, view.sites))
+        self.calibration = self.calibration.judged(quantiles, lead, level, y[:count])
+        self.engine = self.engine.learned(
+            features.x, (y - features.centre) / features.spread, count
+        )
+        self.sites = self.sites.having_seen(rows.sites[~new], rows.values[~new, 0])[0]
+
+        sites, history = np.arange(len(self.sites.sums)), self.history
+        ends = history.origins(sites, np.full(len(sites), NEVER))
+        ends = np.minimum(ends, self.layout.clock.period_start(period + 1))
+        self.history = history.only(history.slots >= ends[history.sites] - self.reach)
+        return y[:count], quantiles
+
+    def _examples(self, period: int, rows: Batch) -> tuple[View, Features, np.ndarray, int]:
+        view, count = self.layout.schedule.examples(period, rows.sites, rows.slots, self.seed)
+        y = self.history.at(keys_of(view.sites, view.slots))[:, 0]
+        return view, self._features(self.history, view), y, count
+
+    def _features(self, history: History, view: View) -> Features:
+        return self.timeline.features(history, view, self.sites.scale(view.sites))
+
+    def _quantiles(self, features: Features, sites: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Calibrated, and the lead and the level by which they were."""
+        x, centre, spread, leads = features
+        raw = centre[:, None] + spread[:, None] * self.engine.quantiles(x)
+        (_, horizon, gap), scale = self.layout.schedule, self.sites.scale(sites)
+        lead, level = (
+            np.maximum(leads - gap, 0) / horizon,
+            (raw[:, MEDIAN] - scale.centre) / scale.spread,
+        )
+        return np.clip(self.calibration.apply(raw, lead, level), *self.limits), lead, level

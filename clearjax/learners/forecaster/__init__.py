@@ -1,0 +1,1 @@
+"""An ensemble of small quantile networks, trained a little on every day's rows."""

@@ -1,0 +1,107 @@
+"""Networks that give quantiles, each with a linear path beside it, and how they are trained.
+
+The members differ in how hard their first layer is pulled toward zero. A noisy series needs that
+and a clean one suffers from it, so each counts by its recent loss on rows it had not yet seen.
+"""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from clearjax.core import random
+from clearjax.core.quantiles import LEVELS, probits
+from clearjax.nets.networks import product
+
+ADAM = optax.scale_by_adam(b2=0.99)
+SPARSITY = 0.02, 0.14  # of the first and the last member, as shares of a full step
+DECAY, AVERAGING = 0.1, 0.02
+OLD = 3.0  # the size of the input that marks a row as old
+SMOOTHING = 0.02  # the pinball loss is a parabola this near its kink
+JUDGED_OVER, KEENNESS = 40, 20.0  # updates; a member whose loss is 5% higher counts 1 / e as much
+
+
+class Weights(NamedTuple):
+    """Each with a leading axis of members."""
+
+    first: Array  # its last column is the linear path
+    second: Array
+    last: Array
+    biases: Array
+
+
+class Ensemble(NamedTuple):
+    weights: Weights
+    averaged: Weights  # these predict: they lack most of the steps' noise
+    first_moment: Weights  # Adam's
+    second_moment: Weights
+    steps: Array
+    losses: Array
+
+    @classmethod
+    def start(cls, key: Array, members: int, inputs: int, real: int, width: int) -> Self:
+        """Inputs after the `real` ones are padding."""
+        keys = random.split(key)
+        first = random.normal(keys[0], (members, inputs, width + 1)) * jnp.float32(real) ** -0.5
+        biases = np.hstack([np.zeros(3 * width), 0.3 * probits(LEVELS)]).astype(np.float32)
+        weights = Weights(
+            first * (jnp.arange(width + 1) < width),
+            random.normal(keys[1], (members, width, width)) * width**-0.5,
+            jnp.zeros((members, width, len(LEVELS)), jnp.float32),
+            jnp.tile(biases, (members, 1)),
+        )
+        zeros = jax.tree.map(jnp.zeros_like, weights)
+        return cls(
+            weights, weights, zeros, zeros, jnp.int32(0), jnp.zeros(2 * members, jnp.float32)
+        )
+
+    def __call__(self, z: Array) -> Array:
+        """(rows, levels), in order."""
+        shares = jax.nn.softmax(-KEENNESS * self.losses / (self.losses.mean() + 1e-12))
+        return jnp.sort(jnp.sum(shares[:, None, None] * self._experts(z), axis=0), axis=1)
+
+    def judged(self, z: Array, y: Array) -> Self:
+        losses = jax.vmap(_pinball, (0, None))(self._experts(z), y)
+        before = jnp.where(self.losses.any(), self.losses, losses.mean())
+        return self._replace(losses=before + (losses - before) / JUDGED_OVER)
+
+    def stepped(self, z: Array, y: Array, rate: float) -> Self:
+        """AdamW on the pinball loss. Each member has its own batch, whose first half is old."""
+        adam = optax.ScaleByAdamState(self.steps, self.first_moment, self.second_moment)
+        old = (jnp.arange(z.shape[1]) < z.shape[1] // 2)[:, None]
+        loss = jax.grad(lambda weights, z, y: _pinball(_forward(weights, z, old), y))
+        gradient = jax.vmap(loss)(self.weights, z, y)
+        change, adam = ADAM.update(gradient, adam)
+        first, second, last, _ = self.weights
+        sparsity = np.geomspace(*SPARSITY, len(first), dtype=np.float32)[:, None, None]
+        pulls = DECAY * first + sparsity * jnp.sign(first), DECAY * second, DECAY * last, 0
+        weights = Weights(
+            *(w - rate * (c + p) for w, c, p in zip(self.weights, change, pulls, strict=True))
+        )
+        share = jnp.maximum(AVERAGING, 5 / (self.steps.astype(jnp.float32) + 5))
+        averaged = jax.tree.map(lambda a, w: a + share * (w - a), self.averaged, weights)
+        return type(self)(weights, averaged, adam.mu, adam.nu, self.steps + 1, self.losses)
+
+    def _experts(self, z: Array) -> Array:
+        """Each member by today's rule, then each by the lasting one."""
+        members = jax.vmap(_forward, (0, None, None))
+        return jnp.vstack([members(self.averaged, z, old) for old in (0.0, 1.0)])
+
+
+def _forward(weights: Weights, z: Array, old: Array | float) -> Array:
+    """Old rows get biases of their own, so that a changed rule does not blur today's."""
+    width = len(weights.second)
+    first, second, shift, last = jnp.split(weights.biases, [width, 2 * width, 3 * width])
+    first += OLD * old * shift
+    mixed = product(z, weights.first)
+    hidden = jax.nn.silu(product(jax.nn.silu(mixed[:, :width] + first), weights.second) + second)
+    return product(hidden, weights.last) + last + mixed[:, width:]
+
+
+def _pinball(quantiles: Array, y: Array) -> Array:
+    error = y - quantiles
+    slope = np.array(LEVELS, np.float32) - 0.5 + jnp.clip(error / SMOOTHING, -0.5, 0.5)
+    return jnp.mean(jax.lax.stop_gradient(slope) * error)

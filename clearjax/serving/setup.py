@@ -1,0 +1,101 @@
+"""From a user's options and a table to a model's rows, and to a new model."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from clearjax.core.errors import InputError, Notify
+from clearjax.core.text import plain
+from clearjax.data.tables import labelled
+from clearjax.data.tables.labelled import Labelled
+from clearjax.data.tables.options import Columns, Spelling
+from clearjax.data.tables.table import Table
+from clearjax.data.tables.zones import offset_name
+from clearjax.forecasting.model import ForecastModel
+from clearjax.forecasting.options import Limits, Outlook, Recipe
+from clearjax.methods import Spec, specify
+from clearjax.serving.model import LiveModel
+from clearjax.serving.model_file import Model
+from clearjax.settings import Settings
+
+Data: TypeAlias = Path | pd.DataFrame
+Given = Mapping[str, Any]
+
+
+def read_rows(
+    model: Model | None, data: Data, given: Given, notify: Notify
+) -> tuple[Table, Labelled]:
+    """In time order, with the columns named as the model has them."""
+    options = continued(model, given) if model else given
+    columns, outlook = Columns.pick(options), Outlook.pick(options)
+    if not columns.target:
+        raise InputError("--target is needed")
+    if outlook.horizon and not columns.time:
+        raise InputError("--horizon needs --time")
+    table = Table(data, [columns.target], Spelling.pick(given), model.job if model else {})
+    if not model and columns.features:
+        columns = replace(columns, features=columns.features + outlook.observed)
+    names = model.needed_columns if model else None
+    rows = labelled.labelled_rows(
+        table, columns, notify, outlook.group, names=names, forecast=bool(outlook.horizon)
+    )
+    labelled.refuse_repeats(rows, table, outlook.group and table.find(outlook.group))
+    return table, rows._replace(features=rows.features.set_axis(names or [*rows.features], axis=1))
+
+
+def new_model(table: Table, rows: Labelled, given: Given) -> Model:
+    columns, outlook = Columns.pick(given), Outlook.pick(given)
+    observed = tuple(map(table.find, outlook.observed))
+    outlook = replace(outlook, group=outlook.group and table.find(outlook.group), observed=observed)
+    recipe = Recipe.pick({"method": "forecaster"} | dict(given) if outlook.horizon else given)
+    spec = specify(
+        recipe.method, {n: v for n, v in vars(Settings.pick(given)).items() if n in given}
+    )
+    parts = recipe, _with_set(spec, recipe.method, given), list(rows.features)
+    common: dict[str, Any] = {"outlook": outlook, "drop_counters": not columns.features}
+    common |= {"limits": Limits.pick(given).limits, "job": asdict(columns) | table.known_spelling()}
+    if not outlook.horizon:
+        return LiveModel(*parts, **common)
+    # Without a time zone, the calendar is that of the file's first offset.
+    timezone = table.spelling.timezone or (offset_name(table.offset) if table.offset else "")
+    common["job"] |= {"timezone": timezone, "offsets": table.offset is not None}
+    return ForecastModel(
+        *parts, timezone=timezone, warmup=recipe.warmup * ("warmup" in given), **common
+    )
+
+
+def continued(model: Model, given: Given) -> dict[str, Any]:
+    """The options that the model remembers. None of them may change."""
+    remembered = {name: value for name, value in model.job.items() if value} | asdict(model.outlook)
+    fixed = asdict(model.recipe) | model.spec.settings | {"features": model.columns} | remembered
+    fixed["features"] = [name for name in fixed["features"] if name != model.outlook.group]
+    fixed["timezone"] = model.job.get("timezone", "")
+    for group in (Recipe, Settings, Columns, Outlook, Spelling):
+        names = ["timezone"] if group is Spelling else group.names()
+        for name in given.keys() & fixed.keys() & set(names):
+            sides = fixed | dict(given), fixed
+            new, old = (_words(getattr(group.pick(options), name)) for options in sides)
+            if sorted(new) != sorted(old) if name in ("features", "observed") else new != old:
+                has = f"--{name}={','.join(old)}" if any(old) else f"no --{name}"
+                raise InputError(f"this model has {has}; it cannot be changed")
+    if _with_set(model.spec, model.recipe.method, given) != model.spec:
+        raise InputError("this model's settings cannot be changed")
+    return {**given, **remembered}
+
+
+def _with_set(spec: Spec, method: str, given: Given) -> Spec:
+    for entry in given.get("set", ()):
+        name, equals, value = entry.removeprefix(f"{method}:").partition("=")
+        if not equals or ":" in name:
+            raise InputError(f"--set looks like {method}:NAME=VALUE, not {entry!r}")
+        listed = isinstance(spec.settings[spec.name_of(name)], tuple)
+        spec = spec.changed({name: re.split("[x,]", value) if listed else value})
+    return spec
+
+
+def _words(value: Any) -> list[str]:
+    return [plain(str(part)) for part in (value if isinstance(value, tuple) else [value])]

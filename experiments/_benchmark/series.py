@@ -1,0 +1,93 @@
+"""The public series of the forecast benchmark, and the LightGBM that a forecaster would build."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from clearjax.data.farms import BUNDLED_FARM
+from clearjax.data.tables.options import Spelling
+from clearjax.data.tables.table import Table
+from clearjax.forecasting.rivals import BOOSTING, TREES, require_lightgbm
+
+
+class Series(NamedTuple):
+    file: str
+    time: str
+    columns: str  # the target, then the inputs
+    start: str  # of scoring
+    end: str = "2100"
+    hours_ahead: int = 0  # of UTC
+
+    def read(self, folder: Path | None) -> pd.DataFrame | None:
+        """Hourly means, with the target as y; None if the folder lacks the file."""
+        found = (
+            [BUNDLED_FARM]
+            if self.file == BUNDLED_FARM.name
+            else [*folder.rglob(self.file)]
+            if folder
+            else []
+        )
+        if not found:
+            return None
+        names = self.columns.split(",")
+        table = Table(found[0], names, Spelling())
+        times = pd.to_datetime(
+            table.instants(self.time.split(",")) + 3600 * self.hours_ahead, unit="s"
+        )
+        columns = {name: table.values(name) for name in names}
+        frame = pd.DataFrame(
+            {n: c if c.dtype == float else c == "TRUE" for n, c in columns.items()}, dtype=float
+        )
+        hourly = frame.set_axis(times).resample("h").mean()[: self.end]
+        return hourly.rename(columns={names[0]: "y"}).rename_axis("time")
+
+
+DAY_AHEAD = {
+    "bikes": Series(
+        "hour.csv", "dteday,hr", "cnt,holiday,weathersit,temp,atemp,hum,windspeed", "2012-01-03"
+    ),
+    "Victoria": Series(
+        "vic_electricity.csv", "Time", "Demand,Temperature,Holiday", "2013-07-02", hours_ahead=10
+    ),
+    "London": Series(
+        "london_merged.csv",
+        "timestamp",
+        "cnt,t1,t2,hum,wind_speed,weather_code,is_holiday",
+        "2016-01-04",
+    ),
+    "Valencia": Series(
+        "air_quality_valencia.csv", "datetime", "no2,veloc.,direc.", "2020-06-27", "2021"
+    ),
+}
+FARM = Series(
+    BUNDLED_FARM.name,
+    "time",
+    "power,wind_speed_100m,wind_speed_10m,wind_direction_zonal,wind_direction_meridional,air_density",
+    "2015-01-01",
+)
+PRICES = Series(
+    "price_DE.csv", "date", "OT,Wind power forecast,Ampirion zonal load forecast", "2016-01-04"
+)
+
+
+def usual_lightgbm(frame: pd.DataFrame, start: pd.Timestamp) -> pd.Series:
+    """Day-ahead, with the usual lags, retrained every 14 days; the better of two objectives."""
+    y, inputs, days = frame["y"], frame.drop(columns="y"), frame.index.floor("D")
+    daily = y.resample("D").agg(["mean", "min", "max", "last"]).shift()
+    daily["week"] = daily["mean"].rolling(7, min_periods=1).mean()
+    lags = pd.concat([y.shift(24 * back) for back in (1, 2, 3, 4, 5, 6, 7, 14)], axis=1)
+    parts = inputs, inputs.diff(24), lags.iloc[:, [0, 1, 2, 6, 7]], lags.iloc[:, :7].mean(axis=1)
+    x = np.column_stack([*parts, daily.loc[days], frame.index.hour, frame.index.day_of_week])
+    lightgbm, forecasts = require_lightgbm(), dict[str, Any]()
+    for issue in pd.date_range(start, frame.index[-1], freq="14D"):
+        known, coming = (
+            (days < issue) & y.notna(),
+            (issue <= days) & (days < issue + pd.Timedelta(days=14)),
+        )
+        data = lightgbm.Dataset(x[known], y[known])
+        for objective in ("l1", "l2"):
+            model = lightgbm.train(BOOSTING | {"objective": objective}, data, TREES)
+            forecasts.setdefault(objective, y * np.nan)[coming] = model.predict(x[coming])
+    return min(forecasts.values(), key=lambda forecast: (forecast - y).abs().mean())

@@ -1,0 +1,48 @@
+"""Replays the daily job of learn and predict over a table's past, and scores its forecasts."""
+
+from dataclasses import dataclass
+
+from clearjax.core.options import Options, option
+from clearjax.data.tables.options import Columns, Spelling
+from clearjax.forecasting.options import Limits, Outlook, Quantiles, Recipe, Replay
+from clearjax.report import backtest_files
+from clearjax.serving import backtest_scores
+from clearjax.serving.backtest import Backtest
+from clearjax.settings import Settings
+from experiments._cli import backend
+from experiments._cli.command import Call, Command
+from experiments._cli.terminal import notify, progress_bar, say, show_table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Files(Options):
+    """Files"""
+
+    data: str = option("", "The table.")
+    out: str = option("", "The folder for forecasts.csv, scores.csv and report.html.")
+    report: bool = option(True, "Write report.html and its figures.")
+    set: tuple[str, ...] = option((), "METHOD:NAME=VALUE, a method's setting.", repeatable=True)
+
+
+def backtest(call: Call) -> int:
+    backend.configure()
+    backtest_files.check_folder(folder := call.path("out"), call.path("data"))
+    plan = Backtest.plan(call.path("data"), call.options, notify)
+    with progress_bar(len(plan.methods) * len(plan.issues), "forecasts") as advance:
+        forecasts, _ = plan.run(notify, advance)
+    losses = backtest_files.write_tables(folder, plan, forecasts)
+    say()
+    show_table(backtest_scores.main_table(losses))
+    say("\n* is the best. MAE is that of the median; generalised R² is against naive.")
+    say(f"\nForecasts: {folder / 'forecasts.csv'}\nScores:    {folder / 'scores.csv'}")
+    if Files.pick(call.options).report:
+        say(f"Report:    {backtest_files.write_report(folder, plan, forecasts, losses, call.line)}")
+    say(f"\n{backtest_scores.verdict(losses, plan.model.spec.settings['coverage'])}")
+    return 0
+
+
+OPTIONS = (Files, Columns, Outlook, Replay, Quantiles, Limits, Spelling, Recipe, Settings)
+main = Command("backtest", __doc__, OPTIONS, backtest)
+
+if __name__ == "__main__":
+    main.as_program()
