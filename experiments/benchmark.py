@@ -55,6 +55,7 @@ class BenchmarkOptions(Options):
     )
     series: str = option("", "The folder with the public series of the forecast parts.")
     rivals: tuple[str, ...] = option(("lightgbm",), "Those of the gefcom and backtest_speed parts.")
+    levels: tuple[str, ...] = option(("99",), "The quantiles of the gefcom part.")
     json: bool = option(False, "Print the figures as JSON, and the text on standard error.")
     timed: tuple[str, ...] = option(
         ("recommended", "c"),
@@ -86,7 +87,9 @@ def benchmark(call: Call) -> int:
             sizes = chosen.seed_counts, chosen.timed, chosen.widths
             series = Path(chosen.series).expanduser() if chosen.series else None
             PARTS[part](
-                context := Context(study, flags, *sizes, Path(scratch), series, chosen.rivals)
+                context := Context(
+                    study, flags, *sizes, Path(scratch), series, chosen.rivals, chosen.levels
+                )
             )
             found[part] = context.figures
     if chosen.json:

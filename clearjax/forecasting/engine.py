@@ -7,12 +7,12 @@ import numpy as np
 from clearjax.core.quantiles import through_interval
 from clearjax.core.rows import make_rows
 from clearjax.evaluation.deployed import Deployed
+from clearjax.forecasting.schedule import MOST_ROWS
 from clearjax.learners.base import BOUNDS, PREDICTOR, QUANTILES
 from clearjax.methods import Spec
 
 # Fixed, so that all models of a width share their programs.
 WARMUP_EXAMPLES, BLOCK = 512, 128
-MOST_IN_UPDATE = 1024
 
 
 class Engine(Protocol):
@@ -52,5 +52,5 @@ class MethodEngine(NamedTuple):
         """`forecaster` updates as each period ends. Its steps are set for 24 rows."""
         if self.spec.learner != "forecaster" or self.spec.code:
             return {}
-        steps = self.spec.settings["update_steps"] * min(rows / 24, 9) ** 0.5
-        return {"update_every": min(examples, MOST_IN_UPDATE), "update_steps": int(np.ceil(steps))}
+        steps = self.spec.settings["update_steps"] * (min(rows, MOST_ROWS) / 24) ** 0.5
+        return {"update_every": min(examples, 2 * MOST_ROWS), "update_steps": int(np.ceil(steps))}

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,8 +92,10 @@ class ForecastModel:
         rows = on_grid(progress.layout.clock, rows, notify)
         progress.limits, skipped = self.limits, np.zeros(2, int)
         asked = scored or self.outlook.pretrained
-        for first in range(0, len(rows.target), AT_ONCE):
-            progress.sites, batch = self._batch(progress, rows.only(slice(first, first + AT_ONCE)))
+        times = rows.times[:, 0]
+        firsts = np.unique(np.searchsorted(times, times[::AT_ONCE]))  # never within one time
+        for first, last in pairwise([*firsts, len(times)]):
+            progress.sites, batch = self._batch(progress, rows.only(slice(first, last)))
             known, old = progress.is_known(batch)
             skipped += known.sum(), old.sum()
             batch = batch.only(~known & ~old)
@@ -282,6 +285,8 @@ class ForecastModel:
         clock, _, gap = progress.layout.schedule
         origins, new = progress.origins(batch.sites), progress.sites.sums[batch.sites, 1] == 0
         ends = {origin: self._end(progress, origin + gap) for origin in np.unique(origins).tolist()}
+        inputs = np.where(np.isnan(batch.values), progress.history.at(batch.keys), batch.values)
+        lacking = np.isnan(inputs[:, progress.timeline.ahead]).any(axis=1)
         beyond = batch.slots >= np.array([*map(ends.get, origins.tolist())])
         last = as_text(clock.instants(origins[[beyond.argmax()]] - 1), self.timezone)[0]
         stale = (
@@ -293,6 +298,7 @@ class ForecastModel:
             "are not after the last target learned, so are no true forecasts": batch.slots
             < origins,
             f"{stale}. Their forecasts are weaker": beyond,
+            "lack an input, and get a forecast from the rest": lacking,
             "are of a site that has no history yet, and get a typical site's forecast": new,
         }
         for fault, where in faults.items():

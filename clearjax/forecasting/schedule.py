@@ -7,7 +7,7 @@ import numpy as np
 from clearjax.data.features.clock import Clock
 from clearjax.data.features.context import View
 
-MOST_ROWS = 3072  # of a period; of more, a sample is learned
+MOST_ROWS = 768  # of a period; of more, a sample is learned
 FEWEST_EXAMPLES = 8
 STALE_SHARE, STALEST_CYCLES = 0.25, 14
 

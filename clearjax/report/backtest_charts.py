@@ -35,8 +35,9 @@ def charts(
     month = losses[" time"].dt.to_period("M").dt.to_timestamp().rename("month")
     figure, (axes,) = style.panels(1, 2.6)
     _lines(axes, scores_by(losses, [month]), "month", "mae", "MAE")
-    _dates(axes)
-    yield Chart("month", "By month", "A model that learns should not get worse.", figure)
+    axes.set_xticks(ticks := (months := np.unique(month))[:: -(-len(months) // 6)])
+    axes.set_xticklabels(np.datetime_as_string(ticks, "M"))
+    yield Chart("month", "By month", "The median's mean absolute error.", figure)
 
     figure, (axes,) = style.panels(1, 2.6)
     axes.axhline(0, color="black", linewidth=0.7, linestyle=":")

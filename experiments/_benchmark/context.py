@@ -26,6 +26,7 @@ class Context:
     scratch: Path
     series: Path | None = None
     rivals: tuple[str, ...] = ()
+    levels: tuple[str, ...] = ()
     figures: dict[str, Any] = field(default_factory=dict)  # what this part found, for --json
 
     def run(self, *flags: str, cache: str = "cache", **options: Any) -> Measured:

@@ -65,14 +65,14 @@ def prices(context: Context) -> None:
 
 
 def gefcom(context: Context) -> None:
-    """GEFCom2014 wind, a month ahead: pinball loss at 99 levels, beside LightGBM on our features"""
+    """GEFCom2014 wind, a month ahead: pinball loss, beside LightGBM on our features"""
     if not (files := sorted(context.series.rglob("Task15_W_Zone*.csv")) if context.series else []):
         say("Left out: --series holds no Task15_W_Zone*.csv")
         return
     frame = pd.concat(map(pd.read_csv, files)).rename(columns={"TARGETVAR": "y"})
     # Its stamps mark the end of their hour.
     frame["time"] = pd.to_datetime(frame.pop("TIMESTAMP")) - pd.Timedelta(hours=1)
-    options = {"horizon": "1mo", "group": "ZONEID", "bounds": "0,1", "quantiles": 99}
+    options = {"horizon": "1mo", "group": "ZONEID", "bounds": "0,1", "quantiles": context.levels}
     forecasts, losses, _ = _backtest(
         frame.set_index("time"), start="2013-01-01", methods=context.rivals, **options
     )

@@ -12,7 +12,7 @@ from clearjax.data.features.scaling import Scale
 from clearjax.data.tables.zones import DAY
 
 SITE_MARKS = 16  # the first sites get a 0/1 feature each
-RICH_INPUTS = 10  # with more, each gets fewer features
+RICH_INPUTS = 9  # with more, each gets fewer features
 
 
 class Features(NamedTuple):
