@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from clearjax.core.options import Options, option
 from clearjax.data.tables.options import Columns, Spelling
-from clearjax.forecasting.options import Limits, Outlook, Quantiles, Recipe, Replay
+from clearjax.forecasting.options import Intent, Limits, Outlook, Quantiles, Recipe, Replay
 from clearjax.report import backtest_files
 from clearjax.serving import backtest_scores
 from clearjax.serving.backtest import Backtest
@@ -41,7 +41,7 @@ def backtest(call: Call) -> int:
     return 0
 
 
-OPTIONS = (Files, Columns, Outlook, Replay, Quantiles, Limits, Spelling, Recipe, Settings)
+OPTIONS = (Files, Columns, Outlook, Replay, Quantiles, Limits, Intent, Spelling, Recipe, Settings)
 main = Command("backtest", __doc__, OPTIONS, backtest)
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """Gives every regression measure for predictions made by any tool."""
 
-import json
-import math
 from dataclasses import dataclass
 
 from clearjax.core.options import Options, option
@@ -9,7 +7,7 @@ from clearjax.core.text import number
 from clearjax.data.tables.options import Spelling
 from clearjax.serving.scoring import score_table
 from experiments._cli.command import Call, Command
-from experiments._cli.terminal import notify, say, show_table
+from experiments._cli.terminal import notify, say, say_json, show_table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +29,7 @@ def score(call: Call) -> int:
     names += filter(None, [options.reference])
     scores = score_table(call.path("data"), names, Spelling.pick(call.options), notify)
     if options.json:
-        say(json.dumps({name: v if math.isfinite(v) else None for name, v in scores.items()}))
+        say_json(scores)
     else:
         lines = [[n, f"{v:,}" if isinstance(v, int) else number(v, 6)] for n, v in scores.items()]
         show_table([["measure", "value"], *lines])

@@ -51,7 +51,7 @@ def test_a_model_of_each_method_predicts_what_it_did_and_goes_on(tmp_path, monke
     expected = MODELS[MODELS["model"] == name].set_index("time").drop(columns="model")
     pd.testing.assert_frame_equal(before, expected, atol=1e-4)
     assert learn.main(["--model=model", "--data=past.csv"]) == 0
-    assert ContinualRegressor.load("model").n_rows_learned_ == 298
+    assert ContinualRegressor.load("model").n_rows_learned_ == 300  # with those lacking an input
     after = predicted()
     assert np.isfinite(after).all(axis=None) and not after.equals(before)
 

@@ -12,6 +12,7 @@ from clearjax.data.tables.labelled import Labelled
 from clearjax.data.tables.times import combined
 from clearjax.data.tables.zones import DAY, HOUR
 
+LACKING = "lack an input or have a wild one, and get a wider forecast from the rest"
 FEWEST_FOR_SEASONS = 28
 HINT = "the errors have a {} pattern. With --horizon=24h a model reads the calendar and the past"
 
@@ -20,11 +21,15 @@ def on_columns(pipeline: Pipeline, complete: Labelled, notify: Notify) -> None:
     def listed(names: Sequence[str]) -> str:
         return ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if names[20:] else "")
 
-    used = [f"{n} (text, {len(v)} values)" if v else n for n, v in pipeline.categories.items()]
+    used = [
+        n if v is None else f"{n} (text, {len(v) or 'many'} values)"
+        for n, v in pipeline.categories.items()
+    ]
     notify(f"  features: {listed(used) or 'none'}")
     if left_out := complete.left_out | pipeline.left_out:
         notify(f"  left out: {listed([f'{name} ({why})' for name, why in left_out.items()])}")
     sample = complete.only(slice(5000))
+    sample = sample.only(pipeline.complete(sample.features) & np.isfinite(sample.target))
     x = pipeline.encode(sample.features, rows=len(sample.target))
     for warning in checks.leak_warnings(x, sample.target, pipeline.sources):
         notify(warning)

@@ -67,6 +67,7 @@ class Stream:
     features: tuple[str, ...]  # a name for each column of x; an encoded text column repeats
     target: str = ""
     arrives_scaled: bool = False
+    from_target: tuple[int, ...] = ()  # columns of x that are means of earlier targets
 
     def __post_init__(self) -> None:
         chex.assert_shape(self.x, (self.phases.total, len(self.features)))

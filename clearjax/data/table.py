@@ -38,17 +38,24 @@ def table_stream(table: Table, columns: DataOptions, notify: Notify) -> Stream:
     target = table.find(columns.target)
     remarks.on_columns(pipeline, rows.only(slice(phases.seen)), notify)
     remarks.on_markers(rows, target, notify)
-    x = pipeline.encode(rows.features)
+    first, seen = rows.target[: phases.warmup], slice(phases.seen)
+    y = np.where(np.arange(phases.total) < phases.seen, rows.target, np.nan)
+    x = pipeline.learning(rows.features, (y - first.mean()) / (first.std() or 1))[1]
+    means = tuple(range(x.shape[1] - len(pipeline.means), x.shape[1]))
     if not columns.context:
-        seen, design = slice(phases.seen), np.column_stack([x - x[0], np.ones(len(x))])
+        design = np.column_stack([x - x[0], np.ones(len(x))])
         slopes = np.linalg.lstsq(design[seen], rows.target[seen])[0]
         remarks.on_seasons(
             rows.times[seen], (rows.target - design @ slopes)[seen], notify, LINEAR_HINT
         )
-        return Stream(x, rows.target[:, None], phases, pipeline.sources, target)
+        return Stream(x, rows.target[:, None], phases, pipeline.sources, target, from_target=means)
     instants = table.instants(columns.time)[np.searchsorted(table.lines, rows.lines)]
-    x, names = _in_context(x, pipeline, instants, phases, columns)
-    return Stream(x, rows.target[:, None], phases, names, target)
+    own = x.shape[1] - len(means)
+    near, names = _in_context(x[:, :own], pipeline._replace(means={}), instants, phases, columns)
+    x, means = np.hstack([near, x[:, own:]]), tuple(range(len(names), len(names) + len(means)))
+    return Stream(
+        x, rows.target[:, None], phases, (*names, *pipeline.means), target, from_target=means
+    )
 
 
 def _in_context(

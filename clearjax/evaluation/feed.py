@@ -10,7 +10,10 @@ from flax import struct
 from clearjax.core.rows import Rows, masked_rows
 from clearjax.data.features.scaling import Scaling
 from clearjax.data.stream import Phases, Stream
+from clearjax.data.suspects import wild_rows
 from clearjax.learners.base import AUTOENCODER, Learner
+
+MOST_WILD = 0.05  # of the warm-up rows; more are no accident
 
 
 class Truth(struct.PyTreeNode):
@@ -50,21 +53,29 @@ class Feed:
     scaling: Scaling
     x: np.ndarray
     y: np.ndarray
+    sound: np.ndarray  # the warm-up rows to learn; one wild value would spoil scales and gates
     label_delay: int
     interlude: range | None = None  # the rows of another concept, after which the first returns
 
     @classmethod
     def of(cls, stream: Stream, label_delay: int = 0, interlude: range | None = None) -> Self:
         x, y, warmup = stream.x, stream.y, stream.phases.warmup
+        wild = wild_rows(np.hstack([x[:warmup], y[:warmup]]))
+        sound = ~wild | (wild.mean() > MOST_WILD)
         if stream.arrives_scaled:
             scaling = Scaling.identity(x.shape[1], y.shape[1])
         else:
-            scaling = Scaling.fit(x[:warmup], y[:warmup])
-        return cls(stream, scaling, scaling.x.apply(x), scaling.y.apply(y), label_delay, interlude)
+            scaling = Scaling.fit(x[:warmup][sound], y[:warmup][sound])
+        scale, seen = scaling.x.learning(x[: stream.phases.seen])
+        x, scaling = np.vstack([seen, scale.apply(x[len(seen) :])]), scaling._replace(x=scale)
+        return cls(stream, scaling, x, scaling.y.apply(y), sound, label_delay, interlude)
 
     def first_rows(self, learner: Learner) -> Rows:
         stop = self.stream.phases.seen if learner.offline else self.stream.phases.warmup
-        return masked_rows(self.x[:stop], self.y[:stop], self.x[:stop])
+        rows = masked_rows(self.x[:stop], self.y[:stop], self.x[:stop])
+        return rows._replace(
+            mask=np.pad(self.sound, (0, stop - len(self.sound)), constant_values=1) & rows.mask
+        )
 
     def update_rows(self) -> Rows:
         # Row t is predicted just before row t - delay is learned. No evaluation row gets through.
@@ -74,7 +85,7 @@ class Feed:
 
     @cached_property
     def centre(self) -> np.ndarray:
-        return self.stream.y[: self.stream.phases.warmup].mean(axis=0)
+        return self.stream.y[: self.stream.phases.warmup][self.sound].mean(axis=0)
 
     def truth(self) -> Truth:
         return Truth(self.x, self.stream.y - self.centre, self.label_delay, self.stream.phases)

@@ -32,6 +32,10 @@ class Scenario(Options):
     def apply(self, stream: Stream, seed: int) -> Stream:
         if self.label_delay >= stream.phases.update:
             raise InputError(f"label_delay must be below the {stream.phases.update:,} update rows")
+        if stream.from_target and (self.label_delay or self.shuffle or self.drift != "none"):
+            # They would tell of labels that have not come, or that never were.
+            hidden = np.isin(np.arange(stream.x.shape[1]), stream.from_target)
+            stream = replace(stream, x=np.where(hidden, 0.0, stream.x))
         if self.drift != "none":
             stream = self._drifted(stream)
         if self.shuffle:

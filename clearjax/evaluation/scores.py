@@ -88,36 +88,23 @@ def _recovery(feed: Feed, target: np.ndarray, trace: Arrays) -> Array:
     return metrics.recovery_time(errors, usual, int(np.clip(len(errors) // 4, 1, RECOVERY_WINDOW)))
 
 
-def score_forecast(
-    target: np.ndarray,
-    prediction: np.ndarray,
-    reference: np.ndarray | None = None,
-    bounds: tuple[np.ndarray, ...] = (),
-) -> dict[str, float]:
-    """Every regression measure on the rows where all values are there; nothing if none is."""
-    columns = np.stack([target, prediction, target if reference is None else reference, *bounds])
-    columns = columns[:, np.isfinite(columns).all(axis=0)]
-    if not columns.size:
-        return {}
+def score_forecast(target: np.ndarray, prediction: np.ndarray, reference: np.ndarray) -> Scores:
+    """Every regression measure, in float64."""
     with jax.enable_x64():
-        scores = jax.device_get(_score_forecast(tuple(MEASURES.items()), *columns))
-    names = [*MEASURES, *(GENERALIZED if reference is not None else ())]
-    names += ["interval_coverage"] * bool(bounds)
-    return {"rows": columns.shape[1]} | {name: float(scores[name]) for name in names}
+        scores = _score_forecast(tuple(MEASURES.items()), target, prediction, reference)
+        return {"rows": len(target)} | {
+            name: float(scores[name]) for name in (*MEASURES, *GENERALIZED)
+        }
 
 
 @partial(jax.jit, static_argnums=0)
 def _score_forecast(
-    measures: tuple[tuple[str, Metric], ...],
-    target: Array,
-    prediction: Array,
-    reference: Array,
-    *bounds: Array,
+    measures: tuple[tuple[str, Metric], ...], target: Array, prediction: Array, reference: Array
 ) -> dict[str, Array]:
     scores = {name: measure(target, prediction) for name, measure in measures}
     for name, measure in GENERALIZED.items():
         scores[name] = metrics.generalized_r2(target, prediction, reference, measure)
-    return scores | ({"interval_coverage": metrics.coverage(target, *bounds)} if bounds else {})
+    return scores
 
 
 @rarely_run

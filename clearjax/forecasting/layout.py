@@ -28,6 +28,7 @@ class Layout(NamedTuple):
     wind: Wind
     scale: Scale
     sites: int  # in warm-up
+    target: tuple[float, float]  # its mean and deviation then
 
     @classmethod
     def fit(
@@ -41,18 +42,21 @@ class Layout(NamedTuple):
             raise InputError(f"--horizon and --gap span more than {MOST_STEPS:,} steps of {step}")
         frame = rows.features.drop(columns=outlook.group or [])
         pipeline = Pipeline.fit(frame, len(frame), counters=counters)
-        x = pipeline.encode(frame, rows=len(frame))
+        centre, spread = target = np.nanmean(rows.target), np.nanstd(rows.target) or 1.0
+        x = pipeline.learning(frame, (rows.target - centre) / spread)[1]
         wind = Wind.find(pipeline, x, outlook.observed)
-        return cls(outlook, clock, pipeline, wind, Scale.fit(wind.apply(x)), sites)
+        return cls(outlook, clock, pipeline, wind, Scale.fit(wind.apply(x)), sites, target)
 
-    def values(self, frame: Frame, y: np.ndarray) -> np.ndarray:
-        """The columns of a history."""
-        x = self.pipeline.encode(frame, rows=len(y))
+    def values(self, frame: Frame, y: np.ndarray) -> tuple[Self, np.ndarray]:
+        """The layout after these rows, and their columns of a history."""
+        pipeline, x = self.pipeline.learning(frame, (y - self.target[0]) / self.target[1])
         for name, categories in self.pipeline.categories.items():
-            if categories:  # no text is an unknown value here, not a category of its own
+            if (
+                categories is not None
+            ):  # no text is an unknown value here, not a category of its own
                 x[np.ix_(pd.isna(frame[name]), np.array(self.pipeline.sources) == name)] = np.nan
         x = self.wind.apply(x)
-        return np.column_stack([y, self.scale.apply(x)])
+        return self._replace(pipeline=pipeline), np.column_stack([y, self.scale.apply(x)])
 
     @property
     def schedule(self) -> Schedule:

@@ -12,13 +12,14 @@ import pandas as pd
 
 from clearjax.core.errors import InputError, Notify
 from clearjax.core.quantiles import EVEN, at_levels, central
-from clearjax.data import remarks
 from clearjax.data.features.clock import Clock, Span
 from clearjax.data.features.context import View
 from clearjax.data.features.history import History, keys_of
 from clearjax.data.features.sites import Sites
+from clearjax.data.remarks import LACKING, on_columns
 from clearjax.data.tables.labelled import Labelled, joined, report_skipped, warn_of_rows
 from clearjax.data.tables.zones import DAY, as_text
+from clearjax.evaluation.watch import TRACKED, Watch
 from clearjax.forecasting import pretrained
 from clearjax.forecasting.blend import Blend
 from clearjax.forecasting.engine import Engine, MethodEngine
@@ -40,6 +41,14 @@ class Forecast(NamedTuple):
     expert: np.ndarray | None
 
 
+class Intake(NamedTuple):
+    rows: int
+    corrected: int
+    held: int
+    remarks: list[str]  # on the rows held back
+    issued: list[Issued]
+
+
 @dataclass(eq=False)
 class ForecastModel:
     """Its rows have one time key, an instant, and may lack the target."""
@@ -58,7 +67,11 @@ class ForecastModel:
     collected: Labelled | None = None  # until then
     blend: Blend = field(default_factory=Blend.even)
     start_engine: Callable[[np.ndarray, np.ndarray], Engine] | None = None  # of a rival
+    watch: Watch = field(init=False)
     _provisional: Progress | None = None
+
+    def __post_init__(self) -> None:
+        self.watch = Watch.start(self.columns)
 
     @property
     def needed_columns(self) -> list[str]:
@@ -76,53 +89,59 @@ class ForecastModel:
         return f"{steps:,} steps" if steps else "some weeks of rows"
 
     def learn(
-        self, rows: Labelled, notify: Notify, scored: bool = True
-    ) -> tuple[int, list[Issued]]:
-        """How many targets were new and, if `scored`, their forecasts as they were issued."""
-        progress, issued, count = copy.copy(self.fitted), list[Issued](), 0
-        blend = self.blend
+        self, rows: Labelled, notify: Notify, accept: bool = False, scored: bool = True
+    ) -> Intake:
+        """Unless `scored`, nobody asks how the rows' forecasts did."""
+        progress, blend, issued = copy.copy(self.fitted), self.blend, list[Issued]()
+        rows = on_grid(progress.layout.clock, rows, notify) if progress else rows
+        rows, again = self._news(rows, notify)
+        watch, held, findings = self.watch.screened(
+            rows.features, rows.target, self.outlook.group, accept
+        )
+        remarks = [finding.describe(self.job["target"], rows.lines) for finding in findings]
+        rows, again = (rows.only(~held), again[~held]) if held.any() else (rows, again)
+        count, collected = int(np.sum(np.isfinite(rows.target) & ~again)), None
         if progress is None:
-            before = self.rows_learned
             progress, rows = self._collect(rows, notify)
-            count = (progress.sites.sums[:, 1].sum() if progress else 0) - before
-            if progress is None:
-                self.collected, self._provisional = rows, None
-                self.rows_learned = int(np.isfinite(rows.target).sum())
-                return self.rows_learned - before, []
-        rows = on_grid(progress.layout.clock, rows, notify)
-        progress.limits, skipped = self.limits, np.zeros(2, int)
-        asked = scored or self.outlook.pretrained
-        times = rows.times[:, 0]
-        firsts = np.unique(np.searchsorted(times, times[::AT_ONCE]))  # never within one time
-        for first, last in pairwise([*firsts, len(times)]):
-            progress.sites, batch = self._batch(progress, rows.only(slice(first, last)))
-            known, old = progress.is_known(batch)
-            skipped += known.sum(), old.sum()
-            batch = batch.only(~known & ~old)
-            direct, blend = (
-                self._as_issued(progress, batch, blend) if first == 0 and asked else ([], blend)
-            )
-            by_period = progress.learn(batch)
-            issued += direct or by_period
-            count += np.isfinite(batch.values[:, 0]).sum()
-        reasons = "already learned", "from before the history that the model keeps"
-        report_skipped(dict(zip(reasons, skipped, strict=True)), notify)
-        self.fitted, self.collected, self.blend = progress, None, blend
-        self.rows_learned += int(count)
-        return int(count), issued
+            collected = None if progress else rows
+        if progress and len(rows.target):
+            rows, progress.limits = on_grid(progress.layout.clock, rows, notify), self.limits
+            times, direct = rows.times[:, 0], list[Issued]()
+            firsts = np.unique(np.searchsorted(times, times[::AT_ONCE]))  # never within one time
+            for first, last in pairwise([*firsts, len(times)]):
+                part = rows.only(slice(first, last))
+                if first == 0 and self.fitted and (scored or self.outlook.pretrained):
+                    direct, blend = self._as_issued(
+                        part.only(~again[:last]), whole=last == len(times)
+                    )
+                issued += progress.learn(self._batch(progress, part))
+            for each in issued[-TRACKED:] if scored else ():
+                watch = watch.tracking(
+                    np.column_stack([each.y, self.outputs(each.quantiles), each.naive])
+                )
+            issued = direct or issued
+        self.fitted, self.collected, self.blend, self._provisional = (
+            progress,
+            collected,
+            blend,
+            None,
+        )
+        self.watch, self.rows_learned = watch, self.rows_learned + count
+        return Intake(count, int(again.sum()), int(held.sum()), remarks, issued)
 
     def forecast(self, rows: Labelled, notify: Notify) -> Forecast:
         progress = copy.copy(self.current())
         progress.limits = self.limits
-        progress.sites, batch = self._batch(progress, rows)
+        batch = self._batch(progress, self._unseen(rows))
         self._remark(progress, rows, batch, notify)
         return self._forecast(progress, batch, self.blend)
 
     def outputs(self, quantiles: np.ndarray, levels: tuple[float, ...] = ()) -> np.ndarray:
         """The mean, the interval's ends, and the quantiles at these levels."""
         wanted = (*EVEN, *central(self.spec.settings["coverage"]), *levels)
-        even, rest = np.split(at_levels(quantiles, wanted).clip(*self.limits), [len(EVEN)], axis=1)
-        return np.column_stack([even.mean(axis=1).clip(*self.limits), rest])
+        limits = self.watch.limits(self.limits)
+        even, rest = np.split(at_levels(quantiles, wanted).clip(*limits), [len(EVEN)], axis=1)
+        return np.column_stack([even.mean(axis=1).clip(*limits), rest])
 
     def remark_on_layout(self, rows: Labelled, notify: Notify) -> None:
         layout = self.current().layout
@@ -132,8 +151,7 @@ class ForecastModel:
         )
         notify(f"  step: {Span(layout.clock.step)}; calendar: {calendar}")
         if layout.pipeline.categories or layout.pipeline.left_out:
-            complete = layout.pipeline.complete(rows.features) & np.isfinite(rows.target)
-            remarks.on_columns(layout.pipeline, rows.only(complete), notify)
+            on_columns(layout.pipeline, rows, notify)
 
     def coming_rows(self) -> Labelled:
         """Each site's rows up to the horizon. Any inputs must have come with the rows learned."""
@@ -170,15 +188,39 @@ class ForecastModel:
             self._provisional = self._start(clock, on_grid(clock, self.collected, lambda _: None))
         return self._provisional
 
+    def _news(self, rows: Labelled, notify: Notify) -> tuple[Labelled, np.ndarray]:
+        """Without the rows that it has learned as they are; and which of the rest correct one."""
+        known, old = np.full(len(rows.target), np.nan), np.zeros(len(rows.target), bool)
+        if self.fitted:
+            sites, slots = (
+                self._sites(self.fitted.sites, rows)[1],
+                self.fitted.layout.clock.slots(rows.times[:, 0])[0],
+            )
+            known, old = self.fitted.learned_targets(sites, slots)
+        elif self.collected:
+            keys, count = self._keys(joined(self.collected, rows)), len(self.collected.target)
+            known = np.append(self.collected.target, np.nan)[keys[:count].get_indexer(keys[count:])]
+        same = ~old & ~np.isnan(known) & (np.isnan(rows.target) | (known == rows.target))
+        too_old = "from before the history that the model keeps, and too old to correct"
+        report_skipped({"already learned": same.sum(), too_old: old.sum()}, notify)
+        new = ~same & ~old
+        return rows if new.all() else rows.only(new), ~np.isnan(known[new])
+
+    def _keys(self, rows: Labelled) -> pd.MultiIndex:
+        return pd.MultiIndex.from_arrays([self._sites(Sites.of(), rows)[1], rows.times[:, 0]])
+
+    def _unseen(self, rows: Labelled) -> Labelled:
+        """As they are when they are forecast."""
+        features = self.watch.without_wild(rows.features)
+        return rows._replace(features=features, target=np.full(len(rows.target), np.nan))
+
     def _collect(self, rows: Labelled, notify: Notify) -> tuple[Progress | None, Labelled]:
         """The start and the rows after it or, if warm-up is not full, all rows so far."""
-        rows = joined(self.collected, rows) if self.collected else rows
-        keys = pd.DataFrame({"site": self._sites(Sites.of(), rows)[1], "time": rows.times[:, 0]})
-        order = np.lexsort((np.isnan(rows.target), rows.times[:, 0]))
-        again = keys.iloc[order].duplicated().to_numpy()
-        report_skipped({"already learned": np.isfinite(rows.target[order[again]]).sum()}, notify)
-        rows = rows.only(order[~again]) if self.collected else rows
-        if not keys["site"].iloc[order[~again]].duplicated().any():
+        if self.collected:  # a row that comes again takes the place of the earlier one
+            rows = joined(self.collected, rows)
+            rows = rows.only(~self._keys(rows).duplicated(keep="last"))
+            rows = rows.only(np.argsort(rows.times[:, 0], kind="stable"))
+        if not self._keys(rows.only(slice(AT_ONCE))).get_level_values(0).has_duplicates:
             return None, rows
         clock = self.clock_of(rows)
         slots = clock.slots(rows.times[:, 0])[0]
@@ -199,9 +241,8 @@ class ForecastModel:
     def _start(self, clock: Clock, rows: Labelled) -> Progress:
         sites, numbers = self._sites(Sites.of(), rows)
         layout = Layout.fit(self.outlook, clock, rows, len(sites.names), self.drop_counters)
-        batch = Batch(
-            numbers, clock.slots(rows.times[:, 0])[0], layout.values(rows.features, rows.target)
-        )
+        layout, values = layout.values(rows.features, rows.target)
+        batch = Batch(numbers, clock.slots(rows.times[:, 0])[0], values)
         engine = self.start_engine or partial(MethodEngine.start, self.spec, self.recipe.seed)
         return Progress.start(layout, self.recipe.seed, self.limits, sites, batch, engine)
 
@@ -209,10 +250,11 @@ class ForecastModel:
         group = self.outlook.group
         return known.numbered(rows.features[group] if group else np.full(len(rows.target), ""))
 
-    def _batch(self, progress: Progress, rows: Labelled) -> tuple[Sites, Batch]:
-        sites, numbers = self._sites(progress.sites, rows)
-        slots = progress.layout.clock.slots(rows.times[:, 0])[0]
-        return sites, Batch(numbers, slots, progress.layout.values(rows.features, rows.target))
+    def _batch(self, progress: Progress, rows: Labelled) -> Batch:
+        """`progress` learns of their sites and their text."""
+        progress.sites, sites = self._sites(progress.sites, rows)
+        progress.layout, values = progress.layout.values(rows.features, rows.target)
+        return Batch(sites, progress.layout.clock.slots(rows.times[:, 0])[0], values)
 
     def _end(self, progress: Progress, issue: int) -> int:
         clock = progress.layout.clock
@@ -234,7 +276,13 @@ class ForecastModel:
         )
         end = self._end(progress, max(progress.now + gap, int(batch.slots.min())))
         ends = np.where(batch.slots < end, end, NEVER)
-        own = progress.forecast(history, View(batch.sites, batch.slots, cutoffs, cutoffs, ends))
+        own = progress.forecast(
+            history, view := View(batch.sites, batch.slots, cutoffs, cutoffs, ends)
+        )
+        if (
+            lacking := np.isnan(history.at(batch.keys)[:, progress.timeline.ahead]).any(axis=1)
+        ).any():
+            own[lacking] = progress.forecast_lacking(history, view.only(lacking))
         if not self.outlook.pretrained:
             return Forecast(own, own, None)
         expert = np.clip(self._expert(progress, history, batch, origins, own), *self.limits)
@@ -260,26 +308,23 @@ class ForecastModel:
             expert[within] = quantiles[index, leads[within]]
         return expert
 
-    def _as_issued(
-        self, progress: Progress, batch: Batch, blend: Blend
-    ) -> tuple[list[Issued], Blend]:
-        """The forecast that this model gave for the first new rows, if that covers them all."""
-        gap = progress.layout.schedule.gap
-        within = (progress.now <= batch.slots) & (
-            batch.slots < self._end(progress, progress.now + gap)
-        )
-        whole, batch = within.all() and not gap, batch.only(within)
-        scored = np.isfinite(y := batch.values[:, 0])
-        if not (self.fitted and scored.any() and (whole or self.outlook.pretrained)):
+    def _as_issued(self, rows: Labelled, whole: bool) -> tuple[list[Issued], Blend]:
+        """Its forecast of these rows, if one covers them all; and the blend after it."""
+        progress, blend = copy.copy(self.current()), self.blend
+        progress.limits, gap = self.limits, progress.layout.schedule.gap
+        slots = progress.layout.clock.slots(rows.times[:, 0])[0]
+        within = (progress.now <= slots) & (slots < self._end(progress, progress.now + gap))
+        whole, y = whole and bool(within.all()) and not gap, rows.target[within]
+        if not ((scored := np.isfinite(y)).any() and (whole or self.outlook.pretrained)):
             return [], blend
+        batch = self._batch(progress, self._unseen(rows.only(within)))
         quantiles, own, expert = self._forecast(progress, batch, blend)
         if expert is not None:
-            spread = progress.sites.scale(batch.sites).spread[:, None]
-            first, second, target = (
-                part[scored] / spread[scored] for part in (own, expert, y[:, None])
+            spread = progress.sites.scale(batch.sites).spread[scored, None]
+            blend = blend.judged(
+                own[scored] / spread, expert[scored] / spread, y[scored] / spread[:, 0]
             )
-            blend = blend.judged(first, second, target[:, 0])
-        return [(y[scored], quantiles[scored])] * bool(whole), blend
+        return [Issued(y[scored], quantiles[scored], np.nan * y[scored])] * whole, blend
 
     def _remark(self, progress: Progress, rows: Labelled, batch: Batch, notify: Notify) -> None:
         clock, _, gap = progress.layout.schedule
@@ -298,7 +343,7 @@ class ForecastModel:
             "are not after the last target learned, so are no true forecasts": batch.slots
             < origins,
             f"{stale}. Their forecasts are weaker": beyond,
-            "lack an input, and get a forecast from the rest": lacking,
+            LACKING: lacking,
             "are of a site that has no history yet, and get a typical site's forecast": new,
         }
         for fault, where in faults.items():

@@ -102,3 +102,13 @@ class Replay(Options):
     methods: tuple[str, ...] = option(
         (), "Rivals: lightgbm, a plug-in's, or any method that is not offline. naive always runs."
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Intent(Options):
+    """Doubtful rows"""
+
+    accept: bool = option(False, "Learn rows that would be held back as suspect.")
+    duplicates: str = option(
+        "refuse", "What a time that repeats in a file means.", choices=("refuse", "last", "mean")
+    )

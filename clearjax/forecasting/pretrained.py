@@ -25,6 +25,9 @@ def load_expert(name: str) -> Expert:
         raise InputError(
             "--pretrained needs chronos-forecasting: install the pretrained extra"
         ) from None
+    from transformers.utils.logging import disable_progress_bar
+
+    disable_progress_bar()
     try:
         # Weights in any other form would be a pickle.
         return _Chronos(Chronos2Pipeline.from_pretrained(name, use_safetensors=True))

@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from clearjax.core.quantiles import MEDIAN
+from clearjax.core.quantiles import LEVELS, MEDIAN, probits
 from clearjax.data.features import past
-from clearjax.data.features.context import View
+from clearjax.data.features.context import View, filled
 from clearjax.data.features.history import SITE, History, keys_of
 from clearjax.data.features.sites import Sites
 from clearjax.data.features.timeline import Features, Timeline
@@ -19,9 +19,16 @@ from clearjax.forecasting.layout import Layout
 from clearjax.forecasting.pretrained import CONTEXT
 
 AT_ONCE = 2048  # rows whose features are made together; it bounds the memory
+GUESSES = 12  # at a missing input
 NEVER = SITE // 4  # a slot after all others
 
-Issued = tuple[np.ndarray, np.ndarray]  # targets, and their quantiles from before they were known
+
+class Issued(NamedTuple):
+    """Targets, and their forecasts from before they were known."""
+
+    y: np.ndarray
+    quantiles: np.ndarray
+    naive: np.ndarray
 
 
 class Batch(NamedTuple):
@@ -90,11 +97,13 @@ class Progress:
         """The slot after each site's last target; for a new site, after any site's."""
         return self.history.origins(sites, np.full(len(sites), self.now))
 
-    def is_known(self, rows: Batch) -> tuple[np.ndarray, np.ndarray]:
-        """Which rows have been learned, and which are older than their site's history."""
-        own = self.history.origins(rows.sites, np.full(len(rows.sites), NEVER))
-        old = (own < NEVER) & (rows.slots < own - self.reach)
-        return ~np.isnan(self.history.at(rows.keys)[:, 0]) & ~old, old
+    def learned_targets(
+        self, sites: np.ndarray, slots: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's, or NaN; and which rows are older than their site's history."""
+        own = self.history.origins(sites, np.full(len(sites), NEVER))
+        old = (own < NEVER) & (slots < own - self.reach)
+        return self.history.at(keys_of(sites, slots))[:, 0], old
 
     def learn(self, rows: Batch) -> list[Issued]:
         periods, issued = self.layout.clock.periods(rows.slots), []
@@ -112,6 +121,24 @@ class Progress:
         """(rows, levels)."""
         parts = [view.only(slice(i, i + AT_ONCE)) for i in range(0, len(view.slots), AT_ONCE)]
         return np.vstack([self._quantiles(self._features(history, p), p.sites)[0] for p in parts])
+
+    def forecast_lacking(self, history: History, view: View) -> np.ndarray:
+        """For rows that lack an input: the mixture of the forecasts with each recent cycle's."""
+        clock, ahead = self.layout.clock, self.timeline.ahead
+        keys, first = (
+            keys_of(view.sites, view.slots),
+            (view.slots - view.cutoffs) // clock.cycle + 1,
+        )
+        own, guesses = history.at(keys), []
+        for times in clock.cycles_back(view.slots, first[:, None] + np.arange(GUESSES)).T:
+            guess = own.copy()
+            guess[:, ahead] = filled(own, history.at(keys_of(view.sites, times)))[:, ahead]
+            guesses.append(self.forecast(history.with_rows(keys, guess), view))
+        mean, doubt = np.mean(guesses, axis=0), np.std(guesses, axis=0, ddof=1)[:, [MEDIAN]]
+        sides = np.hypot(mean - mean[:, [MEDIAN]], doubt * probits(LEVELS)) * np.sign(
+            probits(LEVELS)
+        )
+        return np.clip(mean[:, [MEDIAN]] + sides, *self.limits)
 
     def _learn_ended(self) -> list[Issued]:
         clock, waiting = self.layout.clock, History(self.pending, self.history.at(self.pending))
@@ -139,7 +166,8 @@ class Progress:
         ends = history.origins(sites, np.full(len(sites), NEVER))
         ends = np.minimum(ends, self.layout.clock.period_start(period + 1))
         self.history = history.only(history.slots >= ends[history.sites] - self.reach)
-        return y[:count], quantiles
+        naive = features.centre + features.spread * features.x[:, 0]
+        return Issued(y[:count], quantiles, naive[:count])
 
     def _examples(self, period: int, rows: Batch) -> tuple[View, Features, np.ndarray, int]:
         view, count = self.layout.schedule.examples(period, rows.sites, rows.slots, self.seed)

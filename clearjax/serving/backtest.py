@@ -23,8 +23,8 @@ from clearjax.data.tables.zones import DAY, as_text, utc_offsets
 from clearjax.forecasting import pretrained, rivals
 from clearjax.forecasting.calibration import Calibration
 from clearjax.forecasting.model import ForecastModel, on_grid
-from clearjax.forecasting.options import Outlook, Replay
-from clearjax.serving.model import OUTPUTS
+from clearjax.forecasting.options import Intent, Outlook, Replay
+from clearjax.serving.fit import OUTPUTS
 from clearjax.serving.setup import Data, Given, new_model, read_rows
 
 NAIVE, LIGHTGBM, ALONE, EXPERT = "naive", "lightgbm", " alone", "pretrained"
@@ -85,9 +85,8 @@ class Backtest:
         for method in self.methods:
             start, outputs = time.perf_counter(), dict[str, list[np.ndarray]]()
             for forecasts in self._naive() if method == NAIVE else self._replay(method, notify):
-                for name, quantiles in forecasts.items():
-                    levels = (*self.levels, 0.5)
-                    outputs.setdefault(name, []).append(self.model.outputs(quantiles, levels))
+                for name, each in forecasts.items():
+                    outputs.setdefault(name, []).append(each)
                 advance(1)
             seconds[method] = time.perf_counter() - start
             columns = [*OUTPUTS, *map(column_of, self.levels), " median"]
@@ -107,7 +106,9 @@ class Backtest:
         def learn(known: int) -> None:
             nonlocal learned
             if known > learned:
-                model.learn(self.rows.only(slice(learned, known)), lambda _: None, scored=False)
+                new, accept = self.rows.only(slice(learned, known)), Intent.pick(given).accept
+                for remark in model.learn(new, lambda _: None, accept, scored=False).remarks * ours:
+                    notify(f"Warning: {remark}")
                 learned = known
 
         if method == LIGHTGBM:
@@ -128,9 +129,10 @@ class Backtest:
                 cast(rivals.Boosted, model.current().engine).retrain()
                 retrained = issue.instant if model.fitted else retrained
             quantiles, own, expert = model.forecast(self.rows.only(issue.rows), lambda _: None)
-            yield {method: quantiles} | (
+            named = {method: quantiles} | (
                 {} if expert is None else {method + ALONE: own, EXPERT: expert}
             )
+            yield {name: model.outputs(each, (*self.levels, 0.5)) for name, each in named.items()}
 
     def _naive(self) -> Iterator[dict[str, np.ndarray]]:
         slots, y = self.clock.slots(self.rows.times[:, 0])[0], self.rows.target
@@ -138,11 +140,10 @@ class Backtest:
         history = History.empty(1).with_rows(keys, y[known, None])
         for issue in self.issues:
             rows, cutoff = issue.rows, int(slots[issue.known - 1]) + 1
-            yield {
-                NAIVE: rivals.seasonal_naive(
-                    history, self.clock, self._sites[rows], slots[rows], cutoff
-                )
-            }
+            naive = rivals.seasonal_naive(
+                history, self.clock, self._sites[rows], slots[rows], cutoff
+            )
+            yield {NAIVE: self.model.outputs(naive, (*self.levels, 0.5))}
 
     @cached_property
     def _sites(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A scikit-learn estimator over any streaming learner."""
 
+import copy
 import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -10,26 +11,32 @@ from typing import Any, Self, cast
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from clearjax.core.errors import InputError
-from clearjax.data.features.columns import typed
+from clearjax.data.features.columns import is_numeric, typed
+from clearjax.data.remarks import LACKING
 from clearjax.data.tables.checks import likely_marker
 from clearjax.forecasting.options import Recipe
-from clearjax.methods import settings_for, specify
+from clearjax.methods import Spec, settings_for, specify
+from clearjax.serving.describing import describe
 from clearjax.serving.model import LiveModel
 from clearjax.serving.model_file import decode_model, encode_model, load_model, save_model
 from clearjax.settings import Settings
 from clearjax.storage import checkpoint
+
+NESTED = "settings__"
+MOST_REPEATS = 100  # of a row, on average
 
 
 class ContinualRegressor(RegressorMixin, BaseEstimator):
     """Learns from rows in time order, given as arrays or data frames in their own units.
 
     It collects the first `warmup` rows, and predicts from a provisional fit until it has them.
-    Scaling and the encoding of text columns are fixed at that row. A row with a missing or
-    infinite number is skipped and counted in `n_rows_skipped_`, and its prediction is NaN.
+    A row with a missing input is learned, and predicted from the rest with a wider interval. One
+    without a target, or that is held back as suspect, is counted in `n_rows_skipped_`.
 
     `X` is (rows, features) and `y` is (rows,). A pickle holds the bytes that `save` writes.
 
@@ -37,7 +44,8 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
         method: any method that is not offline; `learner_` names the learner behind an alias.
         random_state: a seed, a `RandomState` or None.
         warmup: the rows to collect.
-        settings: a `clearjax.Settings`, or a dict of some of its keywords.
+        settings: a `clearjax.Settings`, or a dict of some of its keywords. In a grid search,
+            `settings__basis_size` names one of them.
 
     >>> x = np.random.default_rng(0).normal(size=(1200, 7))
     >>> model = clearjax.ContinualRegressor().fit(x[:1100], np.sin(x[:1100, 0]))
@@ -62,45 +70,77 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
         self.warmup = warmup
         self.settings = settings
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, accept: bool = False) -> Self:
         """Forgets everything, then learns as `partial_fit` does."""
-        fresh = type(self)(**self.get_params(deep=False)).partial_fit(X, y)
-        if not fresh.n_rows_learned_:
-            raise InputError("no row has a finite target and finite features")
+        fresh = type(self)(**self.get_params(deep=False))
+        if not fresh.partial_fit(X, y, sample_weight, accept=accept).n_rows_learned_:
+            raise InputError("no row has a finite target and a weight above zero")
+        fresh._model.current()  # so that rows it cannot fit are refused here
         self._model = fresh._model
         return self
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
-        """Learns the next rows. How they are cut into calls makes no difference."""
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, accept: bool = False
+    ) -> Self:
+        """Learns the next rows. Unless some are suspect, how they are cut into calls is no matter.
+
+        A row of weight 2 is learned twice. Weights that are not whole are scaled to a mean of 1,
+        and one of 0.5 is then learned every other time. `accept` learns suspect rows too.
+        """
         if y is None:
             raise InputError("ContinualRegressor requires y to be passed, but the target y is None")
-        model = getattr(self, "_model", None) or self._new_model(X)
-        frame = pd.DataFrame(_needed(X, model, model.needed_columns))
-        numbers = check_array(
-            y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, ensure_min_samples=0
-        )
-        target = column_or_1d(numbers, warn=True)
+        model = copy.copy(self._model) if hasattr(self, "_model") else self._new_model(X)
+        self._refuse_changes(model)
+        frame, target = pd.DataFrame(_needed(X, model, model.needed_columns)), _vector(y)
         check_consistent_length(frame, target)
-        if marker := likely_marker(target):
-            value, row = marker
-            advice = "replace it by NaN, or pass --missing to the commands"
-            warnings.warn(
-                f"y is {value:g} in row {row}. If that means missing, {advice}.", stacklevel=2
-            )
-        known = model.left_out
-        model.learn(frame, target)
-        self._model = model
-        for name, why in model.left_out.items():
-            if name not in known:
-                warnings.warn(f"Column {name!r} is left out: {why}.", stacklevel=2)
+        known, repeats = model.left_out, _repeats(sample_weight, len(target))
+        taken, _, findings = model.learn(frame, target, accept=accept, repeats=repeats)
+        remarks = [finding.describe("y", np.arange(len(target)), "row") for finding in findings]
+        model.watch, self._model = model.watch.noting(remarks), model
+        if marker := likely_marker(np.where(taken, target, np.nan)):
+            advice = "If that means missing, replace it by NaN"
+            remarks.append(f"y is {marker[0]:g} in row {marker[1]}. {advice}.")
+        remarks += [
+            f"Column {n!r} is left out: {why}."
+            for n, why in model.left_out.items()
+            if n not in known
+        ]
+        for remark in remarks:
+            warnings.warn(remark, stacklevel=2)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._outputs(X)[:, 0]
+        return self._outputs(X, intervals=False)[:, 0]
 
     def predict_interval(self, X: Any) -> np.ndarray:
         """Lower and upper bounds as (rows, 2), meant to hold the share `coverage` of targets."""
-        return self._outputs(X)[:, 1:]
+        return self._outputs(X, intervals=True)[:, 1:]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on the rows that have a target."""
+        target, prediction = _vector(y), self.predict(X)
+        check_consistent_length(target, prediction, sample_weight)
+        known = np.isfinite(target)
+        weights = None if sample_weight is None else _vector(sample_weight)[known]
+        return r2_score(target[known], prediction[known], sample_weight=weights)
+
+    def describe(self) -> dict[str, Any]:
+        """What `clearjax describe --json` gives."""
+        check_is_fitted(self)
+        return describe(self._model)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        nested = (
+            self._given_settings() if deep and isinstance(self.settings, Mapping | Settings) else {}
+        )
+        return super().get_params(deep=False) | {NESTED + name: v for name, v in nested.items()}
+
+    def set_params(self, **params: Any) -> Self:
+        nested = {n.removeprefix(NESTED): v for n, v in params.items() if n.startswith(NESTED)}
+        super().set_params(**{n: v for n, v in params.items() if not n.startswith(NESTED)})
+        if nested:
+            self.settings = self._given_settings() | nested
+        return self
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes one file, atomically and without pickle. `clearjax predict` can use it too."""
@@ -160,23 +200,69 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _new_model(self, X: Any) -> LiveModel:
-        seed, settings = self.random_state, self.settings or {}
-        if not isinstance(seed, int | np.integer):
-            seed = check_random_state(seed).randint(2**31 - 1)
-        given = settings.changed() if isinstance(settings, Settings) else dict(settings)
-        own = settings_for(self.method).names()
+    def _given_settings(self) -> dict[str, Any]:
+        settings = self.settings or {}
+        return settings.changed() if isinstance(settings, Settings) else dict(settings)
+
+    def _spec(self, method: str) -> Spec:
+        given, own = self._given_settings(), settings_for(method).names()
         if unknown := sorted(given.keys() - {*Settings.names(), *own}):
             raise InputError(f"unknown setting {unknown[0]!r}; see clearjax.Settings")
         Settings.pick({name: value for name, value in given.items() if name not in own})
+        return specify(method, given)
+
+    def _new_model(self, X: Any) -> LiveModel:
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31 - 1)
         recipe = Recipe(method=self.method, seed=int(seed), warmup=self.warmup)
         names = list(map(str, _columns(X, fewest_rows=1)))
-        return LiveModel(recipe, specify(self.method, given), names, named=_is_named(X))
+        return LiveModel(recipe, self._spec(self.method), names, named=_is_named(X))
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def _refuse_changes(self, model: LiveModel) -> None:
+        recipe, seeded = model.recipe, isinstance(self.random_state, int | np.integer)
+        now = {
+            "method": self.method,
+            "warmup": self.warmup,
+            "random_state": self.random_state if seeded else recipe.seed,
+        }
+        now |= self._spec(model.spec.learner).settings
+        then = {
+            "method": recipe.method,
+            "warmup": recipe.warmup,
+            "random_state": recipe.seed,
+        } | model.spec.settings
+        for name in (name for name in then if now[name] != then[name]):
+            raise InputError(
+                f"{name} was {then[name]!r} when learning began; call fit to start anew"
+            )
+
+    def _outputs(self, X: Any, intervals: bool) -> np.ndarray:
         check_is_fitted(self)
-        names = self._model.columns_of(self._model.current())
-        return self._model.predict(_needed(X, self._model, names))
+        model = self._model
+        columns = model.watch.without_wild(_needed(X, model, model.columns_of(model.current())))
+        numbers = [column for column in columns.values() if is_numeric(column)]
+        if lacking := np.isnan(numbers).any(axis=0).sum():
+            warnings.warn(f"{lacking:,} row(s) {LACKING}.", stacklevel=3)
+        return model.predict(columns, intervals=intervals)
+
+
+def _vector(values: Any) -> np.ndarray:
+    checks = {"ensure_2d": False, "ensure_all_finite": False, "ensure_min_samples": 0}
+    return column_or_1d(check_array(values, dtype=np.float64, **checks), warn=True)
+
+
+def _repeats(sample_weight: Any, rows: int) -> np.ndarray | int:
+    """How often to learn each row."""
+    if sample_weight is None:
+        return 1
+    weights = np.asarray(sample_weight, float)
+    weights = np.full(rows, weights) if weights.ndim == 0 else weights
+    if weights.shape != (rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError(f"sample_weight must be {rows:,} numbers of at least 0")
+    if (weights % 1).any() or weights.sum() > MOST_REPEATS * rows:
+        weights = weights / weights[weights > 0].mean()
+    return np.diff(np.rint(np.cumsum(weights)), prepend=0).astype(int)
 
 
 def _is_named(X: Any) -> bool:
@@ -205,4 +291,9 @@ def _needed(X: Any, model: LiveModel, needed: list[str]) -> dict[str, Any]:
         columns = dict(zip(model.columns, columns.values(), strict=True))
     if absent := [name for name in needed if name not in columns]:
         raise InputError(f"X has no column {absent[0]!r}")
+    known = {*model.columns, *model.job.get("header", ()), model.job.get("target")}
+    if new := [name for name in columns if name not in known]:
+        warnings.warn(
+            f"The model has never had column {new[0]!r}, and does not use it.", stacklevel=4
+        )
     return {name: typed(columns[name]) for name in needed}

@@ -11,14 +11,15 @@ import pandas as pd
 from clearjax.core.errors import InputError
 from clearjax.data.tables.options import Columns, Spelling
 from clearjax.forecasting.model import ForecastModel
-from clearjax.forecasting.options import Limits, Outlook, Recipe
+from clearjax.forecasting.options import Intent, Limits, Outlook, Recipe
+from clearjax.serving.describing import describe
 from clearjax.serving.learning import learn_table
 from clearjax.serving.model_file import Model, decode_model, encode_model, load_model, save_model
 from clearjax.serving.predicting import predict_table
 from clearjax.settings import Settings
 from clearjax.storage import checkpoint
 
-OPTIONS = (Columns, Spelling, Outlook, Limits, Recipe, Settings)
+OPTIONS = (Columns, Spelling, Outlook, Limits, Intent, Recipe, Settings)
 
 
 class Forecaster:
@@ -55,9 +56,9 @@ class Forecaster:
         self._model: Model | None = None
         self.scores: dict[str, float] = {}  # of the forecasts for the rows that it last learned
 
-    def learn(self, data: pd.DataFrame) -> Self:
-        """Learns the new rows. Those that it has learned before are skipped."""
-        given = dict(self._given) if self._model is None else {}
+    def learn(self, data: pd.DataFrame, *, accept: bool = False) -> Self:
+        """Learns new and corrected rows. Suspect ones get a warning instead, unless `accept`."""
+        given = (self._given if self._model is None else {}) | {"accept": accept}
         if (
             not given.get("timezone")
             and self._model is None
@@ -65,7 +66,7 @@ class Forecaster:
         ):
             given["timezone"] = zone
         learned = learn_table(self._model, _frame(data), given, _warn)
-        self._model, self.scores = (learned.model, learned.scores) if learned else (self._model, {})
+        self._model, self.scores = learned.model, learned.scores
         return self
 
     partial_fit = learn
@@ -100,6 +101,10 @@ class Forecaster:
             times.dt.tz_convert(model.job["timezone"] or "UTC") if times.dt.tz else times
         )
         return frame
+
+    def describe(self) -> dict[str, Any]:
+        """What `clearjax describe --json` gives."""
+        return describe(self._learned())
 
     @property
     def rows_learned(self) -> int:

@@ -1,4 +1,4 @@
-"""A model in use: it takes raw columns, in blocks of any size."""
+"""A model that sees one row at a time. It takes raw columns, in blocks of any size."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -7,32 +7,32 @@ import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError
-from clearjax.core.quantiles import at_levels, through_interval
-from clearjax.core.rows import make_rows
-from clearjax.data.features.columns import Frame, deciding_rows
+from clearjax.data.features.columns import Frame
 from clearjax.data.features.pipeline import Pipeline
-from clearjax.data.features.scaling import Scaling
-from clearjax.data.features.sites import Sites
 from clearjax.data.tables.labelled import joined_column
-from clearjax.evaluation.deployed import Deployed
 from clearjax.evaluation.loop import BLOCK
+from clearjax.evaluation.watch import Finding, Watch
 from clearjax.forecasting.options import Outlook, Recipe
-from clearjax.learners.base import BOUNDS, PREDICTOR, QUANTILES
 from clearjax.methods import Spec
+from clearjax.serving.fit import OUTPUTS, Fitted
 
-OUTPUTS = ("prediction", *BOUNDS)
 ENCODED_AT_ONCE = 50 * BLOCK  # rows; it bounds the memory
+# A provisional fit on fewer rows sorts them, so that a weight of 2 equals a repeated row anywhere.
+ORDERLESS = 200
+TIMES_KEPT, TIMES_A_SITE = 5000, 200  # in all, and at least
 
 
-class Fitted(NamedTuple):
-    pipeline: Pipeline
-    scaling: Scaling
-    learner: Deployed
+class Intake(NamedTuple):
+    taken: np.ndarray
+    before: np.ndarray  # each row's `OUTPUTS` from just before it was learned, after warm-up
+    findings: list[Finding]
 
 
 @dataclass(eq=False)
 class LiveModel:
-    """Frames hold float64 or text columns, named as in `columns`."""
+    """Frames hold float64 or text columns, named as in `columns`. Members are never changed in
+    place, so a shallow copy is a snapshot.
+    """
 
     recipe: Recipe
     spec: Spec
@@ -44,14 +44,17 @@ class LiveModel:
     fitted: Fitted | None = None  # from the end of warm-up on
     collected: tuple[pd.DataFrame, np.ndarray] | None = None  # until then
     job: dict[str, Any] = field(default_factory=dict)  # how its tables are read
-    times: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # of the rows learned
+    times: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # the latest learned
     outlook: Outlook = field(default_factory=Outlook)  # of which only the group column matters
-    sites: Sites = field(default_factory=Sites.of)
     limits: tuple[float, float] = (-np.inf, np.inf)
+    watch: Watch = field(init=False)
+    first_format: bool = False  # its provisional fit must stay what it was when it was stored
     _provisional: Fitted | None = None
+    _margin: float | None = None
 
     def __post_init__(self) -> None:
         self.spec.require_stream(self.recipe.method)
+        self.watch = Watch.start(self.columns)
 
     @property
     def needed_columns(self) -> list[str]:
@@ -59,7 +62,7 @@ class LiveModel:
 
     @property
     def warmup_needs(self) -> str:
-        return f"{self.recipe.warmup:,} rows"
+        return f"{self.recipe.warmup:,} rows, and a target that varies"
 
     def columns_of(self, fitted: Fitted) -> list[str]:
         return [*dict.fromkeys([*fitted.pipeline.categories, *filter(None, [self.outlook.group])])]
@@ -72,109 +75,162 @@ class LiveModel:
         return self._pipeline(self.collected[0]).left_out if self.collected else {}
 
     def has_learned(self, frame: pd.DataFrame, times: np.ndarray) -> np.ndarray:
-        """For each row, by its site and its time, (rows, keys)."""
+        """For each row, by its site and its time, (rows, keys). One from before all the times that
+        its site still has counts as learned.
+        """
         if not (times.size and self.times.size):
             return np.zeros(len(times), bool)
-        if self.times.shape[1] != (times := self._with_site(frame, times)).shape[1]:
+        if self.times.shape[1] != (keys := self._keys(frame, times)).shape[1]:
             raise InputError("these times are written in another form than the model's rows were")
-        return pd.MultiIndex.from_arrays(times.T).isin(pd.MultiIndex.from_arrays(self.times.T))
+        both = self._ranked(np.vstack([keys, self.times]))
+        own = both[len(keys) :].groupby("site")["rank"].agg(["min", "size"])
+        floor = both["site"][: len(keys)].map(own["min"].where(own["size"] >= self._times_a_site))
+        return (_places(keys, self.times) >= 0) | (both["rank"][: len(keys)] < floor).to_numpy()
+
+    def correct(
+        self, frame: pd.DataFrame, y: np.ndarray, times: np.ndarray, accept: bool
+    ) -> tuple[int, int, list[Finding]]:
+        """For rows that come again: how many had another target, and how many are too old."""
+        if self.fitted:
+            keys, known = self.fitted.journal.keys, self.fitted.journal.target
+        else:
+            known = self.collected[1][-len(self.times) :] if self.collected else y[:0]
+            keys = self.times[-len(known) :, : 0 if self.first_format else None]
+        places = _places(self._keys(frame, times), keys)
+        changed = np.flatnonzero(places >= 0)
+        changed = changed[known[places[changed]] != y[changed]]
+        _, held, findings = self.watch.screened(
+            frame.iloc[changed], y[changed], self.outlook.group, accept
+        )
+        findings, changed = [f._replace(rows=changed[f.rows]) for f in findings], changed[~held]
+        if changed.size and self.fitted:
+            self.fitted = self.fitted.corrected(places[changed], y[changed])
+        elif changed.size and self.collected:
+            (targets := self.collected[1].copy())[places[changed] - len(known)] = y[changed]
+            self.collected, self._provisional = (self.collected[0], targets), None
+        return len(changed), int(np.sum(places < 0)), findings
 
     def learn(
-        self, frame: pd.DataFrame, y: np.ndarray, times: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Which rows were taken, and each one's `OUTPUTS` from just before, after warm-up."""
-        taken, before = np.isfinite(y), np.full((len(y), len(OUTPUTS)), np.nan)
-        sites, centre, spread = self.sites, np.zeros(len(y)), np.ones(len(y))
-        if self.outlook.group:
-            sites, numbers = sites.numbered(frame[self.outlook.group])
-            sites, (centre[taken], spread[taken], _) = sites.having_seen(numbers[taken], y[taken])
-        y = (y - centre) / spread
-        start = 0 if self.fitted else self._collect(frame, y, taken)
-        for first in range(start, len(y), ENCODED_AT_ONCE):
-            part = slice(first, first + ENCODED_AT_ONCE)
-            taken[part], before[part] = self._stream(frame.iloc[part], y[part])
-        self.sites = sites
-        self.rows_learned += int(taken.sum())
-        self.rows_skipped += int((~taken).sum())
-        if times is not None and times.size:
-            times = self._with_site(frame, times)[taken]
-            self.times = np.vstack([self.times, times]) if self.times.size else times
-        return taken, np.clip(centre[:, None] + spread[:, None] * before, *self.limits)
-
-    def predict(self, frame: Frame, levels: tuple[float, ...] = ()) -> np.ndarray:
-        """A column for each of `OUTPUTS`, then each level; NaN in rows that lack a feature."""
-        pipeline, scaling, learner = self.current()
-        x = scaling.x.apply(pipeline.encode(frame))
-        if not len(x):
-            return np.empty((0, len(OUTPUTS) + len(levels)))
-        outputs = learner.predict(np.nan_to_num(x))
-        values = np.hstack([outputs[name] for name in (PREDICTOR, *BOUNDS)])
-        if levels:
-            coverage, shape = self.spec.settings["coverage"], outputs.get(QUANTILES)
-            quantiles = through_interval(values[:, 0], values[:, 1:], coverage, shape)
-            values = np.hstack([values, at_levels(quantiles, levels)])
-        values = scaling.y.undo(values)
-        if self.outlook.group:
-            sites, numbers = self.sites.numbered(frame[self.outlook.group])
-            values = sites.scale(numbers).undo(values.T).T
-        return np.where(
-            np.isfinite(x).all(axis=1, keepdims=True), values.clip(*self.limits), np.nan
+        self,
+        frame: pd.DataFrame,
+        y: np.ndarray,
+        times: np.ndarray | None = None,
+        accept: bool = False,
+        repeats: np.ndarray | int = 1,
+    ) -> Intake:
+        """Learns each row so many times. One without a target, or with a suspect value, is not."""
+        rows = np.flatnonzero(np.isfinite(y) & (np.asarray(repeats) > 0))
+        self.watch, held, findings = self.watch.screened(
+            frame.iloc[rows], y[rows], self.outlook.group, accept
         )
+        findings, rows = [f._replace(rows=rows[f.rows]) for f in findings], rows[~held]
+        taken, before = np.isin(np.arange(len(y)), rows), np.full((len(y), len(OUTPUTS)), np.nan)
+        keys = (
+            np.empty((len(y), 0)) if times is None or not times.size else self._keys(frame, times)
+        )
+        if keys.size:
+            self._remember(keys[rows])
+        rows = np.repeat(rows, np.broadcast_to(repeats, y.shape)[rows])
+        self.rows_learned, self.rows_skipped = (
+            self.rows_learned + len(rows),
+            self.rows_skipped + int(np.sum(~taken)),
+        )
+        if rows.size and not self.fitted:
+            rows = rows[self._collect(frame.iloc[rows], y[rows]) :]
+        for first in range(0, len(rows), ENCODED_AT_ONCE):
+            assert self.fitted
+            part, last = rows[first : first + ENCODED_AT_ONCE], self.fitted.journal.target[-1:]
+            self.fitted, before[part] = self.fitted.learned(frame.iloc[part], y[part], keys[part])
+            naive = np.append(last if last.size else np.nan, y[part[:-1]])
+            self.watch = self.watch.tracking(np.column_stack([y[part], before[part], naive]))
+        return Intake(taken, before.clip(*self.watch.limits(self.limits)), findings)
+
+    def predict(
+        self, frame: Frame, levels: tuple[float, ...] = (), intervals: bool = True
+    ) -> np.ndarray:
+        """A column for each of `OUTPUTS`, then each level."""
+        fitted, coverage, margin = self.current(), self.spec.settings["coverage"], 0.0
+        if intervals and not (self.fitted or self.first_format):
+            margin = self._margin = self._margin or fitted.held_out_margin(self.recipe, coverage)
+        values = fitted.predict(self.watch.without_wild(frame), coverage, levels, margin)
+        return values.clip(*self.watch.limits(self.limits))
 
     def current(self) -> Fitted:
         """The fit, or during warm-up a provisional one on the rows so far."""
         if self.fitted:
             return self.fitted
         if self._provisional is None:
-            if self.collected is None or not self.rows_learned:
+            frame, y = self.collected or (pd.DataFrame(), np.empty(0))
+            rows = np.flatnonzero((pipeline := self._pipeline(frame)).complete(frame))
+            if not rows.size:
                 raise InputError("the model has not learned any complete row yet")
-            self._provisional = self._warm_up(*self.collected)
+            if len(rows) < ORDERLESS and not self.first_format:
+                rows = rows[np.lexsort([*pipeline.encode(frame.iloc[rows]).T, y[rows]])]
+            self._provisional, self._margin = self._start(pipeline, frame, y, rows), None
         return self._provisional
 
-    def _collect(self, frame: pd.DataFrame, y: np.ndarray, taken: np.ndarray) -> int:
-        """Takes rows until warm-up is full, updates `taken`, and returns where the rest start."""
-        warmup, new = self.recipe.warmup, np.flatnonzero(taken)
-        rows, targets = frame.iloc[new][self.columns], y[new]
+    def _collect(self, frame: pd.DataFrame, y: np.ndarray) -> int:
+        """Takes rows until warm-up is full, and returns where the rest start."""
+        warmup, new, frame = self.recipe.warmup, len(y), frame[self.columns]
         if self.collected:
-            rows = pd.DataFrame(
-                {n: joined_column(self.collected[0][n], rows[n]) for n in self.columns}
-            )
-            targets = np.concatenate([self.collected[1], targets])
-        complete = self._pipeline(rows).complete(rows)
-        # The first rows stay even if incomplete: they decide which columns are too empty.
-        kept = complete | (np.arange(len(rows)) < deciding_rows(warmup))
-        in_warmup = np.cumsum(complete) - complete < warmup
-        if complete.sum() >= warmup:
-            self.fitted, self.collected = self._warm_up(rows, targets), None
-        elif len(targets):
-            self.collected = rows[kept].reset_index(drop=True), targets[kept]
+            frame = pd.DataFrame({n: joined_column(self.collected[0][n], frame[n]) for n in frame})
+            y = np.concatenate([self.collected[1], y])
+        # A plant that is not running yet tells nothing of its scale, so warm-up waits for it.
+        idle = int(np.argmax(np.append(y, np.nan) != y[0]))
+        kept = warmup // 2 + 1 if idle == len(y) else 0
+        first = idle - kept if idle > warmup // 2 and not self.first_format else 0
+        frame, y = frame[first:].reset_index(drop=True), y[first:]
+        complete = np.flatnonzero((pipeline := self._pipeline(frame)).complete(frame))
         self._provisional = None
-        earlier = len(rows) - len(new)
-        taken[new] = complete[earlier:]
-        rest = new[~in_warmup[earlier:]]
-        return int(rest[0]) if rest.size else len(y)
+        if len(complete) < warmup:
+            self.collected = frame, y
+            return new
+        end = complete[warmup - 1] + 1
+        self.fitted, self.collected = self._start(pipeline, frame, y, complete[:warmup]), None
+        if (rest := np.setdiff1d(np.arange(end), complete)).size:
+            self.fitted = self.fitted.learned(frame.iloc[rest], y[rest], np.empty((len(rest), 0)))[
+                0
+            ]
+        return max(0, new - (len(y) - end))
 
     def _pipeline(self, rows: pd.DataFrame) -> Pipeline:
-        return Pipeline.fit(rows, self.recipe.warmup, counters=self.drop_counters)
+        return Pipeline.fit(
+            rows, self.recipe.warmup, counters=self.drop_counters, means=not self.first_format
+        )
 
-    def _warm_up(self, frame: pd.DataFrame, y: np.ndarray) -> Fitted:
-        pipeline = self._pipeline(frame)
-        first = np.flatnonzero(pipeline.complete(frame))[: self.recipe.warmup]
-        x, y = pipeline.encode(frame.iloc[first]), y[first, None]
-        scaling = Scaling.fit(x, y)
-        rows = make_rows(scaling.x.apply(x), scaling.y.apply(y), size=self.recipe.warmup)
-        learner = Deployed.start(self.spec.build(x.shape[1], 1), self.recipe.seed, rows)
-        return Fitted(pipeline, scaling, learner)
+    def _start(
+        self, pipeline: Pipeline, frame: pd.DataFrame, y: np.ndarray, rows: np.ndarray
+    ) -> Fitted:
+        return Fitted.start(
+            self.spec, self.recipe, pipeline, self.outlook.group, frame.iloc[rows], y[rows]
+        )
 
-    def _stream(self, frame: pd.DataFrame, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        assert self.fitted
-        pipeline, scaling, learner = self.fitted
-        rows = make_rows(scaling.x.apply(pipeline.encode(frame)), scaling.y.apply(y[:, None]))
-        learner, trace = learner.learn(rows)
-        self.fitted = self.fitted._replace(learner=learner)
-        return np.asarray(rows.mask), scaling.y.undo(np.hstack([trace[name] for name in OUTPUTS]))
-
-    def _with_site(self, frame: pd.DataFrame, times: np.ndarray) -> np.ndarray:
+    def _keys(self, frame: pd.DataFrame, times: np.ndarray) -> np.ndarray:
         if not self.outlook.group:
             return times
-        return np.column_stack([times, self.sites.numbered(frame[self.outlook.group])[1]])
+        return np.column_stack([times, self.watch.sites.numbered(frame[self.outlook.group])[1]])
+
+    @property
+    def _times_a_site(self) -> int:
+        return max(TIMES_A_SITE, TIMES_KEPT // max(1, len(self.watch.sites.names)))
+
+    def _ranked(self, keys: np.ndarray) -> pd.DataFrame:
+        rank = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+        return pd.DataFrame({"site": keys[:, -1] if self.outlook.group else 0, "rank": rank})
+
+    def _remember(self, keys: np.ndarray) -> None:
+        times = np.vstack([self.times, keys]) if self.times.size else keys
+        age = self._ranked(times).groupby("site")["rank"].rank(ascending=False)
+        self.times = times[age <= self._times_a_site]
+
+
+def _places(keys: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """The row of `among` that equals each, or -1."""
+    if keys.shape[1] != among.shape[1]:
+        return np.full(len(keys), -1)
+    codes = np.unique(
+        np.vstack([np.nan_to_num(among, nan=np.inf), keys]), axis=0, return_inverse=True
+    )[1].ravel()
+    places = np.full(len(codes), -1)
+    places[codes[: len(among)]] = np.arange(len(among))
+    return places[codes[len(among) :]]

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -27,7 +28,9 @@ from clearjax.forecasting.model import ForecastModel
 from clearjax.forecasting.options import Outlook, Recipe
 from clearjax.forecasting.progress import Progress
 from clearjax.methods import Spec, specify
-from clearjax.serving.model import Fitted, LiveModel
+from clearjax.serving.fit import Fitted
+from clearjax.serving.journal import Journal
+from clearjax.serving.model import LiveModel
 from clearjax.storage import checkpoint, migrations, schema
 from clearjax.storage.checkpoint import Checkpoint
 
@@ -35,7 +38,7 @@ Model = LiveModel | ForecastModel
 Stored = dict[str, Any]
 
 FIELDS = ("columns", "drop_counters", "named", "rows_learned", "rows_skipped", "job")
-FORECAST_FIELDS = ("timezone", "warmup")
+FIELDS_OF_A_KIND = ("timezone", "warmup", "first_format")
 
 
 def save_model(model: Model, path: Path) -> None:
@@ -49,10 +52,17 @@ def load_model(path: Path) -> Model:
 def encode_model(model: Model) -> bytes:
     details = {"recipe": asdict(model.recipe), "outlook": asdict(model.outlook)}
     details |= model.spec._asdict() | {
-        n: getattr(model, n) for n in FIELDS + FORECAST_FIELDS if hasattr(model, n)
+        n: getattr(model, n) for n in FIELDS + FIELDS_OF_A_KIND if hasattr(model, n)
     }
     more, arrays = _of_plain(model) if isinstance(model, LiveModel) else _of_forecast(model)
-    return checkpoint.encode(arrays | {"limits": model.limits}, details | more)
+    watch = model.watch
+    more["watch"] = {
+        "sites": [*watch.sites.names.values()],
+        "held_rows": watch.held_rows,
+        "log": watch.log,
+    }
+    arrays |= {"limits": model.limits, "watch/pasts": watch.pasts, "watch/track": watch.track}
+    return checkpoint.encode(arrays, details | more)
 
 
 def decode_model(stored: Checkpoint) -> Model:
@@ -68,36 +78,47 @@ def decode_model(stored: Checkpoint) -> Model:
     if then.code and then.code != spec.code:
         warnings.warn(f"The code of {then.learner} has changed since it was saved.", stacklevel=2)
     fields: Stored = {
-        name: details[name] for name in FIELDS + FORECAST_FIELDS if name in details
+        name: details[name] for name in FIELDS + FIELDS_OF_A_KIND if name in details
     } | {"outlook": outlook}
     fields["limits"] = tuple(stored.arrays.get("limits", (-np.inf, np.inf)))
+    model: Model
     if outlook.horizon:
-        return _forecast(ForecastModel(recipe, spec, **fields), stored, then)
-    return _plain(LiveModel(recipe, spec, **fields), stored, then)
+        model = _forecast(ForecastModel(recipe, spec, **fields), stored, then)
+    else:
+        model = _plain(LiveModel(recipe, spec, **fields), stored, then)
+    if watch := details.get("watch"):
+        sites = Sites.of(watch["sites"], np.zeros((len(watch["sites"]), 4)))
+        arrays = {name: stored.arrays[f"watch/{name}"] for name in ("pasts", "track")}
+        model.watch = model.watch._replace(**watch | arrays | {"sites": sites})
+    return model
 
 
 def _of_plain(model: LiveModel) -> tuple[Stored, Stored]:
-    details: Stored = {"sites": [*model.sites.names.values()]}
-    arrays = {"times": model.times, "sites": model.sites.sums}
-    if model.fitted:
-        pipeline, scaling, learner = model.fitted
-        details |= _of_pipeline(pipeline)
-        arrays |= schema.named(scaling, "scaling") | schema.named(learner.state, "state")
-    elif model.collected:
-        arrays |= _of_rows(*model.collected)
-    return details, arrays
+    if not (fitted := model.fitted):
+        return {}, {"times": model.times} | (_of_rows(*model.collected) if model.collected else {})
+    parts = {"scaling": fitted.scaling, "journal": fitted.journal, "state": fitted.learner.state}
+    parts |= {"anchor": fitted.anchor.state} if fitted.anchor else {}
+    arrays = {"times": model.times, "sites": fitted.sites.sums} | _named(parts)
+    return _of_pipeline(fitted.pipeline) | {"sites": [*fitted.sites.names.values()]}, arrays
 
 
 def _plain(model: LiveModel, stored: Checkpoint, then: Spec) -> LiveModel:
     details, arrays = stored.details, stored.arrays
-    model.times, model.sites = (
-        arrays["times"],
-        Sites.of(details.get("sites", ()), arrays.get("sites")),
-    )
+    model.times, model.first_format = arrays["times"], model.first_format or stored.format == 1
     if "encoding" in details:
         width = len((pipeline := _pipeline(details)).sources)
-        scaling = schema.restore(stored, "scaling", Scaling.identity(width, 1))
-        model.fitted = Fitted(pipeline, scaling, _learner(stored, then, model.spec, width))
+        anchor = {
+            n.replace("anchor", "state", 1): a for n, a in arrays.items() if n.startswith("anchor")
+        }
+        model.fitted = Fitted(
+            pipeline,
+            schema.restore(stored, "scaling", Scaling.identity(width, 1)),
+            model.outlook.group,
+            Sites.of(details.get("sites", ()), arrays.get("sites")),
+            _learner(stored, then, model.spec, width),
+            _part(Journal, "journal", arrays) if "journal/x" in arrays else Journal.empty(width),
+            _learner(stored._replace(arrays=anchor), then, model.spec, width) if anchor else None,
+        )
     elif "target" in arrays:
         model.collected = _frame(arrays, model.columns), arrays["target"]
     return model
@@ -109,31 +130,33 @@ def _of_forecast(model: ForecastModel) -> tuple[Stored, Stored]:
         if rows := model.collected:
             arrays |= _of_rows(rows.features[model.columns], rows.target) | {"times": rows.times}
         return {}, arrays
-    _, clock, pipeline, wind, scale, first_sites = progress.layout
+    _, clock, pipeline, wind, scale, first_sites, target = progress.layout
     engine = cast(MethodEngine, progress.engine)
     details = _of_pipeline(pipeline) | {"clock": clock._asdict(), "wind": wind._asdict()}
     details |= {"first_sites": first_sites, "sites": [*progress.sites.names.values()]}
-    details |= {"now": progress.now, "features": engine.features}
+    details |= {"now": progress.now, "features": engine.features, "target": target}
     arrays |= {"sites": progress.sites.sums, "pending": progress.pending}
     parts = {"scaling": scale, "history": progress.history, "calibration": progress.calibration}
-    for name, part in (parts | {"state": engine.deployed.state}).items():
-        arrays |= schema.named(part, name)
-    return details, arrays
+    return details, arrays | _named(parts | {"state": engine.deployed.state})
 
 
 def _forecast(model: ForecastModel, stored: Checkpoint, then: Spec) -> ForecastModel:
     details, arrays = stored.details, stored.arrays
 
-    def part(kind: Any, name: str) -> Any:
-        return kind(*(arrays[f"{name}/{field}"] for field in kind._fields))
-
+    part = partial(_part, arrays=arrays)
     model.blend = part(Blend, "blend")
     if "target" in arrays:
         frame, y = _frame(arrays, model.columns), arrays["target"]
         model.collected = Labelled(frame, y, arrays["times"], np.zeros(len(y), int), {})
     elif "clock" in details:
         columns = _pipeline(details), Wind(**details["wind"]), part(Scale, "scaling")
-        layout = Layout(model.outlook, Clock(**details["clock"]), *columns, details["first_sites"])
+        layout = Layout(
+            model.outlook,
+            Clock(**details["clock"]),
+            *columns,
+            details["first_sites"],
+            details["target"],
+        )
         learner = _learner(stored, then, model.spec, details["features"])
         model.fitted = Progress(
             layout,
@@ -149,6 +172,16 @@ def _forecast(model: ForecastModel, stored: Checkpoint, then: Spec) -> ForecastM
     return model
 
 
+def _named(parts: Stored) -> Stored:
+    return {
+        n: array for name, part in parts.items() for n, array in schema.named(part, name).items()
+    }
+
+
+def _part(kind: Any, name: str, arrays: Stored) -> Any:
+    return kind(*(arrays[f"{name}/{field}"] for field in kind._fields))
+
+
 def _learner(stored: Checkpoint, then: Spec, spec: Spec, features: int) -> Deployed:
     learner = spec.build(features, 1)
     like = schema.state_shapes(learner, features, 1)
@@ -156,11 +189,15 @@ def _learner(stored: Checkpoint, then: Spec, spec: Spec, features: int) -> Deplo
 
 
 def _of_pipeline(pipeline: Pipeline) -> Stored:
-    return {"encoding": list(pipeline.categories.items()), "left_out": pipeline.left_out}
+    return {
+        "encoding": list(pipeline.categories.items()),
+        "left_out": pipeline.left_out,
+        "means": pipeline.means,
+    }
 
 
 def _pipeline(details: Stored) -> Pipeline:
-    return Pipeline(dict(details["encoding"]), details["left_out"])
+    return Pipeline(dict(details["encoding"]), details["left_out"], details.get("means", {}))
 
 
 def _of_rows(frame: pd.DataFrame, y: np.ndarray) -> Stored:

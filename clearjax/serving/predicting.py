@@ -12,15 +12,17 @@ from clearjax.core.errors import InputError, Notify
 from clearjax.core.files import write_csv
 from clearjax.core.quantiles import column_of, parse_levels
 from clearjax.data.features.pipeline import Pipeline
+from clearjax.data.remarks import LACKING
 from clearjax.data.tables.labelled import Labelled, warn_of_rows
 from clearjax.data.tables.options import Columns, Spelling
 from clearjax.data.tables.table import Table
 from clearjax.data.tables.zones import as_text
 from clearjax.forecasting.model import ForecastModel
 from clearjax.forecasting.options import Limits
-from clearjax.serving.model import OUTPUTS, LiveModel
+from clearjax.serving.fit import OUTPUTS
+from clearjax.serving.model import LiveModel
 from clearjax.serving.model_file import Model, load_model
-from clearjax.serving.setup import Data, Given, continued
+from clearjax.serving.setup import Data, Given, continued, remark_on_new_columns
 
 
 def predict_file(path: Path, data: Path | None, out: Path, given: Given, notify: Notify) -> int:
@@ -69,9 +71,11 @@ def _predict_rows(
 ) -> tuple[dict[str, Any], np.ndarray]:
     pipeline = model.current().pipeline
     table = Table(data, pipeline.categories, Spelling.pick(given), model.job)
-    outputs = model.predict(_inputs(table, pipeline, model.outlook.group), levels)
+    frame = model.watch.without_wild(_inputs(table, pipeline, model.outlook.group))
+    outputs = model.predict(frame, levels)
     notify(table.describe())
-    warn_of_rows(np.isnan(outputs[:, 0]), table.lines, "lack a feature and stay empty", notify)
+    remark_on_new_columns(model, table, notify)
+    warn_of_rows(~pipeline.complete(frame), table.lines, LACKING, notify)
     usual = [name for name in model.job.get("time", ()) if table.matches(name)]
     return _keys(table, Columns.pick(given).time or usual, model.outlook.group), outputs
 
@@ -85,6 +89,7 @@ def _to_forecast(
     instants = table.instants(time, frame[group] if group else None)
     instants = np.where(frame[group].isna(), np.nan, instants) if group else instants
     notify(table.describe())
+    remark_on_new_columns(model, table, notify)
     rows = Labelled(frame, np.full(len(table), np.nan), instants[:, None], table.lines, {})
     return _keys(table, Columns.pick(given).time or time, group), rows
 
@@ -99,7 +104,11 @@ def _inputs(
     table: Table, pipeline: Pipeline, group: str, unread: tuple[str, ...] = ()
 ) -> pd.DataFrame:
     columns = {
-        name: np.nan if name in unread else table.text(name) if values else table.numbers(name)
+        name: np.nan
+        if name in unread
+        else table.numbers(name)
+        if values is None
+        else table.text(name)
         for name, values in pipeline.categories.items()
     }
     return pd.DataFrame(columns | ({group: table.sites(group)} if group else {}), range(len(table)))

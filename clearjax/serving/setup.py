@@ -16,7 +16,7 @@ from clearjax.data.tables.options import Columns, Spelling
 from clearjax.data.tables.table import Table
 from clearjax.data.tables.zones import offset_name
 from clearjax.forecasting.model import ForecastModel
-from clearjax.forecasting.options import Limits, Outlook, Recipe
+from clearjax.forecasting.options import Intent, Limits, Outlook, Recipe
 from clearjax.methods import Spec, specify
 from clearjax.serving.model import LiveModel
 from clearjax.serving.model_file import Model
@@ -30,7 +30,7 @@ def read_rows(
     model: Model | None, data: Data, given: Given, notify: Notify
 ) -> tuple[Table, Labelled]:
     """In time order, with the columns named as the model has them."""
-    options = continued(model, given) if model else given
+    options = continued(model, given) if model else dict(given)
     columns, outlook = Columns.pick(options), Outlook.pick(options)
     if not columns.target:
         raise InputError("--target is needed")
@@ -43,7 +43,13 @@ def read_rows(
     rows = labelled.labelled_rows(
         table, columns, notify, outlook.group, names=names, forecast=bool(outlook.horizon)
     )
-    labelled.refuse_repeats(rows, table, outlook.group and table.find(outlook.group))
+    group, rule = (
+        outlook.group and table.find(outlook.group),
+        Intent.pick(options | dict(given)).duplicates,
+    )
+    rows = labelled.without_repeats(rows, table, group, rule)
+    if model:
+        remark_on_new_columns(model, table, notify)
     return table, rows._replace(features=rows.features.set_axis(names or [*rows.features], axis=1))
 
 
@@ -58,6 +64,7 @@ def new_model(table: Table, rows: Labelled, given: Given) -> Model:
     parts = recipe, _with_set(spec, recipe.method, given), list(rows.features)
     common: dict[str, Any] = {"outlook": outlook, "drop_counters": not columns.features}
     common |= {"limits": Limits.pick(given).limits, "job": asdict(columns) | table.known_spelling()}
+    common["job"]["header"] = table.columns
     if not outlook.horizon:
         return LiveModel(*parts, **common)
     # Without a time zone, the calendar is that of the file's first offset.
@@ -66,6 +73,19 @@ def new_model(table: Table, rows: Labelled, given: Given) -> Model:
     return ForecastModel(
         *parts, timezone=timezone, warmup=recipe.warmup * ("warmup" in given), **common
     )
+
+
+def remark_on_new_columns(model: Model, table: Table, notify: Notify) -> None:
+    job = model.job
+    if not (header := job.get("header")) and job.get("features"):
+        return  # an earlier release did not note which columns the user had passed over
+    known = {
+        *map(plain, [*(header or ()), *model.columns, job.get("target", ""), *job.get("time", ())])
+    }
+    if new := [name for name in table.columns if plain(name) not in known]:
+        notify(
+            f"Warning: the model has never had {', '.join(map(repr, new[:5]))}, and does not use it"
+        )
 
 
 def continued(model: Model, given: Given) -> dict[str, Any]:

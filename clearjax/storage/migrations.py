@@ -95,7 +95,7 @@ def _padded_inputs(arrays: Arrays) -> Arrays:
         insert("lasting_sums/value lasting_sums/lost recent_sums", 1 + features, axis=axis)
     for name in ("weights", "averaged", "first_moment", "second_moment"):
         insert(f"companion/{name}", features * hidden, count=extra * hidden)
-    return arrays
+    return arrays | {"state/basis/trending": np.zeros(features + extra, bool)}
 
 
 # From a learner's revision to the next. One that left the state as it was needs no entry.

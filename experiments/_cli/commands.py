@@ -12,6 +12,8 @@ COMMANDS = {
     "reproduce": "compute a run again and compare",
     "learn": "create a model from a table, or continue it",
     "predict": "write a model's predictions, intervals and quantiles",
+    "describe": "show what a model is and how it has been doing",
+    "undo": "take back a model's last learn",
     "backtest": "replay learn and predict over a table's past, beside rivals",
     "score": "measure predictions made by any tool",
     "benchmark": "measure speed and accuracy beside other libraries",

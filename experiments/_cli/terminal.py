@@ -1,5 +1,6 @@
 """Text for a terminal. Names from users' files are never read as markup or control codes."""
 
+import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -68,3 +69,8 @@ def progress_bar(total: int, unit: str = "units") -> Iterator[Callable[[float], 
             yield advance
         finally:
             compiling.WATCHERS.remove(watch)
+
+
+def say_json(content: object) -> None:
+    """With null for what is undefined."""
+    say(json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None)))

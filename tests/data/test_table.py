@@ -31,9 +31,17 @@ def stream_of(frame, folder, **options):
 
 def test_default_features_and_the_reasons_for_the_rest(frame, tmp_path):
     stream, notes = stream_of(frame, tmp_path)
-    assert (stream.features, stream.phases) == (("wind", "site", "site", "zone"), (40, 50, 10))
+    assert (stream.features, stream.phases) == (
+        ("wind", "site", "site", "zone", "site"),
+        (40, 50, 10),
+    )
     # "east" first shows after warm-up, so it is none of the categories.
     assert stream.x[[0, 1, 50, 51], 1:3].tolist() == [[1, 0], [0, 1], [0, 0], [0, 1]]
+    first = frame["power"][:40]
+    assert not stream.x[:51, 4].any()
+    assert stream.x[52, 4] == pytest.approx(
+        (frame["power"][50] - first.mean()) / first.std(ddof=0) / 3
+    )
     for reason in (
         "id (a row counter",
         "time (dates",

@@ -74,8 +74,8 @@ def test_predictions_keep_the_rows_order_and_times(capsys):
     assert out["HOUR"].tolist() == ahead["HOUR"].tolist()
     expected = ContinualRegressor.load("model.npz").predict(ahead.rename(columns=str.lower))
     np.testing.assert_allclose(out["prediction"], expected, atol=1e-5)
-    assert np.flatnonzero(out["lower"].isna()).tolist() == [9]
-    assert "1 row(s) lack a feature" in capsys.readouterr().err
+    assert out.notna().all(axis=None) and (out["upper"] - out["lower"]).argmax() == 9
+    assert "1 row(s) lack an input" in capsys.readouterr().err
     assert predict.main(["--model=model.npz", "--data=ahead.csv", "--out=./model.npz"]) == 2
 
 
@@ -175,10 +175,8 @@ def test_odd_names_stay_text_and_inside_the_folder(tmp_path, capsys):
 
 @pytest.mark.parametrize("method", ["recommended", "c"])
 def test_run_predicts_as_learn_and_predict_do(tmp_path, method):
-    plant = PLANT[:455].copy()
-    plant.loc[[7, 50, 230], "b"] = plant.loc[[20, 300], "power"] = plant.loc[[9, 440], "site"] = (
-        None
-    )
+    plant = PLANT[:452].copy()
+    plant.loc[[20, 300], "power"] = plant.loc[[9, 440], "site"] = None
     plant.to_csv("plant.csv", index=False)
     table = ["--dataset=table", "--data=plant.csv", *NEW_MODEL[-2:], f"--methods={method}"]
     assert run.main([*TINY_FLAGS, *table, "--first_seed=3", "--seeds=1", "--out=run"]) == 0

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -34,6 +35,30 @@ def test_scikit_learns_own_checks():
     check_estimator(tiny(), on_skip=None)
 
 
+def test_a_weight_repeats_a_row():
+    weights = np.random.default_rng(0).integers(0, 3, 300)
+    repeated = tiny().fit(X[:300].repeat(weights, axis=0), Y[:300].repeat(weights))
+    assert tiny().fit(X[:300], Y[:300], weights).predict(X).tolist() == repeated.predict(X).tolist()
+    assert (
+        tiny().fit(X, Y, np.full(len(Y), 1e-3)).predict(X).tolist()
+        == tiny().fit(X, Y).predict(X).tolist()
+    )
+
+
+def test_settings_in_a_grid_search_and_after_learning_began():
+    search = GridSearchCV(tiny(), {"settings__recent_half_life": [1.0, 500.0]}, cv=2).fit(X, Y)
+    assert len(set(search.cv_results_["mean_test_score"])) == 2
+    model = search.best_estimator_.set_params(settings__recent_half_life=7)
+    assert model.get_params()["settings__basis_size"] == TINY["basis_size"]
+    with pytest.raises(InputError, match=r"recent_half_life was .* call fit"):
+        model.partial_fit(X, Y)
+
+
+def test_score_skips_rows_without_a_target():
+    model, gaps = tiny().fit(X, Y), np.arange(len(Y)) % 3 == 0
+    assert model.score(X, np.where(gaps, np.nan, Y)) == model.score(X[~gaps], Y[~gaps])
+
+
 def test_it_learns_in_a_pipeline_and_clones():
     pipeline = clone(make_pipeline(StandardScaler(), tiny())).fit(X[:400], Y[:400])
     assert pipeline.score(X[400:], Y[400:]) > 0.6
@@ -52,8 +77,8 @@ def test_one_block_uneven_blocks_and_single_rows_agree(method, tmp_path):
         assert saved_bytes(model, tmp_path) == saved_bytes(whole, tmp_path)
     assert len(compiling.PROGRAMS) == programs
 
-    clean = tiny(method).fit(frame.drop(index=[3, 7, 150, 160]), np.delete(y, [3, 7, 150, 160]))
-    assert (whole.n_rows_learned_, whole.n_rows_skipped_) == (226, 4)
+    clean = tiny(method).fit(frame.drop(index=[7, 160]), np.delete(y, [7, 160]))
+    assert (whole.n_rows_learned_, whole.n_rows_skipped_) == (228, 2)
     assert whole.predict(FRAME).tolist() == clean.predict(FRAME).tolist()
 
 
@@ -94,7 +119,8 @@ def test_predicting_an_extreme_row_changes_nothing(rows, tmp_path):
 def test_columns_are_matched_by_name():
     model = tiny().fit(FRAME, Y)
     shuffled = FRAME.iloc[:, ::-1].assign(extra=1)
-    assert model.predict(shuffled).tolist() == model.predict(FRAME).tolist()
+    with pytest.warns(UserWarning, match="never had column 'extra'"):
+        assert model.predict(shuffled).tolist() == model.predict(FRAME).tolist()
     with pytest.raises(InputError, match="no column 'c'"):
         model.predict(FRAME.rename(columns={"c": "cc"}))
 
@@ -106,7 +132,7 @@ def test_a_column_that_is_left_out_is_named():
 
 
 def test_a_marker_in_the_target_gets_a_warning():
-    with pytest.warns(UserWarning, match="y is -9999 in row 17.*--missing"):
+    with pytest.warns(UserWarning, match="'y' is -9999 in row 17.*--missing"):
         tiny().fit(X, np.where(np.arange(len(Y)) == 17, -9999, Y))
 
 
@@ -132,7 +158,7 @@ def test_saved_mid_buffer_it_goes_on_identically_in_a_new_process(tmp_path):
 
 def test_the_state_does_not_grow_with_the_stream(tmp_path):
     x, y = drifting(100_000)
-    short, programs = tiny().fit(x[:1000], y[:1000, 0]), len(compiling.PROGRAMS)
+    short, programs = tiny().fit(x[:1100], y[:1100, 0]), len(compiling.PROGRAMS)
     sizes = [
         np.load(io.BytesIO(saved_bytes(model, tmp_path)))
         for model in (short, tiny().fit(x, y[:, 0]))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from clearjax.core.text import plain
 
-NUMBERS = "integer", "floating", "mixed-integer-float", "decimal"
+NUMBERS = "integer", "floating", "mixed-integer-float", "decimal", "boolean"
 MOST_CATEGORIES = 32
 FEWEST_COMPLETE = 2 / 3  # of the rows; below that, the emptiest columns go
 
@@ -23,11 +23,14 @@ def is_numeric(column: pd.Series) -> bool:
 def typed(column: pd.Series | np.ndarray) -> Any:
     """A user's column as an array of float64, NaN where not finite, or of text."""
     if column.dtype != float:
-        column = pd.Series(column).infer_objects()
+        column = pd.Series(column)
+        if isinstance(column.dtype, pd.CategoricalDtype):  # its numbers are names
+            return column.astype(object).map(name_of, na_action="ignore").astype("string").array
+        column = column.infer_objects()
         if column.dtype.kind in "mM":  # a time is no feature; as text, a short block would pass
             return np.full(len(column), np.nan)
         if pd.api.types.infer_dtype(column) in NUMBERS:
-            column = pd.to_numeric(column)
+            column = pd.to_numeric(column.astype(object).fillna(np.nan))
         if column.dtype.kind not in "biuf" and column.notna().any():
             return column.astype("string").replace("", None).array
         column = column.to_numpy(float, na_value=np.nan)
@@ -39,22 +42,26 @@ def deciding_rows(warmup: int) -> int:
     return math.ceil(warmup / FEWEST_COMPLETE)
 
 
-def left_out_columns(frame: pd.DataFrame, warmup: int, *, counters: bool) -> dict[str, str]:
+def left_out_columns(
+    frame: pd.DataFrame, warmup: int, *, counters: bool, many_values: bool
+) -> dict[str, str]:
     """By the first `warmup` rows, unless the rows after them are too empty to finish warm-up."""
-    left_out, longer = _unusable(frame.head(warmup), counters), frame.head(deciding_rows(warmup))
+    rules = counters, many_values
+    left_out, longer = _unusable(frame.head(warmup), *rules), frame.head(deciding_rows(warmup))
     lacking = ~complete_rows(longer.drop(columns=list(left_out)))
     stuck = len(longer) == deciding_rows(warmup) and len(longer) - lacking.sum() < warmup
-    return _unusable(longer, counters) if stuck else left_out
+    return _unusable(longer, *rules) if stuck else left_out
 
 
-def _unusable(frame: pd.DataFrame, counters: bool) -> dict[str, str]:
+def _unusable(frame: pd.DataFrame, counters: bool, many_values: bool) -> dict[str, str]:
     reasons = {}
     for name, column in frame.items():
         if column.isna().all():
             reasons[name] = "empty"
         elif not is_numeric(column):
             values = len(categories(column))
-            if not 0 < values <= MOST_CATEGORIES:
+            repeats = many_values and values < column.count()  # unlike remarks and row names
+            if values > MOST_CATEGORIES and not repeats:
                 reasons[name] = f"text with {values:,} values in warm-up"
         elif counters and _counts_rows(column.dropna().to_numpy()):
             reasons[name] = "a row counter or a time"
@@ -70,9 +77,14 @@ def complete_rows(frame: pd.DataFrame) -> np.ndarray:
     return frame.select_dtypes(float).notna().all(axis=1).to_numpy()
 
 
+def name_of(value: object) -> str:
+    """The number 7.0 is named 7."""
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
 def folded(column: pd.Series) -> pd.Series:
     if is_numeric(column):  # a block in which a text column happens to hold only numbers
-        column = column.map("{:g}".format, na_action="ignore")
+        column = column.map(name_of, na_action="ignore")
     return column.astype(object).map({value: plain(value) for value in column.dropna().unique()})
 
 

@@ -8,8 +8,8 @@ import numpy as np
 NOISE = 1e-12
 # Keeps the square of any value, and a sum of such squares, far from float32's limit.
 LIMIT = 1e6
-# A feature that was constant in warm-up has no known scale: its later values are held near zero.
-CONSTANT_LIMIT = 3.0
+# A feature that was constant in warm-up has no scale yet. The furthest that it goes becomes this.
+REACH = 2.0
 
 
 class Scale(NamedTuple):
@@ -22,8 +22,8 @@ class Scale(NamedTuple):
         return cls(np.zeros(columns), np.ones(columns), np.full(columns, LIMIT))
 
     @classmethod
-    def fit(cls, values: np.ndarray, constant_limit: float = LIMIT) -> Self:
-        """Each column needs one value that is not NaN."""
+    def fit(cls, values: np.ndarray, growing: bool = False) -> Self:
+        """Each column needs a value that is not NaN. A `growing` constant one gets no spread."""
         if np.isnan(values).any():
             values = np.where(np.isnan(values), np.nanmean(values, axis=0), values)
         centre, spread = values.mean(axis=0), values.std(axis=0)
@@ -32,10 +32,22 @@ class Scale(NamedTuple):
         single = (values == values.clip(-1e38, 1e38).astype(np.float32)).all(axis=0)
         constant = (spread <= NOISE * np.abs(centre)) | (last_bit & single)
         spread = np.where(constant, np.where(centre == 0, 1, np.abs(centre)), spread)
-        return cls(centre, spread, np.where(constant, constant_limit, LIMIT))
+        open_ = constant & growing
+        return cls(centre, np.where(open_, 0, spread), np.where(open_, REACH, LIMIT))
+
+    def learning(self, values: np.ndarray) -> tuple[Self, np.ndarray]:
+        """The scale after these rows, and each of them by the scale that it had then."""
+        if not ((growing := self.limit == REACH).any() and len(values)):
+            return self, self.apply(values)
+        distance = np.abs(values - self.centre)
+        real = growing & (distance > 1e-6 * np.abs(self.centre))  # past float32's rounding
+        spreads = np.maximum.accumulate(np.where(real, distance / REACH, 0)).clip(self.spread)
+        return self._replace(spread=spreads[-1]), self._replace(spread=spreads).apply(values)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        scaled = np.clip((values - self.centre) / self.spread, -self.limit, self.limit)
+        with np.errstate(invalid="ignore", over="ignore"):
+            scaled = (values - self.centre) / np.where(self.spread, self.spread, np.inf)
+        scaled = np.clip(scaled, -self.limit, self.limit)
         return np.where(np.isfinite(values), scaled, np.nan).astype(np.float32)
 
     def undo(self, values: np.ndarray) -> np.ndarray:
@@ -52,4 +64,4 @@ class Scaling(NamedTuple):
 
     @classmethod
     def fit(cls, x: np.ndarray, y: np.ndarray) -> Self:
-        return cls(Scale.fit(x, CONSTANT_LIMIT), Scale.fit(y))
+        return cls(Scale.fit(x, growing=True), Scale.fit(y))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from clearjax.core.errors import InputError
 from clearjax.core.text import plain
+from clearjax.data.features.columns import name_of
 from clearjax.data.features.scaling import LIMIT, NOISE, Scale
 
 MOST_SITES = 100_000
@@ -28,7 +29,7 @@ class Sites(NamedTuple):
     def numbered(self, names: np.ndarray | pd.Series) -> tuple[Self, np.ndarray]:
         """With any new ones among these names, and the number of each."""
         codes, values = pd.factorize(names, use_na_sentinel=False)
-        distinct = [f"{name:.15g}" if isinstance(name, float) else str(name) for name in values]
+        distinct = [*map(name_of, values)]
         known = dict(self.names)
         for name in distinct:
             known.setdefault(plain(name), name)
@@ -42,8 +43,7 @@ class Sites(NamedTuple):
     def having_seen(self, sites: np.ndarray, y: np.ndarray) -> tuple[Self, Scale]:
         """Also each row's scale, from its site's targets up to and with its own."""
         sums, running = self.sums.copy(), np.empty((len(y), 4))
-        order = np.argsort(sites, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(sites[order])) + 1)[: len(y)]:
+        for rows in by_site(sites):
             own = sums[sites[rows[0]]]
             own[0] = own[0] if own[1] else y[rows[0]]
             powers = (y[rows, None] - own[0]) ** np.array([0, 0, 1, 2]) * [0, 1, 1, 1]
@@ -57,6 +57,12 @@ class Sites(NamedTuple):
         if seen.any() and not seen.all():
             scale = Scale(*(np.where(seen, part, np.median(part[seen])) for part in scale))
         return Scale(*(part[sites] for part in scale))
+
+
+def by_site(sites: np.ndarray) -> list[np.ndarray]:
+    """The rows of each site that has some, in their order."""
+    order = np.argsort(sites, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(sites[order])) + 1)[: len(sites)]
 
 
 def _scale(sums: np.ndarray) -> Scale:

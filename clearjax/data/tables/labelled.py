@@ -101,19 +101,32 @@ def site_codes(features: pd.DataFrame, group: str) -> np.ndarray:
     return np.append(np.unique([*map(plain, names)], return_inverse=True)[1], -1)[codes]
 
 
-def refuse_repeats(rows: Labelled, table: Table, group: str) -> None:
+def without_repeats(rows: Labelled, table: Table, group: str, rule: str) -> Labelled:
+    """One row for each time and site: the file's last, or the mean of the numbers."""
     keys = np.column_stack([rows.times, site_codes(rows.features, group)])
-    if rows.times.size and (repeated := checks.repeats(keys)).any():
+    if not (rows.times.size and (repeated := checks.repeats(keys)).any()):
+        return rows
+    if rule == "refuse":
         second = int(np.argmax(repeated))
         fix = "If more columns tell them apart, name them all, as in --time=dteday,hr"
-        moment = pd.Series(np.cumsum(~repeated), rows.features.index)
+        moments = pd.Series(np.cumsum(~repeated), rows.features.index)
         for name, column in rows.features.items() if not group else ():
-            few = column.nunique() <= max(2, 2 * moment.value_counts().max())
-            if few and not pd.concat([moment, column], axis=1).duplicated().any():
+            few = column.nunique() <= max(2, 2 * moments.value_counts().max())
+            if few and not pd.concat([moments, column], axis=1).duplicated().any():
                 fix = f"Column {name!r} tells them apart; if it names sites, pass --group={name}"
                 break
         lines = f"lines {rows.lines[second - 1]:,} and {rows.lines[second]:,}"
-        raise InputError(f"{table.name}: {lines} have the same time. {fix}")
+        raise InputError(
+            f"{table.name}: {lines} have the same time. {fix}. Or pass --duplicates=last or mean"
+        )
+    moment, last = np.cumsum(~repeated), rows.only(np.append(~repeated[1:], True))
+    if rule == "last":
+        return last
+    means = rows.features.select_dtypes(float).groupby(moment).mean()
+    features = last.features.assign(**{name: column.to_numpy() for name, column in means.items()})
+    return last._replace(
+        features=features, target=pd.Series(rows.target).groupby(moment).mean().to_numpy()
+    )
 
 
 def report_skipped(counts: dict[str, int], notify: Notify) -> None:

@@ -17,15 +17,19 @@ RELEVANCE_ROUNDS, RELEVANCE_RIDGE = 2, 10.0
 EVEN_RELEVANCE = 0.05  # spread over all inputs, since one may start to matter later
 # The sizes of the columns, which set their shares of the prior.
 INTERCEPT, LINEAR, TANH = 3.0, 0.2, 18.0**0.5
+TREND = 10.0  # so large that a trend goes into its linear column, and not into the curved ones
 
 
 class Basis(NamedTuple):
     directions: Array  # (inputs, features)
     offsets: Array
     group: Array  # of each column; columns in a group share a ridge strength
+    trending: Array  # inputs that rose or fell with time; their linear columns extrapolate
 
     @classmethod
-    def fit(cls, key: Array, examples: Examples, size: int, real: int) -> tuple["Basis", Array]:
+    def fit(
+        cls, key: Array, examples: Examples, size: int, real: int, trending: Array
+    ) -> tuple["Basis", Array]:
         """The basis and each input's relevance: its share of the fit's mean squared gradient.
 
         Inputs after the `real` ones are padding, and have none.
@@ -50,7 +54,7 @@ class Basis(NamedTuple):
             # Groups: intercept, linear, gentle, steep, then one for each input.
             group = jnp.where(single, 4 + chosen, 2 + (steepness > 1))
             group = jnp.concatenate([jnp.array([0] + [1] * inputs), group]).astype(jnp.int32)
-            return cls(directions, -jnp.sum(centres * directions, axis=0), group)
+            return cls(directions, -jnp.sum(centres * directions, axis=0), group, trending)
 
         def refine(_: Array, relevance: Array) -> Array:
             basis = build(relevance, np.zeros(size, bool))
@@ -65,7 +69,8 @@ class Basis(NamedTuple):
     def __call__(self, z: Array) -> Array:
         """The columns: an intercept, the inputs, the tanh features."""
         intercept = jnp.full((len(z), 1), INTERCEPT, z.dtype)
-        return jnp.hstack([intercept, LINEAR * z, self._size() * self._tanh(z)])
+        linear = LINEAR * jnp.where(self.trending, TREND * 2 * jnp.sinh(z / 2), z)  # unsquashed
+        return jnp.hstack([intercept, linear, self._size() * self._tanh(z)])
 
     def _tanh(self, z: Array) -> Array:
         return jnp.tanh(matmul(z, self.directions) + self.offsets)
@@ -76,7 +81,7 @@ class Basis(NamedTuple):
     def _slopes(self, z: Array, coefficients: Array) -> Array:
         linear, curved = jnp.split(coefficients[1:], [z.shape[1]])
         through_tanh = self._size() * curved * (1 - jnp.square(self._tanh(z)))
-        return LINEAR * linear + matmul(through_tanh, self.directions.T)
+        return LINEAR * linear * ~self.trending + matmul(through_tanh, self.directions.T)
 
 
 def _draw(uniform: Array, weight: Array) -> Array:

@@ -23,6 +23,7 @@ from clearjax.nets.buffers import Reservoir
 from clearjax.nets.networks import matmul
 
 WARMUP_STEPS = 400
+TREND_CORRELATION, TREND_ROWS = 0.98, 200  # with the rows' order, in a warm-up so long
 EVIDENCE_EVERY = 4  # refits
 # The recent fit: its pull toward the lasting one, and the prior deviation of a change in gain.
 RECENT_STRENGTH, GAIN_DEVIATION = 50.0, 0.3
@@ -102,7 +103,8 @@ class Analytic(Learner[AnalyticState]):
         y = jnp.where(rows.mask[:, None], standards[1](rows.y), 0)
         examples = Examples(z, y, rows.mask.astype(jnp.float32))
 
-        basis, relevance = Basis.fit(basis_key, examples, self.basis_size, self.features)
+        trending = _trending(standards[0](rows.x), rows.mask)
+        basis, relevance = Basis.fit(basis_key, examples, self.basis_size, self.features, trending)
         inputs = Inputs(*standards, basis, (relevance / relevance.max()) ** 0.25)
         sums = ridge.sums(basis(z), y, examples.weight)
         strength = jax.lax.fori_loop(
@@ -197,10 +199,21 @@ def _squashed(standardised: Array) -> Array:
     return 2 * jnp.arcsinh(standardised / 2)
 
 
+def _trending(standardised: Array, mask: Array) -> Array:
+    place = jnp.arange(len(mask), dtype=jnp.float32)[:, None]
+    products = standardised * Standard.fit(place, mask)(place)
+    correlation = jnp.mean(products, axis=0, where=mask[:, None])
+    return (jnp.abs(correlation) > TREND_CORRELATION) & (mask.sum() >= TREND_ROWS)
+
+
 def _experts(inputs: Inputs, fit: Fit, z: Array) -> list[Array]:
-    """What the lasting fit, the recent fit and the companion predict, within the range seen."""
+    """What the lasting fit, the recent fit and the companion predict.
+
+    Without a trend they stay within the range of targets seen.
+    """
     experts = *matmul(inputs.basis(z), fit.coefficients).T, fit.companion(z * inputs.emphasis)
-    return [jnp.clip(expert, fit.lowest, fit.highest) for expert in experts]
+    beyond = jnp.where(inputs.basis.trending.any(), jnp.inf, 0)
+    return [jnp.clip(expert, fit.lowest - beyond, fit.highest + beyond) for expert in experts]
 
 
 def _by_evidence(inputs: Inputs, sums: Array, strength: Array) -> Array:

@@ -78,5 +78,7 @@ def _inverse_factor(gram: Array, strength: Array) -> Array:
 
 
 def _factor(gram: Array, strength: Array) -> Array:
-    regular = gram + jnp.diag(strength + JITTER * jnp.trace(gram))
+    # A trend's column may outgrow the intercept's without end, and must not swamp the others.
+    usual = jnp.minimum(diagonal := jnp.diag(gram), gram[0, 0])
+    regular = gram + jnp.diag(strength + JITTER * (usual.sum() + diagonal - usual))
     return jnp.linalg.cholesky(regular, symmetrize_input=False)

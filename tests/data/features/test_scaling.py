@@ -16,4 +16,7 @@ def test_rounding_noise_is_not_a_scale(value):
     warmup = warmup.astype(float)
     scale = Scaling.fit(warmup, warmup).x
     assert np.abs(scale.apply(warmup)).max() < 1e-6
-    assert 0 < scale.apply(np.array([[15.0]])) <= scale.apply(np.array([[5000.0]])) <= 3
+    assert scale.apply(np.array([[15.0]])) == 0
+    later, scaled = scale.learning(float(value) + np.array([[1.0], [-4.0], [1.0]]))
+    np.testing.assert_allclose(scaled[:, 0], [2, -2, 0.5], atol=1e-5)
+    assert later.apply(np.array([[5000.0]])) == 2

@@ -1,0 +1,71 @@
+"""Years of daily use with faults, beside a twin that gets clean data."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from clearjax.core.text import number
+from clearjax.data.tables.labelled import Labelled
+from clearjax.serving.model import LiveModel
+from clearjax.serving.model_file import encode_model
+from clearjax.serving.setup import new_model, read_rows
+from experiments._benchmark.context import Context
+
+DAYS, FAULTY = 5 * 365, 0.03
+
+
+def years(context: Context) -> None:
+    """Five simulated years of daily learning, with a fault on 3% of the days"""
+    random, hours = np.random.default_rng(0), np.arange(24 * DAYS)
+    a, b = random.random((2, len(hours)))
+    y = 3 + np.sin(6 * a) + b * (1 + hours / 1e5) + 0.05 * random.normal(size=len(hours))
+    clean = pd.DataFrame({"time": pd.to_datetime(hours, unit="h"), "a": a, "b": b, "y": y})
+    lines = [
+        ["model", "data", "MAE, last year", "held back", "MB, years 2 and 5", "ms to learn a day"]
+    ]
+    for kind, options in {"plain": {}, "forecast": {"horizon": "24h"}}.items():
+        for data, frame in {"clean": clean, "faulty": _with_faults(clean, random)}.items():
+            given = {"target": "y", "time": "time"} | options
+            table, rows = read_rows(None, frame, given, lambda _: None)
+            model, errors, seconds, sizes = new_model(table, rows, given), [], [], []
+            truths = _days(read_rows(None, clean, given, lambda _: None)[1])
+            for day, (today, truth) in enumerate(zip(_days(rows), truths, strict=True)):
+                late = day >= DAYS - 365
+                if isinstance(model, LiveModel):
+                    forecast = model.predict(truth.features) if late else None
+                    learning = time.perf_counter()
+                    model.learn(today.features, today.target, today.times)
+                else:
+                    forecast = (
+                        model.outputs(model.forecast(truth, lambda _: None)[0]) if late else None
+                    )
+                    learning = time.perf_counter()
+                    model.learn(today, lambda _: None, scored=False)
+                seconds.append(time.perf_counter() - learning)
+                errors += [] if forecast is None else [np.abs(forecast[:, 0] - truth.target).mean()]
+                sizes += [f"{len(encode_model(model)) / 1e6:.2f}"] if day % 1095 == 729 else []
+            paces = (f"{1e3 * np.mean(seconds[365 * year :][:365]):.0f}" for year in (1, 4))
+            figures = number(np.mean(errors)), f"{model.watch.held_rows:,}"
+            lines.append([kind, data, *figures, ", ".join(sizes), ", ".join(paces)])
+    context.show(lines)
+
+
+def _days(rows: Labelled) -> Iterator[Labelled]:
+    return (rows.only(slice(24 * day, 24 * (day + 1))) for day in range(DAYS))
+
+
+def _with_faults(frame: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    faults = [
+        lambda values: 1000 * values,
+        lambda values: np.where(np.arange(24) == 10, 9999, values),
+        lambda values: values[0],
+    ]
+    frame = frame.copy()
+    for day in np.flatnonzero(random.random(DAYS) < FAULTY):
+        rows, column = slice(24 * day, 24 * day + 23), random.choice(["a", "b", "y"])
+        fault = random.integers(len(faults) + (column != "y"))
+        values = frame.loc[rows, column].to_numpy()
+        frame.loc[rows, column] = faults[fault](values) if fault < len(faults) else np.nan
+    return frame

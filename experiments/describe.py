@@ -1,0 +1,63 @@
+"""Shows what a model is, which inputs matter, how it has been doing, and what it held back."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from clearjax.core.options import Options, option
+from clearjax.core.text import number
+from clearjax.serving.describing import describe
+from clearjax.serving.model_file import load_model
+from experiments._cli import backend
+from experiments._cli.command import Call, Command
+from experiments._cli.terminal import say, say_json, show_table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Files(Options):
+    """Files"""
+
+    model: str = option("", "The model's file.")
+    json: bool = option(False, "Print JSON, with null for what is unknown.")
+
+
+def show(call: Call) -> int:
+    backend.configure()
+    about = describe(load_model(call.path("model")))
+    if Files.pick(call.options).json:
+        say_json(about)
+        return 0
+    kind = f"{about['method']} ({about['learner']}, revision {about['revision']})"
+    say(f"{kind} for {about['target']['name'] or 'y'}, {_range(about['target'])}")
+    for name in ("horizon", "sites", "rows_learned", "last_time", "provisional"):
+        if about[name]:
+            say(f"{name.replace('_', ' ')}: {about[name]}")
+    say()
+    lines = [[c["name"], _range(c), f"{c['importance']:.0%}"] for c in about["columns"]]
+    left_out = [[name, f"left out: {why}", ""] for name, why in about["left_out"].items()]
+    show_table([["input", "range", "importance"], *lines, *left_out])
+    say("\nImportance is a column's share in how far forecasts move when it is shuffled.\n")
+    if recent := about["recent"]:
+        ours, naive = (number(recent.get(name, math.nan)) for name in ("mae", "naive_mae"))
+        errors = f"MAE {ours}, a naive forecast's {naive}"
+        say(f"Last {recent['rows']:,} rows: {errors}; coverage {recent['interval_coverage']:.1%}")
+    if drift := about["drift"]:
+        ratio, bias = (number(drift[name]) for name in ("error_ratio", "bias"))
+        change = f"The last {drift['rows']:,} have {ratio} × the error before, and a bias of {bias}"
+        say(f"Drift: {'yes' if drift['drifting'] else 'no'}. {change}")
+    say(f"Held back: {about['held_back']['rows']:,} rows")
+    for finding in about["held_back"]["latest"]:
+        say(f"  {finding}")
+    return 0
+
+
+def _range(column: dict[str, Any]) -> str:
+    if "low" in column:
+        return f"{number(column['low'])} to {number(column['high'])}"
+    return f"{column['values']:,} values of text" if "values" in column else ""
+
+
+main = Command("describe", __doc__, (Files,), show)
+
+if __name__ == "__main__":
+    main.as_program()

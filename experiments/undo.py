@@ -1,0 +1,27 @@
+"""Restores a model from before its last learn. Repeat it to go further back."""
+
+from dataclasses import dataclass
+
+from clearjax.core.options import Options, option
+from clearjax.serving import versions
+from experiments._cli.command import Call, Command
+from experiments._cli.terminal import notify, say
+
+
+@dataclass(frozen=True, kw_only=True)
+class Files(Options):
+    """Files"""
+
+    model: str = option("", "The model's file.")
+
+
+def undo(call: Call) -> int:
+    left = versions.undo(path := call.path("model"), notify)
+    say(f"Restored {path} from before its last learn; it can go back {left} more.")
+    return 0
+
+
+main = Command("undo", __doc__, (Files,), undo)
+
+if __name__ == "__main__":
+    main.as_program()
