@@ -9,7 +9,7 @@ from clearjax.core.errors import Notify
 from clearjax.data.features.pipeline import Pipeline
 from clearjax.data.tables import checks
 from clearjax.data.tables.labelled import Labelled
-from clearjax.data.tables.times import combined
+from clearjax.data.tables.times import seconds_of
 from clearjax.data.tables.zones import DAY, HOUR
 
 LACKING = "lack an input or have a wild one, and get a wider forecast from the rest"
@@ -43,8 +43,7 @@ def on_markers(rows: Labelled, target: str, notify: Notify) -> None:
 
 def on_seasons(times: np.ndarray, errors: np.ndarray, notify: Notify, hint: str = HINT) -> None:
     """Hints at a forecast model if the time of day or week explains much of the errors."""
-    dated = bool(times.size) and abs(np.median(times[:, 0])) > 1e8  # no row counter
-    seconds = combined(list(times.T), dated) if dated else None
+    seconds = seconds_of(times) if times.size else None
     if seconds is None or (known := np.isfinite(errors)).sum() < FEWEST_FOR_SEASONS:
         return
     errors, seconds = errors[known] - errors[known].mean(), seconds[known]

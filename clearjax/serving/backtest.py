@@ -196,9 +196,6 @@ def _issues(
     else:
         middle = np.array([(instants[0] + instants[-1]) / 2])
         midnight = (middle + utc_offsets(middle, clock.timezone)) // DAY * DAY + DAY
-        if every.months:
-            month = midnight.astype(np.int64).astype("datetime64[s]") - 1
-            midnight = (month.astype("datetime64[M]") + 1).astype("datetime64[s]").astype(float)
         begin = clock.from_wall(midnight)[0]
     if not (first + clock.step < clock.after(begin, gap, -1) and begin <= last):
         span = " to ".join(as_text(np.array([first, last]), model.timezone))

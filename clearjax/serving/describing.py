@@ -7,7 +7,7 @@ import numpy as np
 from clearjax.core.quantiles import MEDIAN
 from clearjax.data.features.context import View
 from clearjax.data.features.history import History
-from clearjax.data.tables.times import combined
+from clearjax.data.tables.times import seconds_of
 from clearjax.data.tables.zones import as_text
 from clearjax.evaluation.watch import score_track
 from clearjax.forecasting.model import ForecastModel
@@ -76,7 +76,7 @@ def last_time(model: Model) -> str | None:
     if not model.times.size:
         return None
     keys = max(model.times[:, : -1 if model.outlook.group else None].tolist())
-    seconds = combined([*np.array(keys)[:, None]], dated=abs(keys[0]) > 1e8)
+    seconds = seconds_of(np.array([keys]))
     return (
         ", ".join(f"{key:.15g}" for key in keys)
         if seconds is None

@@ -109,6 +109,7 @@ def without_repeats(rows: Labelled, table: Table, group: str, rule: str) -> Labe
     if rule == "refuse":
         second = int(np.argmax(repeated))
         fix = "If more columns tell them apart, name them all, as in --time=dteday,hr"
+        fix += "; for a clock change, pass --timezone"
         moments = pd.Series(np.cumsum(~repeated), rows.features.index)
         for name, column in rows.features.items() if not group else ():
             few = column.nunique() <= max(2, 2 * moments.value_counts().max())

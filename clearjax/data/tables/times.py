@@ -83,9 +83,11 @@ def parse_times(
 
 
 def combined(keys: list[np.ndarray], dated: bool) -> np.ndarray | None:
-    """Seconds from a date with any hour and minute, from a year, month and so on, or Unix time."""
+    """Seconds from a date with any hour and minute, from a year, month and so on, or a number."""
     first, *rest = keys
-    if not dated and rest and 1000 < np.nanmin(first) < 10_000:
+    if not dated and (compact := _compact(first)) is not None:
+        first = compact
+    elif not dated and rest and 1000 < np.nanmin(first) < 10_000:
         months = (
             np.nan_to_num(12 * (first - 1970) + rest[0] - 1).astype(int).astype("datetime64[M]")
         )
@@ -101,6 +103,22 @@ def combined(keys: list[np.ndarray], dated: bool) -> np.ndarray | None:
     ):
         return None
     return first + sum(unit * part for unit, part in zip(units, rest, strict=True))
+
+
+def seconds_of(keys: np.ndarray) -> np.ndarray | None:
+    """The same for sort keys, (rows, keys), of which nobody noted whether they were dates."""
+    return combined(list(keys.T), dated=abs(keys[0, 0]) > 1e8 and not (keys[:, 0] % 60).any())
+
+
+def _compact(numbers: np.ndarray) -> np.ndarray | None:
+    """Numbers such as 20240301 or 2024030113, if all are dates. Unix times never all are."""
+    codes, distinct = pd.factorize(numbers)
+    digits = len(f"{distinct[0]:.0f}") if len(distinct) else 0
+    if digits not in (6, 8, 10, 12, 14) or not 1800 < distinct[0] / 10 ** (digits - 4) < 2200:
+        return None
+    texts = [f"{number:.15g}" for number in distinct]
+    stamps = pd.to_datetime(texts, format="%Y%m%d%H%M%S"[: digits - 2], errors="coerce")
+    return None if stamps.hasnans else np.append(stamps.as_unit("s").asi8, np.nan)[codes]
 
 
 def _fields(texts: pd.Series) -> pd.DataFrame:

@@ -5,6 +5,8 @@ import pytest
 from clearjax import InputError
 from clearjax.data.features.clock import Clock, Span
 from clearjax.data.tables import zones
+from clearjax.data.tables.options import Spelling
+from clearjax.data.tables.table import Table
 
 BERLIN = "Europe/Berlin"
 
@@ -87,3 +89,20 @@ def test_holidays():
     assert Clock(3600, 0, holidays="de-by").is_holiday(days).tolist() == [True, True, False]
     with pytest.raises(InputError, match="--holidays looks like"):
         Clock(3600, 0, holidays="Narnia").is_holiday(days)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"t": ["2024-02-29 23:00", "2024-03-01 00:00"]},
+        {"t": [2024022923, 2024030100]},
+        {"t": ["202402292300", "202403010000"]},
+        {"t": [1709247600, 1709251200]},
+        {"day": [20240229, 20240301], "hour": [23, 0]},
+        {"day": ["29.02.2024", "29.02.2024"], "hour": [23, 24]},
+        {"year": 2024, "month": [2, 3], "day": [29, 1], "hour": [23, 0]},
+    ],
+)
+def test_instants_however_they_are_written(columns):
+    instants = Table(pd.DataFrame(columns), (), Spelling()).instants([*columns])
+    assert instants.tolist() == seconds(["2024-02-29 23:00", "2024-03-01 00:00"]).tolist()
