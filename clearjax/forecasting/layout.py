@@ -58,6 +58,11 @@ class Layout(NamedTuple):
         x = self.wind.apply(x)
         return self._replace(pipeline=pipeline), np.column_stack([y, self.scale.apply(x)])
 
+    def end_of(self, issue: int) -> int:
+        """The slot after the last one of a forecast that starts at this one."""
+        end = self.clock.after(self.clock.instants(np.array([issue]))[0], self.outlook.spans[0])
+        return max(issue + 1, self.clock.first_from(end))
+
     @property
     def schedule(self) -> Schedule:
         return Schedule(self.clock, *map(self.clock.count, self.outlook.spans))

@@ -13,32 +13,22 @@ import pandas as pd
 from clearjax.core.errors import InputError, Notify
 from clearjax.core.quantiles import EVEN, at_levels, central
 from clearjax.data.features.clock import Clock, Span
-from clearjax.data.features.context import View
-from clearjax.data.features.history import History, keys_of
 from clearjax.data.features.sites import Sites
-from clearjax.data.remarks import LACKING, on_columns
-from clearjax.data.tables.labelled import Labelled, joined, report_skipped, warn_of_rows
-from clearjax.data.tables.zones import DAY, as_text
+from clearjax.data.remarks import on_columns
+from clearjax.data.tables.labelled import Labelled, joined, report_skipped
+from clearjax.data.tables.zones import DAY
 from clearjax.evaluation.watch import TRACKED, Watch
-from clearjax.forecasting import pretrained
+from clearjax.forecasting import issuing
 from clearjax.forecasting.blend import Blend
 from clearjax.forecasting.engine import Engine, MethodEngine
 from clearjax.forecasting.layout import Layout
 from clearjax.forecasting.options import Outlook, Recipe
-from clearjax.forecasting.progress import NEVER, Batch, Issued, Progress
+from clearjax.forecasting.progress import Batch, Issued, Progress
 from clearjax.methods import Spec
 
 MOST_OFF_GRID = 0.02  # of a file's rows
 AT_ONCE = 200_000  # rows that are encoded together; it bounds the memory
-LONGEST_FOR_EXPERT = 1024  # steps
-
-
-class Forecast(NamedTuple):
-    """Each (rows, levels)."""
-
-    quantiles: np.ndarray
-    own: np.ndarray
-    expert: np.ndarray | None
+MOST_STRAY = 5  # times at the end of a file, over a year after the rest
 
 
 class Intake(NamedTuple):
@@ -99,6 +89,10 @@ class ForecastModel:
             rows.features, rows.target, self.outlook.group, accept
         )
         remarks = [finding.describe(self.job["target"], rows.lines) for finding in findings]
+        if (stray := _stray(rows.times[:, 0]) & (not accept)).any():
+            line, held = rows.lines[stray.argmax()], held | stray
+            fault = f"the time in line {line:,} is over a year after the others. Is that a typo?"
+            remarks.append(f"{stray.sum():,} row(s) were held back: {fault}")
         rows, again = (rows.only(~held), again[~held]) if held.any() else (rows, again)
         count, collected = int(np.sum(np.isfinite(rows.target) & ~again)), None
         if progress is None:
@@ -120,21 +114,16 @@ class ForecastModel:
                     np.column_stack([each.y, self.outputs(each.quantiles), each.naive])
                 )
             issued = direct or issued
-        self.fitted, self.collected, self.blend, self._provisional = (
-            progress,
-            collected,
-            blend,
-            None,
-        )
-        self.watch, self.rows_learned = watch, self.rows_learned + count
+        self.fitted, self.collected, self._provisional = progress, collected, None
+        self.watch, self.blend, self.rows_learned = watch, blend, self.rows_learned + count
         return Intake(count, int(again.sum()), int(held.sum()), remarks, issued)
 
-    def forecast(self, rows: Labelled, notify: Notify) -> Forecast:
+    def forecast(self, rows: Labelled, notify: Notify) -> issuing.Forecast:
         progress = copy.copy(self.current())
         progress.limits = self.limits
         batch = self._batch(progress, self._unseen(rows))
-        self._remark(progress, rows, batch, notify)
-        return self._forecast(progress, batch, self.blend)
+        issuing.warn(progress, rows, batch, notify)
+        return issuing.issue(progress, batch, self.blend)
 
     def outputs(self, quantiles: np.ndarray, levels: tuple[float, ...] = ()) -> np.ndarray:
         """The mean, the interval's ends, and the quantiles at these levels."""
@@ -153,30 +142,6 @@ class ForecastModel:
         if layout.pipeline.categories or layout.pipeline.left_out:
             on_columns(layout.pipeline, rows, notify)
 
-    def coming_rows(self) -> Labelled:
-        """Each site's rows up to the horizon. Any inputs must have come with the rows learned."""
-        progress = self.current()
-        issue = progress.now + progress.layout.schedule.gap
-        slots, names = (
-            np.arange(issue, self._end(progress, issue)),
-            [*progress.sites.names.values()],
-        )
-        ahead = progress.history.only(progress.history.slots >= issue).values[
-            :, progress.timeline.ahead
-        ]
-        if ahead.shape[1] and np.isnan(ahead).all():
-            inputs = dict.fromkeys(progress.layout.sources[i - 1] for i in progress.timeline.ahead)
-            raise InputError(
-                f"--data is needed, with the times to forecast and {', '.join(inputs)}"
-            )
-        frame = pd.DataFrame(
-            np.nan, range(len(slots) * len(names)), [*progress.layout.pipeline.categories]
-        )
-        if self.outlook.group:
-            frame[self.outlook.group] = pd.array(np.tile(names, len(slots)), "string")
-        times = np.repeat(progress.layout.clock.instants(slots), len(names))[:, None].astype(float)
-        return Labelled(frame, np.full(len(frame), np.nan), times, np.arange(len(frame)) + 2, {})
-
     def current(self) -> Progress:
         """The fit, or during warm-up a provisional one on the rows so far."""
         if self.fitted:
@@ -192,10 +157,8 @@ class ForecastModel:
         """Without the rows that it has learned as they are; and which of the rest correct one."""
         known, old = np.full(len(rows.target), np.nan), np.zeros(len(rows.target), bool)
         if self.fitted:
-            sites, slots = (
-                self._sites(self.fitted.sites, rows)[1],
-                self.fitted.layout.clock.slots(rows.times[:, 0])[0],
-            )
+            sites = self._sites(self.fitted.sites, rows)[1]
+            slots = self.fitted.layout.clock.slots(rows.times[:, 0])[0]
             known, old = self.fitted.learned_targets(sites, slots)
         elif self.collected:
             keys, count = self._keys(joined(self.collected, rows)), len(self.collected.target)
@@ -256,69 +219,17 @@ class ForecastModel:
         progress.layout, values = progress.layout.values(rows.features, rows.target)
         return Batch(sites, progress.layout.clock.slots(rows.times[:, 0])[0], values)
 
-    def _end(self, progress: Progress, issue: int) -> int:
-        clock = progress.layout.clock
-        end = clock.after(clock.instants(np.array([issue]))[0], self.outlook.spans[0])
-        return max(issue + 1, clock.first_from(end))
-
-    def _forecast(self, progress: Progress, batch: Batch, blend: Blend) -> Forecast:
-        _, horizon, gap = progress.layout.schedule
-        # Nothing that is not known ahead gets in, whatever the rows hold.
-        ahead = np.full_like(batch.values, np.nan)
-        ahead[:, progress.timeline.ahead] = batch.values[:, progress.timeline.ahead]
-        history, origins = (
-            progress.history.with_rows(batch.keys, ahead),
-            progress.origins(batch.sites),
-        )
-        # Rows of the past are taken as if issued a horizon at a time.
-        cutoffs = np.where(
-            batch.slots < origins, batch.slots - batch.slots % horizon - gap, origins
-        )
-        end = self._end(progress, max(progress.now + gap, int(batch.slots.min())))
-        ends = np.where(batch.slots < end, end, NEVER)
-        own = progress.forecast(
-            history, view := View(batch.sites, batch.slots, cutoffs, cutoffs, ends)
-        )
-        if (
-            lacking := np.isnan(history.at(batch.keys)[:, progress.timeline.ahead]).any(axis=1)
-        ).any():
-            own[lacking] = progress.forecast_lacking(history, view.only(lacking))
-        if not self.outlook.pretrained:
-            return Forecast(own, own, None)
-        expert = np.clip(self._expert(progress, history, batch, origins, own), *self.limits)
-        return Forecast(blend(own, expert), own, expert)
-
-    def _expert(
-        self,
-        progress: Progress,
-        history: History,
-        batch: Batch,
-        origins: np.ndarray,
-        own: np.ndarray,
-    ) -> np.ndarray:
-        """Our own quantiles stand in where a row is out of its reach."""
-        leads, expert = batch.slots - origins, own.copy()
-        has_past = progress.sites.sums[batch.sites, 1] > 0
-        if (within := has_past & (leads >= 0) & (leads < LONGEST_FOR_EXPERT)).any():
-            keys, index = np.unique(keys_of(batch.sites, origins)[within], return_inverse=True)
-            times = keys[:, None] + np.arange(-pretrained.CONTEXT, leads[within].max() + 1)
-            past, ahead = np.split(history.at(times), [pretrained.CONTEXT], axis=1)
-            ahead[..., [0, *progress.timeline.observed]] = np.nan
-            quantiles = pretrained.load_expert(self.outlook.pretrained)(past, ahead)
-            expert[within] = quantiles[index, leads[within]]
-        return expert
-
     def _as_issued(self, rows: Labelled, whole: bool) -> tuple[list[Issued], Blend]:
         """Its forecast of these rows, if one covers them all; and the blend after it."""
         progress, blend = copy.copy(self.current()), self.blend
         progress.limits, gap = self.limits, progress.layout.schedule.gap
         slots = progress.layout.clock.slots(rows.times[:, 0])[0]
-        within = (progress.now <= slots) & (slots < self._end(progress, progress.now + gap))
+        within = (progress.now <= slots) & (slots < progress.layout.end_of(progress.now + gap))
         whole, y = whole and bool(within.all()) and not gap, rows.target[within]
         if not ((scored := np.isfinite(y)).any() and (whole or self.outlook.pretrained)):
             return [], blend
         batch = self._batch(progress, self._unseen(rows.only(within)))
-        quantiles, own, expert = self._forecast(progress, batch, blend)
+        quantiles, own, expert = issuing.issue(progress, batch, blend)
         if expert is not None:
             spread = progress.sites.scale(batch.sites).spread[scored, None]
             blend = blend.judged(
@@ -326,28 +237,14 @@ class ForecastModel:
             )
         return [Issued(y[scored], quantiles[scored], np.nan * y[scored])] * whole, blend
 
-    def _remark(self, progress: Progress, rows: Labelled, batch: Batch, notify: Notify) -> None:
-        clock, _, gap = progress.layout.schedule
-        origins, new = progress.origins(batch.sites), progress.sites.sums[batch.sites, 1] == 0
-        ends = {origin: self._end(progress, origin + gap) for origin in np.unique(origins).tolist()}
-        inputs = np.where(np.isnan(batch.values), progress.history.at(batch.keys), batch.values)
-        lacking = np.isnan(inputs[:, progress.timeline.ahead]).any(axis=1)
-        beyond = batch.slots >= np.array([*map(ends.get, origins.tolist())])
-        last = as_text(clock.instants(origins[[beyond.argmax()]] - 1), self.timezone)[0]
-        stale = (
-            f"lie beyond the horizon of {self.outlook.horizon}, since the history ends at {last}"
-        )
-        off = f"are off the model's step of {Span(clock.step)}, and get the nearest one's forecast"
-        faults = {
-            off: ~clock.slots(rows.times[:, 0])[1],
-            "are not after the last target learned, so are no true forecasts": batch.slots
-            < origins,
-            f"{stale}. Their forecasts are weaker": beyond,
-            LACKING: lacking,
-            "are of a site that has no history yet, and get a typical site's forecast": new,
-        }
-        for fault, where in faults.items():
-            warn_of_rows(where, rows.lines, fault, notify)
+
+def _stray(times: np.ndarray) -> np.ndarray:
+    """One such row would make all the real ones too old."""
+    distinct = np.unique(times)
+    steps = np.diff(distinct)
+    far = np.flatnonzero(steps > max(365 * DAY, 100 * np.median(steps if steps.size else 0)))
+    far = far[far >= len(steps) - MOST_STRAY]
+    return times > (distinct[far[0]] if far.size else np.inf)
 
 
 def _warmup_steps(clock: Clock) -> int:

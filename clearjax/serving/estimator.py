@@ -12,15 +12,16 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from clearjax.core.errors import InputError
-from clearjax.data.features.columns import is_numeric, typed
+from clearjax.data.features.columns import is_numeric
 from clearjax.data.remarks import LACKING
 from clearjax.data.tables.checks import likely_marker
 from clearjax.forecasting.options import Recipe
 from clearjax.methods import Spec, settings_for, specify
+from clearjax.serving import inputs
 from clearjax.serving.describing import describe
 from clearjax.serving.model import LiveModel
 from clearjax.serving.model_file import decode_model, encode_model, load_model, save_model
@@ -28,7 +29,6 @@ from clearjax.settings import Settings
 from clearjax.storage import checkpoint
 
 NESTED = "settings__"
-MOST_REPEATS = 100  # of a row, on average
 
 
 class ContinualRegressor(RegressorMixin, BaseEstimator):
@@ -91,9 +91,12 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
             raise InputError("ContinualRegressor requires y to be passed, but the target y is None")
         model = copy.copy(self._model) if hasattr(self, "_model") else self._new_model(X)
         self._refuse_changes(model)
-        frame, target = pd.DataFrame(_needed(X, model, model.needed_columns)), _vector(y)
+        frame, target = (
+            pd.DataFrame(inputs.needed(X, model, model.needed_columns)),
+            inputs.vector(y),
+        )
         check_consistent_length(frame, target)
-        known, repeats = model.left_out, _repeats(sample_weight, len(target))
+        known, repeats = model.left_out, inputs.repeats_of(sample_weight, len(target))
         taken, _, findings = model.learn(frame, target, accept=accept, repeats=repeats)
         remarks = [finding.describe("y", np.arange(len(target)), "row") for finding in findings]
         model.watch, self._model = model.watch.noting(remarks), model
@@ -118,10 +121,10 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the rows that have a target."""
-        target, prediction = _vector(y), self.predict(X)
+        target, prediction = inputs.vector(y), self.predict(X)
         check_consistent_length(target, prediction, sample_weight)
         known = np.isfinite(target)
-        weights = None if sample_weight is None else _vector(sample_weight)[known]
+        weights = None if sample_weight is None else inputs.vector(sample_weight)[known]
         return r2_score(target[known], prediction[known], sample_weight=weights)
 
     def describe(self) -> dict[str, Any]:
@@ -216,8 +219,8 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
         recipe = Recipe(method=self.method, seed=int(seed), warmup=self.warmup)
-        names = list(map(str, _columns(X, fewest_rows=1)))
-        return LiveModel(recipe, self._spec(self.method), names, named=_is_named(X))
+        names = list(map(str, inputs.columns_of(X, fewest_rows=1)))
+        return LiveModel(recipe, self._spec(self.method), names, named=inputs.is_named(X))
 
     def _refuse_changes(self, model: LiveModel) -> None:
         recipe, seeded = model.recipe, isinstance(self.random_state, int | np.integer)
@@ -240,60 +243,10 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
     def _outputs(self, X: Any, intervals: bool) -> np.ndarray:
         check_is_fitted(self)
         model = self._model
-        columns = model.watch.without_wild(_needed(X, model, model.columns_of(model.current())))
+        columns = model.watch.without_wild(
+            inputs.needed(X, model, model.columns_of(model.current()))
+        )
         numbers = [column for column in columns.values() if is_numeric(column)]
         if lacking := np.isnan(numbers).any(axis=0).sum():
             warnings.warn(f"{lacking:,} row(s) {LACKING}.", stacklevel=3)
         return model.predict(columns, intervals=intervals)
-
-
-def _vector(values: Any) -> np.ndarray:
-    checks = {"ensure_2d": False, "ensure_all_finite": False, "ensure_min_samples": 0}
-    return column_or_1d(check_array(values, dtype=np.float64, **checks), warn=True)
-
-
-def _repeats(sample_weight: Any, rows: int) -> np.ndarray | int:
-    """How often to learn each row."""
-    if sample_weight is None:
-        return 1
-    weights = np.asarray(sample_weight, float)
-    weights = np.full(rows, weights) if weights.ndim == 0 else weights
-    if weights.shape != (rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError(f"sample_weight must be {rows:,} numbers of at least 0")
-    if (weights % 1).any() or weights.sum() > MOST_REPEATS * rows:
-        weights = weights / weights[weights > 0].mean()
-    return np.diff(np.rint(np.cumsum(weights)), prepend=0).astype(int)
-
-
-def _is_named(X: Any) -> bool:
-    return hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
-
-
-def _columns(X: Any, fewest_rows: int = 0) -> dict[Any, Any]:
-    """No data frame: making one takes longer than a day's forecast."""
-    if isinstance(X, pd.DataFrame):
-        if X.columns.has_duplicates:
-            raise InputError(f"two columns are named {X.columns[X.columns.duplicated()][0]!r}")
-        return dict(X.items())
-    if _is_named(X):  # another library's data frame
-        return {name: pd.Series(np.asarray(X[name])) for name in X.columns}
-    x = check_array(X, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=fewest_rows)
-    return {f"x{index}": column for index, column in enumerate(x.T)}
-
-
-def _needed(X: Any, model: LiveModel, needed: list[str]) -> dict[str, Any]:
-    """These columns as float64 or text: by name if both sides have names, else by position."""
-    columns = _columns(X)
-    if not (model.named and _is_named(X)):
-        if len(columns) != len(model.columns):
-            expected = f"ContinualRegressor is expecting {len(model.columns)} features as input"
-            raise InputError(f"X has {len(columns)} features, but {expected}")
-        columns = dict(zip(model.columns, columns.values(), strict=True))
-    if absent := [name for name in needed if name not in columns]:
-        raise InputError(f"X has no column {absent[0]!r}")
-    known = {*model.columns, *model.job.get("header", ()), model.job.get("target")}
-    if new := [name for name in columns if name not in known]:
-        warnings.warn(
-            f"The model has never had column {new[0]!r}, and does not use it.", stacklevel=4
-        )
-    return {name: typed(columns[name]) for name in needed}

@@ -17,6 +17,7 @@ from clearjax.data.tables.labelled import Labelled, warn_of_rows
 from clearjax.data.tables.options import Columns, Spelling
 from clearjax.data.tables.table import Table
 from clearjax.data.tables.zones import as_text
+from clearjax.forecasting.issuing import coming_rows
 from clearjax.forecasting.model import ForecastModel
 from clearjax.forecasting.options import Limits
 from clearjax.serving.fit import OUTPUTS
@@ -95,7 +96,7 @@ def _to_forecast(
 
 
 def _coming(model: ForecastModel) -> tuple[dict[str, Any], Labelled]:
-    rows, group = model.coming_rows(), model.outlook.group
+    rows, group = coming_rows(model.current()), model.outlook.group
     keys = {model.job["time"][0]: as_text(rows.times[:, 0], model.timezone, model.job["offsets"])}
     return keys | ({group: rows.features[group].tolist()} if group else {}), rows
 

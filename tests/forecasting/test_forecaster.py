@@ -111,6 +111,13 @@ def test_bad_input_is_named_and_changes_nothing(model):
     assert encode_model(model._model) == before
 
 
+def test_a_mistyped_year_does_not_end_the_history(model):
+    typo = DAY["time"].mask(DAY.index == DAY.index[5], pd.Timestamp("2204-02-09 05:00"))
+    with pytest.warns(UserWarning, match="line 6 is over a year after the others"):
+        model.learn(DAY.assign(time=typo))
+    assert model.describe()["last_time"] == "2024-02-09 23:00:00"
+
+
 def test_inputs_that_came_early_need_no_file(model):
     expected = model.predict(DAY)["prediction"].tolist()
     assert model.learn(DAY.assign(load=np.nan)).predict()["prediction"].tolist() == expected
