@@ -14,6 +14,7 @@ from clearjax.core.options import is_plain, option
 Value = TypeVar("Value")
 Setting = tuple[str, Any, Mapping[str, Any]]  # its name, value and metadata
 
+LARGEST_SIZE = 10**6  # of a setting that shapes an array, unless it says otherwise
 _STATIC_TYPE = re.compile(r"([\w.]*\.)?(int|bool|str|Callable|Module|tuple\[int)\b")
 
 
@@ -58,6 +59,8 @@ def setting(default: Value, meaning: str = "", *, static: bool = False, **limits
     0.1
     """
     traced = isinstance(default, int | float) and not static
+    if static and isinstance(default, int) and not isinstance(default, bool):
+        limits.setdefault("at_most", max(default, LARGEST_SIZE))
     return option(default, meaning, pytree_node=traced, **limits)
 
 

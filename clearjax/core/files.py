@@ -1,20 +1,28 @@
 """Writing files so that a crash leaves the old content or the new, and text stays text."""
 
+import contextlib
 import csv
+import errno
+import hashlib
 import io
 import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterable
+import time
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
+
+from clearjax.core.errors import DamagedFile, NewerFormat
 
 
 def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) -> None:
     """Syncs are slow: a file with a checksum that can be computed again need not be `durable`."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not path.stat().st_mode & 0o222:  # a rename would not ask
+        raise PermissionError(errno.EACCES, "It is read-only", str(path))
     temporary = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         with temporary.open("wb") as file:
@@ -29,16 +37,45 @@ def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) 
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         temporary.unlink(missing_ok=True)
-    if durable and os.name == "posix":  # the rename itself must survive a power cut
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
+    if durable:
+        remove_leftovers(path.parent)
+        # The rename itself must survive a power cut. Windows and SMB cannot sync a folder.
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
             os.fsync(folder)
-        finally:
-            os.close(folder)
+
+
+def remove_leftovers(folder: Path, older_than: float = 3600) -> None:
+    """Temporary files from a kill. A young one may be another job's, which is still writing."""
+    for path in folder.glob(f".{'[0-9a-f]' * 16}.tmp"):
+        with contextlib.suppress(OSError):
+            if time.time() - path.stat().st_mtime >= older_than:
+                path.unlink()
 
 
 def write_json(path: Path, content: Any, *, durable: bool = True) -> None:
     write_atomically(path, json.dumps(content, indent=1, allow_nan=False) + "\n", durable=durable)
+
+
+def sealed(content: dict[str, Any], free: Collection[str] = ()) -> dict[str, Any]:
+    """With a checksum of all entries but the `free` ones."""
+    covered = {name: v for name, v in content.items() if name not in (*free, "sha256")}
+    return content | {"sha256": hashlib.sha256(json.dumps(covered).encode()).hexdigest()}
+
+
+def read_sealed(path: Path, newest: int, free: Collection[str] = ()) -> dict[str, Any]:
+    """Format 1 had no checksum."""
+    try:
+        content = json.loads(path.read_bytes())
+        newer, checked = content["format"] > newest, content["format"] > 1 or "sha256" in content
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise DamagedFile(path, "it is cut off, altered or not from clearjax") from error
+    intact = content.get("sha256") == sealed(content, free)["sha256"]
+    if newer:
+        raise NewerFormat(path, f"format {content['format']}")
+    if checked and not intact:
+        raise DamagedFile(path, "its checksum does not match")
+    return content
 
 
 def write_csv(path: Path, lines: Iterable[Iterable[object]]) -> None:

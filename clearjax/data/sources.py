@@ -10,6 +10,7 @@ from clearjax.data.artificial import artificial_stream
 from clearjax.data.options import DataOptions
 from clearjax.data.stream import Phases, Source, Stream, TooShort
 
+MOST_ARTIFICIAL = 10**7
 SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".parquet")
 
 
@@ -25,6 +26,8 @@ def _artificial(options: DataOptions, notify: Notify) -> list[Source]:
     if options.data or options.target or options.features:
         raise InputError("the artificial stream comes from the seed: it takes no file or columns")
     rows = 12_000 if min(options.sizes) < 1 else round(sum(options.sizes))
+    if rows > MOST_ARTIFICIAL:
+        raise InputError(f"the artificial stream has at most {MOST_ARTIFICIAL:,} rows")
     stream = partial(artificial_stream, Phases.fit(options.sizes, rows, "artificial"))
     # Rounded, because the last bit of a sine differs between machines.
     digest = hashlib.sha256(stream(0).x[:24].round(4).tobytes()).hexdigest()

@@ -34,7 +34,7 @@ def alone_with(path: Path, notify: Notify) -> Iterator[None]:
 
 
 def replace(path: Path, content: bytes) -> None:
-    if path.exists() and (old := path.read_bytes()) != content:
+    if path.exists() and (old := path.read_bytes()) != content and path.stat().st_mode & 0o222:
         write_atomically(earlier := _before(path, content), old)
         earlier.chmod(path.stat().st_mode)
     write_atomically(path, content)

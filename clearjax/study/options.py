@@ -23,7 +23,7 @@ class Scope(Options):
     set: tuple[str, ...] = option(
         (), "METHOD:NAME=VALUE, a setting of one method; repeat it for more.", repeatable=True
     )
-    seeds: int = option(5, "How many seeds.", at_least=1)
+    seeds: int = option(5, "How many seeds.", at_least=1, at_most=100_000)
     first_seed: int = option(0, "The first seed.", at_least=0)
     reference: str = option(
         "", "The method that generalised R² compares with; by default the mean of the seen rows."
@@ -38,7 +38,7 @@ class Scope(Options):
 class Execution(Options):
     """Execution (changes the last bits of the results)"""
 
-    lanes: int = option(0, "Seeds vmapped together; 0 suits the device.", at_least=0)
+    lanes: int = option(0, "Seeds vmapped together; 0 suits the device.", at_least=0, at_most=2**16)
     training: str = option(
         "auto",
         "Whether lanes train in lockstep or in turn; auto is in turn on a CPU.",
@@ -70,7 +70,9 @@ class Sweep(Options):
     dry_run: bool = option(False, "Only print the size of the job.")
     shard: str = option("0/1", "I/N: do only share I of N, counted from 0.")
     scheduler: str = option("", "The address of a running Dask scheduler.")
-    workers: int = option(0, "Start a local Dask cluster of this many workers.", at_least=0)
+    workers: int = option(
+        0, "Start a local Dask cluster of this many workers.", at_least=0, at_most=1024
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import itertools
 import json
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
@@ -27,11 +28,20 @@ from clearjax.runtime import devices
 from clearjax.runtime.group import Group
 from clearjax.runtime.lanes import Lanes
 from clearjax.settings import DATASET_DEFAULTS, Settings
-from clearjax.study.grid import Cell, Grid, column_of, own_axes, parse_grid, with_settings
+from clearjax.study.grid import (
+    Cell,
+    Grid,
+    column_of,
+    columns_of,
+    own_axes,
+    parse_grid,
+    with_settings,
+)
 from clearjax.study.options import Execution, Scope, Sweep
 from clearjax.study.unit_files import unit_path
 
 PAPER_METHODS = ("baseline", "a", "b", "c")
+MOST_CELLS, MOST_UNITS = 100_000, 2_000_000
 
 
 class Unit(NamedTuple):
@@ -105,6 +115,10 @@ class Study:
         methods = scope.methods or (*PAPER_METHODS, *["recommended"] * (outputs == 1))
         specs = {name: specify(name, settings) for name in (*methods, scope.reference) if name}
         grid = parse_grid(Sweep.pick(options).grid, scope.set, specs)
+        cells = math.prod(map(len, columns_of(grid).values()))
+        if cells > MOST_CELLS or cells * len(specs) * len(sources) * scope.seeds > MOST_UNITS:
+            limits = f"the limits are {MOST_CELLS:,} cells and {MOST_UNITS:,} units"
+            raise InputError(f"this study has {cells:,} grid cell(s) and too many units; {limits}")
         measures = {name: fingerprint(measure) for name, measure in users_measures().items()}
         study = cls(data, *conditions, scope, sources, specs, grid, settings, measures)
         for source in sources:

@@ -1,7 +1,6 @@
 """`run.json`: what a folder's results were computed from, and whether a study may join them."""
 
 import contextlib
-import json
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from clearjax.core.errors import DamagedFile, InputError, NewerFormat
-from clearjax.core.files import write_json
+from clearjax.core.errors import DamagedFile, InputError
+from clearjax.core.files import read_sealed, sealed, write_json
 from clearjax.core.user_code import fingerprint
 from clearjax.data.stream import Source
 from clearjax.evaluation.scenario import Scenario
@@ -24,9 +23,11 @@ from clearjax.study.options import Execution
 from clearjax.study.plan import Study
 
 FORMAT = 2
+COPY = ".run.json"
+REMARKS = ("environment", "workers", "commands", "directory")  # no result depends on them
 ENTRIES = {
     *("settings", "streams", "methods", "learners", "seeds", "grid", "reference", "ablated"),
-    *("environment", "workers", "commands", "directory"),
+    *REMARKS,
 }
 
 Record = dict[str, Any]
@@ -37,20 +38,28 @@ def read_record(folder: Path) -> Record:
     if not path.is_file():
         raise InputError(f"{folder} holds no run: it has no run.json")
     try:
-        record = json.loads(path.read_bytes())
+        return _read(path)
+    except DamagedFile as error:
+        advice = "Choose another --out"
+        with contextlib.suppress(InputError, OSError):
+            _read(folder / COPY)
+            advice = f"Copy {folder / COPY}, which is sound, over it"
+        raise DamagedFile(path, f"{error.args[1]}. {advice}") from None
+
+
+def _read(path: Path) -> Record:
+    record = read_sealed(path, FORMAT, REMARKS)
+    with contextlib.suppress(KeyError, TypeError):
         record = migrations.record_1(record) if record["format"] == 1 else record
-        newer, whole = record["format"] > FORMAT, record.keys() >= ENTRIES
-    except (ValueError, KeyError, TypeError) as error:
-        raise DamagedFile(path, "it is not a run's record") from error
-    if newer:
-        raise NewerFormat(path, f"format {record['format']}")
-    if not whole:
+    if not record.keys() >= ENTRIES:
         raise DamagedFile(path, "entries are missing")
+    record.pop("sha256", None)
     return {"measures": {}, "tune_on": []} | record
 
 
 def write_record(folder: Path, record: Record) -> None:
-    write_json(folder / "run.json", record)
+    for name in (COPY, "run.json"):
+        write_json(folder / name, sealed(record, REMARKS))
 
 
 def folder_lock(folder: Path) -> FileLock:

@@ -1,15 +1,14 @@
 """The files of one unit. `metrics.json` is written last and marks it as finished."""
 
 import hashlib
-import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from clearjax.core.errors import DamagedFile, NewerFormat, Notify
-from clearjax.core.files import write_json
+from clearjax.core.errors import DamagedFile, Notify
+from clearjax.core.files import read_sealed, remove_leftovers, sealed, write_json
 from clearjax.core.user_code import describe
 from clearjax.storage import checkpoint
 from clearjax.study.grid import Cell
@@ -66,7 +65,8 @@ def write_metrics(unit_folder: Path, metrics: Metrics) -> None:
     rows, losses = (list(map(_with_nulls, part)) for part in (metrics.rows, metrics.losses))
     content = metrics._replace(rows=rows, losses=losses)._asdict()
     (unit_folder / FAILURE).unlink(missing_ok=True)
-    write_json(unit_folder / METRICS, {"format": FORMAT, **content}, durable=False)
+    remove_leftovers(unit_folder, older_than=0)  # a unit has one writer
+    write_json(unit_folder / METRICS, sealed({"format": FORMAT, **content}), durable=False)
 
 
 def _with_nulls(row: Row) -> Row:
@@ -80,20 +80,17 @@ def _with_nans(row: Row) -> Row:
 
 
 def read_metrics(unit_folder: Path) -> Metrics:
-    path = unit_folder / METRICS
+    content = read_sealed(path := unit_folder / METRICS, FORMAT)
     try:
-        content = json.loads(path.read_bytes())
-        if content["format"] <= FORMAT:
-            if not all({"stream", "method", "seed", "head"} <= set(row) for row in content["rows"]):
-                raise ValueError
-            stored = {name: content[name] for name in Metrics._fields if name in content}
-            stored |= {"revision": content["revision"] if content["format"] > 1 else 1}
-            for name in {"rows", "losses"} & stored.keys():
-                stored[name] = list(map(_with_nans, content[name]))
-            return Metrics(**stored)
+        if not all({"stream", "method", "seed", "head"} <= set(row) for row in content["rows"]):
+            raise ValueError
+        stored = {name: content[name] for name in Metrics._fields if name in content}
+        stored |= {"revision": content["revision"] if content["format"] > 1 else 1}
+        for name in {"rows", "losses"} & stored.keys():
+            stored[name] = list(map(_with_nans, content[name]))
+        return Metrics(**stored)
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedFile(path, "it is not a unit's metrics") from error
-    raise NewerFormat(path, f"format {content['format']}")
 
 
 def record_failures(folder: Path, paths: list[Path], error: Exception) -> list[Outcome]:

@@ -29,6 +29,8 @@ CHUNK_CELLS = 200_000
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 SUMMARY_ROW = re.compile(r"(grand )?(total|sum|summe|mean|average)s?:?", re.IGNORECASE)
 
+LEGEND = re.compile(r"[^\W\d][^:=]*(:| =) ")  # such as "wind: speed, in m/s"
+
 Line = tuple[int, list[str]]  # its number and its cells
 
 
@@ -58,17 +60,24 @@ def read_cells(path: Path, known_names: Collection[str], encoding: str) -> Cells
             return _excel(path, known)
         if magic == b"\xd0\xcf\x11\xe0":
             raise InputError("it is in the old .xls format; save it as .xlsx or CSV")
-        with gzip.open(path) if magic.startswith(b"\x1f\x8b") else path.open("rb") as content:
-            return _text(content.read(MAX_BYTES + 1), known, encoding)
+        if not magic.startswith(b"\x1f\x8b"):
+            return _text(path.read_bytes(), known, encoding)
+        with gzip.open(path) as content:
+            _refuse_large(content.seek(MAX_BYTES + 1))  # which unpacks, but keeps nothing
+            content.seek(0)
+            return _text(content.read(), known, encoding)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     except (EOFError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile) as error:
         raise InputError(f"{path.name} is cut off or damaged: {error}") from None
 
 
-def _text(data: bytes, known: set[str], encoding: str) -> Cells:
-    if len(data) > MAX_BYTES:
+def _refuse_large(unpacked: int) -> None:
+    if unpacked > MAX_BYTES:
         raise InputError(f"unpacked, it is larger than the limit of {MAX_BYTES / 1e9:g} GB")
+
+
+def _text(data: bytes, known: set[str], encoding: str) -> Cells:
     encodings = [encoding] if encoding else ENCODINGS
     text = charset_normalizer.from_bytes(data, cp_isolation=encodings).best()
     if text is None or "\0" in str(text)[:LONGEST_LINE]:
@@ -106,8 +115,14 @@ def _split(lines: Iterable[str], separator: str, above: int) -> Iterator[Line]:
 
 
 def _swallows_rows(cells: list[str], separator: str) -> bool:
-    inner_lines = (line for cell in cells for line in cell.splitlines()[1:])
-    return any(line.count(separator) >= max(2, len(cells) - 1) for line in inner_lines)
+    """Unlike a remark of several lines, they run to the end or start as their own row does."""
+
+    def start(line: str) -> str:
+        return re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", line.partition(separator)[0]))
+
+    inner = [line for cell in cells for line in cell.splitlines()[1:]]
+    rows = (line for line in inner if line.count(separator) >= max(2, len(cells) - 1))
+    return any(cells[-1].endswith("\n") or start(row) == start(cells[0]) for row in rows)
 
 
 def _split_each(sample: str, separator: str) -> list[Line]:
@@ -164,17 +179,19 @@ def _gather(lines: Iterator[Line], separator: str, above: int) -> Cells:
 def _rows(lines: Iterator[Line], header: list[str], ignored: Counter[str]) -> Iterator[Line]:
     width = len(header)
     named = max((index + 1 for index, name in enumerate(header) if name.strip()), default=0)
+    graded = False  # whether the word "average" may be a value of the first column
     for number, cells in lines:
         first = next(filter(None, map(str.strip, cells)), "")
         if not first:
             ignored["empty row(s)"] += 1
         elif cells == header:
             ignored["repeated header(s)"] += 1
-        elif _is_remark(first, cells, width):
+        elif _is_remark(first, cells, width) or _is_summary(first, cells, graded):
             ignored["comment or summary line(s)"] += 1
         elif len(cells) > width and "".join(cells[width:]).strip():
             raise InputError(f"line {number:,} has {len(cells)} cells and the header {width}")
         elif len(cells) == width:
+            graded = first[0].isalpha() and not any(map(str.isdigit, first))
             yield number, cells
         else:
             ignored["missing cell(s) at the end of a row"] += max(0, named - len(cells))
@@ -184,9 +201,20 @@ def _rows(lines: Iterator[Line], header: list[str], ignored: Counter[str]) -> It
 def _is_remark(first: str, cells: list[str], width: int) -> bool:
     if first[0].isdigit():
         return False
-    alone = width > 2 and first[0].isalpha() and sum(bool(cell.strip()) for cell in cells) == 1
+    filled = [cell for cell in cells if cell.strip()]
+    alone = width > 2 and first[0].isalpha() and len(filled) == 1
+    legend = (
+        len(filled) < width
+        and not any(map(str.isdigit, "".join(cells[1:])))
+        and LEGEND.match(first)
+    )
     comment = first.startswith("# ") or (first.startswith("#") and len(cells) != width)
-    return alone or comment or bool(SUMMARY_ROW.fullmatch(first) and "" in cells)
+    return bool(alone or legend or comment)
+
+
+def _is_summary(first: str, cells: list[str], graded: bool) -> bool:
+    word = SUMMARY_ROW.fullmatch(first)
+    return bool(word and "" in cells and not (graded and word[2].lower() in ("mean", "average")))
 
 
 def _named(names: list[str], columns: Iterable[pa.ChunkedArray]) -> dict[str, pa.ChunkedArray]:
@@ -205,14 +233,18 @@ def _excel(path: Path, known: set[str]) -> Cells:
     import openpyxl
 
     def lines(sheet: Any) -> Iterator[Line]:
+        sheet.reset_dimensions()  # some programs write a wrong one
         for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
             yield number, ["" if value is None else str(value) for value in row]
 
+    with zipfile.ZipFile(path) as archive:
+        _refuse_large(sum(part.file_size for part in archive.infolist()))
     with path.open("rb") as file:
         try:
             sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
         except (KeyError, ValueError, OSError):
             raise InputError("it is a zip archive but no Excel workbook; unpack it") from None
+        sheets.sort(key=lambda sheet: sheet.sheet_state != "visible")
         starts = ([*itertools.islice(lines(sheet), HEADER_WITHIN)] or [(1, [])] for sheet in sheets)
         headers = [_header(start, known) for start in starts]
         chosen = max(range(len(sheets)), key=lambda index: headers[index][0][:2])
@@ -256,8 +288,17 @@ def _parquet(path: Path) -> Cells:
         if columns > MAX_COLUMNS or not 0 < rows * columns <= MAX_CELLS:
             limits = f"the limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
             raise InputError(f"it has {rows:,} rows of {columns:,} columns; {limits}")
-        table = file.read()
+        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        unnamed = [name for name in index if str(name).startswith("__index_level_")]
+        fields = [
+            f for f in file.schema_arrow if not (f.name in unnamed and pa.types.is_integer(f.type))
+        ]
+        flat = [
+            f.name for f in fields if not (pa.types.is_nested(f.type) or "binary" in str(f.type))
+        ]
+        table = file.read(flat)
         named = _named(table.column_names, map(_simple, table.columns))
     except pa.ArrowException as error:
         raise InputError(f"it cannot be read as Parquet: {error}") from None
-    return Cells(named, np.arange(1, rows + 1), "", Counter())
+    ignored = Counter({"column(s) of lists or bytes": len(fields) - len(flat)})
+    return Cells(named, np.arange(1, rows + 1), "", +ignored)

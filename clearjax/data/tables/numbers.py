@@ -8,7 +8,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MISSING = (
-    *("", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "null", "none", "nil", "missing"),
+    *(
+        "",
+        "na",
+        "n/a",
+        "n/e",
+        "n.a.",
+        "n.a",
+        "nan",
+        "-nan",
+        "nat",
+        "null",
+        "none",
+        "nil",
+        "missing",
+    ),
     *("-", "--", "---", "–", "—", "?", ".", "<na>", "(null)", "\\n"),
     *("#n/a", "#na", "#nv", "#value!", "#div/0!", "#num!", "#ref!", "#null!"),
 )

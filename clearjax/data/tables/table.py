@@ -139,7 +139,21 @@ class Table:
         """Sort keys as (rows, keys); NaN where missing. A date and its clock are one key."""
         if self.spelling.timezone:
             return self.instants(names, sites)[:, None]
-        return np.column_stack(self._keys(names)[0])
+        keys, dated = self._keys(names)
+        if (
+            dated
+            and self.offset is None
+            and not keys[1:]
+            and (again := zones.autumn_repeats(keys[0], sites)).any()
+        ):
+            # Squeezed into the hour's last second, they follow its first pass in their own order.
+            within = keys[0] % zones.HOUR
+            keys[0] = keys[0] + again * (zones.HOUR - 1 - within + within / zones.HOUR)
+            line = self.lines[again.argmax()]
+            self._warnings["clock change"] = (
+                f"  line {line:,} starts the hour that a clock change repeats"
+            )
+        return np.column_stack(keys)
 
     def instants(self, names: Sequence[str], sites: pd.Series | None = None) -> np.ndarray:
         """Seconds from 1970 in UTC. Without an offset or a time zone, times stand as they are."""

@@ -24,7 +24,11 @@ _CLOCK = (
     r"\s?(?:(?P<sign>[+-])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
 )
 STAMP = re.compile(rf"^(?:{_DATE}(?:[t_, ]+|$))?(?:{_CLOCK})?$")
+_PERIOD = (
+    r"^(.{4,}?\d\S*) (?:-|–|to) \d.*[-:./].*$|^(\d{4}-\d\d-\d\d[^/]*)/(?:P\w+|[\dT]{2,}[-:].*)$"
+)
 _REWRITES = {
+    r"^(\d{8})[-_.](?=\d)": r"\1 ",
     r"^(\d{4})(\d\d)(\d\d)(?=[t ]|$)": r"\1-\2-\3",
     r"(?<=-\d\d[t ])(\d\d)(\d\d)(\d\d)?(?=[z+-]|$)": lambda m: f"{m[1]}:{m[2]}:{m[3] or '00'}",
     r"^(\d{4}[-/]\d\d?[-/]\d\d?[t ]\d\d?)$": r"\1:00",
@@ -48,9 +52,9 @@ class BadTime(InputError):
 
 
 def look_like_times(texts: pd.Series) -> bool:
-    sample = texts.dropna().head(50)
+    sample = _starts(texts.dropna().head(50))
     # Not plain numbers: 12.30 could be a time, but is likelier a value.
-    marked = sample.str.contains(r"[-/:\s]|\..*\.|\dT\d")
+    marked = sample.str.contains(r"[-/:_\s]|\..*\.|\dT\d")
     return len(sample) > 0 and bool((_fields(sample).notna().any(axis=1) & marked).mean() > 0.8)
 
 
@@ -66,7 +70,7 @@ def parse_times(
         beside_date or texts.str.contains(r"\.00").any()
     ):
         texts = texts.str.replace(".", ":")
-    fields = _fields(texts)
+    fields = _fields(_starts(texts))
     dated, zoned = fields["a"].notna(), fields["zone"].notna() | fields["sign"].notna()
     timed = fields["hour"].notna()
     _require(dated | timed)
@@ -121,6 +125,21 @@ def _compact(numbers: np.ndarray) -> np.ndarray | None:
     return None if stamps.hasnans else np.append(stamps.as_unit("s").asi8, np.nan)[codes]
 
 
+def _starts(texts: pd.Series) -> pd.Series:
+    """A period counts from its start."""
+    texts = texts.str.replace(_PERIOD, r"\1\2", regex=True)
+    # 00:00-01:00 may also be a time and its offset. But offsets do not move along with the times.
+    clocks = texts.head(100).str.extract(r"(\d\d?):(\d\d)[-–](\d\d?):(\d\d)$").astype(float)
+    lengths = (clocks @ np.array([-60, -1, 60, 1]) % 1440).unique()
+    if (
+        len(lengths) == 1
+        and lengths[0] >= 0
+        and (clocks[[2, 3]].nunique().max() > 1 or 0 < lengths[0] <= 60)
+    ):
+        return texts.str.replace(r"[-–]\d\d?:\d\d$", "", regex=True)
+    return texts
+
+
 def _fields(texts: pd.Series) -> pd.DataFrame:
     """In slices, because a million rows of Python strings would take gigabytes."""
 
@@ -145,6 +164,7 @@ def _clock_seconds(fields: pd.DataFrame) -> np.ndarray:
     hour, minute, second = (_number(fields[name]) for name in ("hour", "minute", "second"))
     half = fields["half"].fillna("").to_numpy()
     _require((hour <= np.where(half == "", 24, 12)) & (minute < 60) & (second < 61))
+    _require((hour < 24) | (minute + second == 0))
     hour = np.where(half == "", hour, hour % 12 + 12 * (half == "p"))
     return 3600 * hour + 60 * minute + second
 
@@ -180,6 +200,11 @@ def _days(fields: pd.DataFrame, order: str, usual_order: str) -> tuple[np.ndarra
         del possible["ymd"]
     if usual_order in possible:
         return possible[usual_order], ""
+    # Hours that run on from day to day are not those of the first day of each month.
+    unbroken = {
+        n: d for n, d in possible.items() if np.ptp(d) + 1 == len(np.unique(d)) <= len(d) / 4
+    }
+    possible = unbroken or possible
     name, days = next(iter(possible.items()))
     if any((days != other).any() for other in possible.values()):
         flags = " or ".join(f"--date_order={name}" for name in possible)

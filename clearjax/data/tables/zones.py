@@ -49,6 +49,14 @@ def to_utc(wall: np.ndarray, timezone: str, sites: np.ndarray | None = None) -> 
     return np.where((holds[0] | holds[1]) & np.isfinite(wall), utc, np.nan)
 
 
+def autumn_repeats(wall: np.ndarray, sites: np.ndarray | None) -> np.ndarray:
+    """The second pass through an hour that a clock change in some zone may have repeated."""
+    again = pd.DataFrame({"time": wall, "site": sites}).duplicated().to_numpy() & ~np.isnan(wall)
+    hours = pd.to_datetime(np.unique(wall[again] // HOUR).clip(0, 2e6), unit="h")
+    night = (hours.day_of_week == 6) & (hours.hour <= 3) & hours.month.isin([3, 4, 9, 10, 11])
+    return again & bool(night.all() and hours.year.is_unique)
+
+
 def as_text(instants: np.ndarray, timezone: str, with_offset: bool = False) -> list[str]:
     """ISO 8601, in local time."""
     offsets = utc_offsets(instants, timezone)

@@ -16,10 +16,10 @@ class Architecture(Component):
     """An autoencoder and, where there is a target, a predictor."""
 
     encoder_widths: tuple[int, ...] = setting(
-        (32, 16, 8, 4), "Layers of the encoder, ending in the code.", at_least=1
+        (32, 16, 8, 4), "Layers of the encoder, ending in the code.", at_least=1, at_most=8192
     )
     predictor_widths: tuple[int, ...] = setting(
-        (96, 64, 32, 16, 8), "Hidden layers of the predictor.", at_least=1
+        (96, 64, 32, 16, 8), "Hidden layers of the predictor.", at_least=1, at_most=8192
     )
     leaky_slope: float = setting(0.05, "Slope of the leaky ReLU below zero.", at_least=0)
     predictor_input: str = setting("code", "What the predictor reads.", choices=("code", "inputs"))

@@ -59,12 +59,8 @@ class QuantileNetworks(Learner[ForecasterState]):
     update_steps: int = setting(6, "Steps in each.", at_least=0)
     update_rate: float = setting(0.003, "Their learning rate.", above=0)
     update_batch: int = setting(128, "Their batch.", static=True, at_least=2, at_most=10**5)
-    memory_rows: int = setting(
-        6000, "Old rows that it keeps.", static=True, at_least=1, at_most=10**6
-    )
-    latest_rows: int = setting(
-        1000, "Latest rows that it keeps.", static=True, at_least=1, at_most=10**6
-    )
+    memory_rows: int = setting(6000, "Old rows that it keeps.", static=True, at_least=1)
+    latest_rows: int = setting(1000, "Latest rows that it keeps.", static=True, at_least=1)
     features: int = struct.field(default=0, metadata={"derived": True})  # the rest is padding
 
     def sized(self, features: int, outputs: int) -> Self:

@@ -131,6 +131,7 @@ def test_a_marker_matches_in_any_spelling(read):
         ),
         ("time,power\n1,2,5\n", "line 2 has 3 cells and the header 2"),
         ('time,x,power\n1,"a,2\n2,b,3\n3,c,4\n', "line 2: a quote is not closed"),
+        ('time,x,power\n1,"a,2\n2,b,3\n3,c",4\n', "line 2: a quote is not closed"),
         ("time,power,power\n1,2,3\n", "two different columns are named 'power'"),
         ("time,power\n2024-01-01,1\n2023-02-29,1\n", "line 3.*'2023-02-29' is no date"),
         ("time,power\n2024-01-01 1:00Z,1\n2024-01-01 2:00,1\n", "some times have an offset"),
@@ -190,3 +191,67 @@ def test_a_wrong_or_unknown_encoding_is_refused(read):
     for encoding in ("utf-8", "klingon"):
         with pytest.raises(InputError, match=f"not text in {encoding}; pass --encoding"):
             read(CLEAN.replace("wind", "Süd").encode("cp1252"), encoding=encoding)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{0:%Y-%m-%d %H:%M}-{1:%H:%M}",
+        "{0:%Y-%m-%d %H:%M} - {1:%H:%M}",
+        "{0:%d.%m.%Y %H:%M} - {1:%d.%m.%Y %H:%M}",
+        "{0:%Y-%m-%dT%H:%M}Z/{1:%Y-%m-%dT%H:%M}Z",
+        "{0:%Y-%m-%dT%H:%M:%S}/PT1H",
+        "{0:%Y%m%d_%H%M}",
+        "{0:%Y%m%d-%H%M%S}",
+    ],
+)
+def test_a_period_counts_from_its_start(read, layout):
+    starts = pd.date_range("2024-03-13 21:00", periods=5, freq="h")
+    lines = [f"{layout.format(start, start + pd.Timedelta('1h'))},1\n" for start in starts]
+    table = read("time,power\n" + "".join(lines))
+    assert table.time_keys(["time"]).tolist() == seconds(*starts) and table.holds_times("time")
+
+
+def test_an_offset_is_no_period_and_24_30_is_no_time(read):
+    table = read("time,power\n2024-01-13 03:00-05:00,1\n2024-01-13 04:00-05:00,1\n")
+    assert table.time_keys(["time"]).tolist() == seconds("2024-01-13T08:00", "2024-01-13T09:00")
+    with pytest.raises(InputError, match="is no date or time"):
+        read("time,power\n2024-01-13 24:30,1\n").time_keys(["time"])
+
+
+@pytest.mark.parametrize(
+    ("content", "power"),
+    [
+        ("t,wind,power\n1,2,5\n\nwind: at the hub, in m/s\npower: in kW\n", [5]),
+        ('t,power,remark\n1,5,"ice, fog, rain\nagain: 7, 8, 9"\n2,n/e,ok\n', [5, np.nan]),
+        ("grade,wind,power\ngood,1,3\naverage,2,\nTotal,,3\n", [3, np.nan]),
+    ],
+)
+def test_what_is_a_row_and_what_is_not(read, content, power):
+    np.testing.assert_array_equal(read(content).numbers("power"), power)
+
+
+def test_parquet_with_an_index_and_a_list(tmp_path):
+    frame = pd.DataFrame({"power": [1.0, 2], "tags": [[1], [2]], "raw": [b"\xff", b""]}, [7, 3])
+    frame.iloc[[0, 1, 0]].to_parquet(tmp_path / "t.parquet")
+    assert Table(tmp_path / "t.parquet", ["power"], Spelling()).columns == ["power"]
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr(cells, "MAX_BYTES", 10_000)
+    with pytest.raises(InputError, match="unpacked, it is larger than"):
+        read(gzip.compress(bytes(10**6)))
+
+
+def test_the_repeated_autumn_hour_is_two_hours(read):
+    times = pd.date_range("2024-10-27", periods=20, freq="15min", tz="Europe/Berlin")
+    content = "time,power\n" + "".join(f"{time:%Y-%m-%d %H:%M},1\n" for time in times)
+    assert (np.diff((table := read(content)).time_keys(["time"])[:, 0]) > 0).all()
+    assert "line 14 starts the hour that a clock change repeats" in table.describe()
+    assert set(np.diff(read(content, timezone="Europe/Berlin").time_keys(["time"])[:, 0])) == {900}
+
+
+def test_hours_that_run_on_settle_the_order_of_day_and_month(read):
+    times = pd.date_range("2024-03-01", periods=48, freq="h")
+    content = "time,power\n" + "".join(f"{time:%d.%m.%Y %H:%M},1\n" for time in times)
+    assert read(content).time_keys(["time"]).tolist() == seconds(*times)
