@@ -71,7 +71,8 @@ def _learn_rows(model: LiveModel, rows: Labelled, accept: bool, notify: Notify) 
         model.fitted,
     )
     again, rows = rows.only(known), rows.only(~known)
-    forecast = model.predict(rows.features) if model.rows_learned and len(rows.target) else None
+    asked = model.rows_learned and len(rows.target)
+    forecast = model.predict(model.watch.without_wild(rows.features)) if asked else None
     corrected, old, doubts = (
         model.correct(again.features, again.target, again.times, accept)
         if known.any()

@@ -148,11 +148,11 @@ class LiveModel:
     def predict(
         self, frame: Frame, levels: tuple[float, ...] = (), intervals: bool = True
     ) -> np.ndarray:
-        """A column for each of `OUTPUTS`, then each level."""
+        """A column for each of `OUTPUTS`, then each level; see `Watch.without_wild`."""
         fitted, coverage, margin = self.current(), self.spec.settings["coverage"], 0.0
         if intervals and not (self.fitted or self.first_format):
             margin = self._margin = self._margin or fitted.held_out_margin(self.recipe, coverage)
-        values = fitted.predict(self.watch.without_wild(frame), coverage, levels, margin)
+        values = fitted.predict(frame, coverage, levels, margin)
         return values.clip(*self.watch.limits(self.limits))
 
     def current(self) -> Fitted:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -56,7 +57,8 @@ def test_settings_in_a_grid_search_and_after_learning_began():
 
 def test_score_skips_rows_without_a_target():
     model, gaps = tiny().fit(X, Y), np.arange(len(Y)) % 3 == 0
-    assert model.score(X, np.where(gaps, np.nan, Y)) == model.score(X[~gaps], Y[~gaps])
+    expected = r2_score(Y[~gaps], model.predict(X)[~gaps])
+    assert model.score(X, np.where(gaps, np.nan, Y)) == expected
 
 
 def test_it_learns_in_a_pipeline_and_clones():
