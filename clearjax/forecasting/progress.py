@@ -125,12 +125,10 @@ class Progress:
     def forecast_lacking(self, history: History, view: View) -> np.ndarray:
         """For rows that lack an input: the mixture of the forecasts with each recent cycle's."""
         clock, ahead = self.layout.clock, self.timeline.ahead
-        keys, first = (
-            keys_of(view.sites, view.slots),
-            (view.slots - view.cutoffs) // clock.cycle + 1,
-        )
+        keys = keys_of(view.sites, view.slots)
+        cycles = clock.known_cycles(view.slots, view.cutoffs, GUESSES)
         own, guesses = history.at(keys), []
-        for times in clock.cycles_back(view.slots, first[:, None] + np.arange(GUESSES)).T:
+        for times in clock.cycles_back(view.slots, cycles).T:
             guess = own.copy()
             guess[:, ahead] = filled(own, history.at(keys_of(view.sites, times)))[:, ahead]
             guesses.append(self.forecast(history.with_rows(keys, guess), view))

@@ -57,13 +57,12 @@ def seasonal_naive(
     """(rows, levels). The median is the latest known target at the same time of the cycle, or
     else the latest of all. The others add the quantiles of this rule's own errors at that time.
     """
-    first = (slots - cutoff) // clock.cycle + 1
-    times = clock.cycles_back(slots, first[:, None] + np.arange(past.CYCLES))
+    ages = clock.known_cycles(slots, cutoff, past.CYCLES)
+    times = clock.cycles_back(slots, ages)
     same = np.where(times < cutoff, history.at(keys_of(sites[:, None], times))[..., 0], np.nan)
     last = history.origins(sites, np.full(len(sites), cutoff)) - 1
     known = np.column_stack([same, history.at(keys_of(sites, last))[:, 0]])
     median = known[np.arange(len(known)), np.isfinite(known).argmax(axis=1)]
-    ages = np.arange(past.CYCLES) + first[:, None]
     errors = same - np.take_along_axis(same, ages.clip(max=past.CYCLES - 1), axis=1)
     # With both signs, so that the median stays; NaN sorts last.
     errors = np.where(ages < past.CYCLES, errors, np.nan)

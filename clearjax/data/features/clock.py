@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from clearjax.core.errors import InputError
-from clearjax.data.tables.zones import DAY, HOUR, utc_offsets
+from clearjax.data.tables.zones import DAY, HOUR, from_wall, utc_offsets
 
 MONTH = 2_629_746  # seconds, on average
 UNITS = {"s": 1, "min": 60, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": MONTH, "y": 12 * MONTH}
@@ -135,6 +135,10 @@ class Clock(NamedTuple):
         error = self.wall(slots)[:, None] - cycles * DAY - self.wall(earlier)
         return earlier + np.round(error / self.step).astype(np.int64)
 
+    def known_cycles(self, slots: np.ndarray, cutoffs: np.ndarray | int, count: int) -> np.ndarray:
+        """How many cycles back the latest `count` before the cut-off lie; (rows, count)."""
+        return (slots - cutoffs)[:, None] // self.cycle + 1 + np.arange(count)
+
     def is_holiday(self, days: np.ndarray) -> np.ndarray:
         if not (self.holidays and days.size):
             return np.zeros(days.shape, bool)
@@ -152,10 +156,7 @@ class Clock(NamedTuple):
         )
 
     def from_wall(self, wall: np.ndarray) -> np.ndarray:
-        """A time that a clock change skips becomes the first one after it."""
-        before, later = (wall - utc_offsets(wall + side, self.timezone) for side in (-DAY, DAY))
-        holds = [guess + utc_offsets(guess, self.timezone) == wall for guess in (before, later)]
-        return np.where(holds[1] & ~holds[0], later, before)
+        return from_wall(wall, self.timezone)
 
 
 @functools.cache

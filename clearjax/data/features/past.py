@@ -26,7 +26,7 @@ def seasonal(
 ) -> np.ndarray:
     """(rows, means, columns): those of `SEASONAL`, then one over the days with similar inputs."""
     age = np.arange(CYCLES)
-    times = clock.cycles_back(view.slots, _first_known(clock, view) + age)
+    times = clock.cycles_back(view.slots, clock.known_cycles(view.slots, view.cutoffs, CYCLES))
     values = history.at(keys_of(view.sites[:, None], times))
     values[times >= view.cutoffs[:, None]] = np.nan
     days = clock.wall(np.column_stack([view.slots, times])) // DAY
@@ -45,14 +45,10 @@ def seasonal(
 
 def beside(history: History, clock: Clock, view: View) -> np.ndarray:
     """The target an hour before and after the row's time, in the last cycle that is known."""
-    times = clock.cycles_back(view.slots, _first_known(clock, view))
+    times = clock.cycles_back(view.slots, clock.known_cycles(view.slots, view.cutoffs, 1))
     times = times + np.array([-1, 1]) * max(1, clock.day // 24)
     values = history.at(keys_of(view.sites[:, None], times))[..., 0]
     return np.where(times < view.cutoffs[:, None], values, np.nan)
-
-
-def _first_known(clock: Clock, view: View) -> np.ndarray:
-    return (view.slots - view.cutoffs)[:, None] // clock.cycle + 1
 
 
 class Recent(NamedTuple):

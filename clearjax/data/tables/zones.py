@@ -35,23 +35,27 @@ def utc_offsets(instants: np.ndarray, timezone: str) -> np.ndarray:
     return _table(timezone, block)[quarters - block * _BLOCK]
 
 
+def from_wall(wall: np.ndarray, timezone: str, again: np.ndarray | bool = False) -> np.ndarray:
+    """A time that a clock change skips moves past it. A repeated one is the later if `again`."""
+    first, second = (wall - utc_offsets(wall + side, timezone) for side in (-DAY, DAY))
+    holds = [guess + utc_offsets(guess, timezone) == wall for guess in (first, second)]
+    return np.where(holds[1] & (again | ~holds[0]), second, first)
+
+
 def to_utc(wall: np.ndarray, timezone: str, sites: np.ndarray | None = None) -> np.ndarray:
     """NaN for a time that a clock change skips. A repeated one is the later hour when it has
     already occurred at its site.
     """
     known = np.nan_to_num(wall)
-    first, second = (known - utc_offsets(known + side, timezone) for side in (-DAY, DAY))
-    holds = [guess + utc_offsets(guess, timezone) == known for guess in (first, second)]
-    again = pd.DataFrame({"time": wall, "site": sites}).duplicated().to_numpy()
-    if (np.diff(known) < 0).sum() > (np.diff(known) > 0).sum():  # the newest row comes first
-        again = pd.DataFrame({"time": wall, "site": sites}).duplicated(keep="last").to_numpy()
-    utc = np.where(holds[1] & (again | ~holds[0]), second, first)
-    return np.where((holds[0] | holds[1]) & np.isfinite(wall), utc, np.nan)
+    newest_first = (np.diff(known) < 0).sum() > (np.diff(known) > 0).sum()
+    again = _again(wall, sites, keep="last" if newest_first else "first")
+    utc = from_wall(known, timezone, again)
+    return np.where(utc + utc_offsets(utc, timezone) == wall, utc, np.nan)
 
 
 def autumn_repeats(wall: np.ndarray, sites: np.ndarray | None) -> np.ndarray:
     """The second pass through an hour that a clock change in some zone may have repeated."""
-    again = pd.DataFrame({"time": wall, "site": sites}).duplicated().to_numpy() & ~np.isnan(wall)
+    again = _again(wall, sites) & ~np.isnan(wall)
     hours = pd.to_datetime(np.unique(wall[again] // HOUR).clip(0, 2e6), unit="h")
     night = (hours.day_of_week == 6) & (hours.hour <= 3) & hours.month.isin([3, 4, 9, 10, 11])
     return again & bool(night.all() and hours.year.is_unique)
@@ -63,6 +67,10 @@ def as_text(instants: np.ndarray, timezone: str, with_offset: bool = False) -> l
     stamps = np.datetime_as_string((instants + offsets).astype(np.int64).astype("datetime64[s]"))
     names = {offset: offset_name(offset) * with_offset for offset in np.unique(offsets)}
     return [f"{s[:-9]} {s[-8:]}{names[o]}" for s, o in zip(stamps.tolist(), offsets, strict=True)]
+
+
+def _again(wall: np.ndarray, sites: np.ndarray | None, keep: str = "first") -> np.ndarray:
+    return pd.DataFrame({"time": wall, "site": sites}).duplicated(keep=keep).to_numpy()
 
 
 @functools.lru_cache(maxsize=16)
