@@ -49,6 +49,11 @@ def own_registries():
         registry.update(entries)
 
 
+@pytest.fixture
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def finished_run(tmp_path_factory):
     """A small run on the bundled farm. Tests that change it use `run_copy`."""

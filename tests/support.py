@@ -18,6 +18,7 @@ from clearjax.evaluation.loop import BLOCK
 from clearjax.methods import specify
 from clearjax.runtime.group import Group
 from clearjax.runtime.lanes import Lanes
+from experiments import learn, predict
 
 ROOT = Path(__file__).parent.parent
 STORED, FARM = ROOT / "tests/stored", ROOT / "clearjax/data/la_haute_borne.csv.gz"
@@ -71,6 +72,11 @@ def hourly(days=40, seed=0, start="2024-01-01"):
     return pd.DataFrame({"time": times, "weather": weather.round(4), "load": np.round(load, 4)})
 
 
+def seconds(*times):
+    """As one key a row."""
+    return [[np.datetime64(time, "s").astype(float)] for time in times]
+
+
 def tiny_forecaster(horizon="24h", **options):
     return clearjax.Forecaster("load", "time", horizon, **TINY | options)
 
@@ -98,6 +104,17 @@ def fed(group, state, x, y, cuts=(), size=BLOCK):
 def same_bits(first, second):
     pairs = zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True)
     return all(np.asarray(a).tobytes() == np.asarray(b).tobytes() for a, b in pairs)
+
+
+def learned(rows, *flags, model="model"):
+    rows.to_csv("new.csv", index=False)
+    return learn.main([f"--model={model}", "--data=new.csv", *flags])
+
+
+def predicted(rows, model="model"):
+    rows.to_csv("ahead.csv", index=False)
+    assert predict.main([f"--model={model}", "--data=ahead.csv", "--out=out.csv"]) == 0
+    return pd.read_csv("out.csv")
 
 
 def read_results(folder, name="results.csv"):

@@ -13,6 +13,11 @@ def plain(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def name_of(value: object) -> str:
+    """The number 7.0 is named 7."""
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
 def number(value: float, digits: int = 3) -> str:
     """So many significant digits, without an exponent for everyday sizes."""
     if not math.isfinite(value):

@@ -1,5 +1,7 @@
 """A user's table as a stream."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from clearjax.core.errors import InputError, Notify
@@ -11,7 +13,7 @@ from clearjax.data.features.pipeline import Pipeline
 from clearjax.data.features.wind import Wind
 from clearjax.data.options import DataOptions
 from clearjax.data.stream import Phases, Stream
-from clearjax.data.tables import labelled
+from clearjax.data.tables import labelled, timing
 from clearjax.data.tables.table import Table
 
 AT_ONCE = 2048  # rows
@@ -49,9 +51,10 @@ def table_stream(table: Table, columns: DataOptions, notify: Notify) -> Stream:
             rows.times[seen], (rows.target - design @ slopes)[seen], notify, LINEAR_HINT
         )
         return Stream(x, rows.target[:, None], phases, pipeline.sources, target, from_target=means)
-    instants = table.instants(columns.time)[np.searchsorted(table.lines, rows.lines)]
+    instants = timing.instants(table, columns.time)[np.searchsorted(table.lines, rows.lines)]
     own = x.shape[1] - len(means)
-    near, names = _in_context(x[:, :own], pipeline._replace(means={}), instants, phases, columns)
+    zoned = replace(columns, timezone=table.zone)
+    near, names = _in_context(x[:, :own], pipeline._replace(means={}), instants, phases, zoned)
     x, means = np.hstack([near, x[:, own:]]), tuple(range(len(names), len(names) + len(means)))
     return Stream(
         x, rows.target[:, None], phases, (*names, *pipeline.means), target, from_target=means

@@ -153,6 +153,15 @@ class ForecastModel:
             self._provisional = self._start(clock, on_grid(clock, self.collected, lambda _: None))
         return self._provisional
 
+    def retime(self, converted: Callable[[np.ndarray], np.ndarray], timezone: str) -> None:
+        """Moves it to another time zone, given how its times, (rows, 1), become instants there."""
+        self.timezone, self._provisional = timezone, None
+        if self.fitted:
+            self.fitted = self.fitted.retimed(lambda times: converted(times[:, None]), timezone)
+        elif rows := self.collected:
+            rows = rows._replace(times=converted(rows.times)[:, None])
+            self.collected = rows.only(~self._keys(rows).duplicated())
+
     def _news(self, rows: Labelled, notify: Notify) -> tuple[Labelled, np.ndarray]:
         """Without the rows that it has learned as they are; and which of the rest correct one."""
         known, old = np.full(len(rows.target), np.nan), np.zeros(len(rows.target), bool)

@@ -1,7 +1,7 @@
 """A forecast model after its warm-up: rows go into its history, and whole periods are learned."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -116,6 +116,25 @@ class Progress:
                 issued += self._learn_ended()
         self.history = self.history.only(self.history.slots < self.now + self.reach)
         return issued
+
+    def retimed(self, converted: Callable[[np.ndarray], np.ndarray], timezone: str) -> Self:
+        old, (keys, values) = self.layout.clock, self.history
+        clock = old._replace(timezone=timezone).aligned(converted(old.instants(self.history.slots)))
+
+        def moved(slots: np.ndarray) -> np.ndarray:
+            return clock.slots(converted(old.instants(slots)))[0]
+
+        def rekeyed(keys: np.ndarray) -> np.ndarray:
+            rows = History(keys, values[:0])
+            return keys_of(rows.sites, moved(rows.slots))
+
+        return replace(
+            self,
+            layout=self.layout._replace(clock=clock),
+            history=History.empty(values.shape[1]).with_rows(rekeyed(keys), values),
+            pending=np.unique(rekeyed(self.pending)),
+            now=int(moved(np.array([self.now - 1]))[0]) + 1,
+        )
 
     def forecast(self, history: History, view: View) -> np.ndarray:
         """(rows, levels)."""

@@ -15,7 +15,7 @@ from clearjax.core.quantiles import column_of, parse_levels
 from clearjax.data import remarks
 from clearjax.data.features.clock import Clock, Span
 from clearjax.data.features.history import History, keys_of
-from clearjax.data.tables import labelled
+from clearjax.data.tables import labelled, timing
 from clearjax.data.tables.labelled import Labelled
 from clearjax.data.tables.options import Columns, Spelling
 from clearjax.data.tables.table import Table
@@ -25,7 +25,8 @@ from clearjax.forecasting.calibration import Calibration
 from clearjax.forecasting.model import ForecastModel, on_grid
 from clearjax.forecasting.options import Intent, Outlook, Replay
 from clearjax.serving.fit import OUTPUTS
-from clearjax.serving.setup import Data, Given, new_model, read_rows
+from clearjax.serving.reading import Data, Given
+from clearjax.serving.setup import new_model, read_rows
 
 NAIVE, LIGHTGBM, ALONE, EXPERT = "naive", "lightgbm", " alone", "pretrained"
 USUAL_LEVELS = (0.05, 0.5, 0.95)
@@ -189,10 +190,9 @@ def _issues(
     first, last = instants[np.isfinite(rows.target)][[0, -1]]
     if replay.start:
         spelling = Spelling(timezone=model.timezone)
-        start = Table(
-            pd.DataFrame({"--start": [replay.start]}), (), spelling, table.known_spelling()
-        )
-        begin = start.instants(["--start"])[0]
+        earlier = {"date_order": table.known_spelling()["date_order"]}
+        start = Table(pd.DataFrame({"--start": [replay.start]}), (), spelling, earlier)
+        begin = timing.instants(start, ["--start"])[0]
     else:
         middle = np.array([(instants[0] + instants[-1]) / 2])
         midnight = (middle + utc_offsets(middle, clock.timezone)) // DAY * DAY + DAY

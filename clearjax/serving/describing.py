@@ -7,6 +7,7 @@ import numpy as np
 from clearjax.core.quantiles import MEDIAN
 from clearjax.data.features.context import View
 from clearjax.data.features.history import History
+from clearjax.data.tables.table import zone_of
 from clearjax.data.tables.times import seconds_of
 from clearjax.data.tables.zones import as_text
 from clearjax.evaluation.watch import score_track
@@ -64,7 +65,7 @@ def describe(model: Model) -> dict[str, Any]:
 
 
 def last_time(model: Model) -> str | None:
-    timezone = model.job.get("timezone", "")
+    timezone = zone_of(model.job)
     if isinstance(model, ForecastModel):
         if model.fitted:
             instants = model.fitted.layout.clock.instants(np.array([model.fitted.now - 1]))
@@ -80,7 +81,7 @@ def last_time(model: Model) -> str | None:
     return (
         ", ".join(f"{key:.15g}" for key in keys)
         if seconds is None
-        else as_text(seconds, timezone)[0]
+        else as_text(seconds, timezone, model.job.get("offsets", False))[0]
     )
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from clearjax.core.errors import InputError
 from clearjax.data.tables.options import Columns, Spelling
+from clearjax.data.tables.table import zone_of
 from clearjax.forecasting.model import ForecastModel
 from clearjax.forecasting.options import Intent, Limits, Outlook, Recipe
 from clearjax.serving.describing import describe
@@ -59,11 +60,8 @@ class Forecaster:
     def learn(self, data: pd.DataFrame, *, accept: bool = False) -> Self:
         """Learns new and corrected rows. Suspect ones get a warning instead, unless `accept`."""
         given = (self._given if self._model is None else {}) | {"accept": accept}
-        if (
-            not given.get("timezone")
-            and self._model is None
-            and (zone := _zone(data, Columns.pick(given).time))
-        ):
+        job = self._model.job if self._model else given
+        if not job.get("timezone") and (zone := _zone(data, Columns.pick(job).time)):
             given["timezone"] = zone
         learned = learn_table(self._model, _frame(data), given, _warn)
         self._model, self.scores = learned.model, learned.scores
@@ -97,9 +95,7 @@ class Forecaster:
                 **{name: data[name].array for name in keys.intersection(data.columns)}
             )
         times = pd.to_datetime(frame[keys[0]], utc=model.job["offsets"])
-        frame[keys[0]] = (
-            times.dt.tz_convert(model.job["timezone"] or "UTC") if times.dt.tz else times
-        )
+        frame[keys[0]] = times.dt.tz_convert(zone_of(model.job) or "UTC") if times.dt.tz else times
         return frame
 
     def describe(self) -> dict[str, Any]:

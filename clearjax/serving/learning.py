@@ -1,6 +1,5 @@
 """The daily job that learns: from a model and a table to a newer model."""
 
-import copy
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearjax.core.errors import Notify
+from clearjax.core.errors import InputError, Notify
 from clearjax.data import remarks
 from clearjax.data.tables import labelled
 from clearjax.data.tables.labelled import Labelled
@@ -20,7 +19,8 @@ from clearjax.serving import versions
 from clearjax.serving.journal import KEPT
 from clearjax.serving.model import LiveModel
 from clearjax.serving.model_file import Model, encode_model, load_model
-from clearjax.serving.setup import Data, Given, continued, new_model, read_rows
+from clearjax.serving.reading import Data, Given, in_step_with
+from clearjax.serving.setup import continued, new_model, read_rows
 
 
 class Learned(NamedTuple):
@@ -45,16 +45,20 @@ def learn_file(path: Path, data: Path, given: Given, notify: Notify) -> Learned:
 def learn_table(model: Model | None, data: Data, given: Given, notify: Notify) -> Learned:
     """The given model is left as it is."""
     table, rows = read_rows(model, data, given, notify)
-    model = copy.copy(model) or new_model(table, rows, given)
+    model = in_step_with(table, model) if model else new_model(table, rows, given)
     model.spec.require_stream(model.recipe.method)
     model.limits = Limits.pick(given).limits if "bounds" in given else model.limits
     intent, columns = Intent.pick(model.job | dict(given)), Columns.pick(continued(model, given))
-    spelling = {name: value for name, value in table.known_spelling().items() if value}
-    model.job = model.job | asdict(columns) | spelling | {"duplicates": intent.duplicates}
+    model.job = model.job | asdict(columns) | {"duplicates": intent.duplicates}
     if isinstance(model, LiveModel):
         learned = _learn_rows(model, rows, intent.accept, notify)
     else:
         learned = _learn_forecasts(model, rows, intent.accept, notify)
+    if table.assumed and learned.corrected:
+        raise InputError(
+            f"{table.name}: {table.assumed}, but then {learned.corrected:,} row(s) would replace "
+            "others. Pass --timezone with the zone of the times that have no offset"
+        )
     for finding in learned.findings:
         notify(f"Warning: {finding}")
     today = datetime.now(UTC).date()
@@ -71,7 +75,8 @@ def _learn_rows(model: LiveModel, rows: Labelled, accept: bool, notify: Notify) 
         model.fitted,
     )
     again, rows = rows.only(known), rows.only(~known)
-    asked = model.rows_learned and len(rows.target)
+    # A provisional fit cannot predict with numbers that have just turned out to be codes.
+    asked = model.rows_learned and len(rows.target) and not model.turns_to_text(rows.features)
     forecast = model.predict(model.watch.without_wild(rows.features)) if asked else None
     corrected, old, doubts = (
         model.correct(again.features, again.target, again.times, accept)

@@ -1,5 +1,6 @@
 """A model that sees one row at a time. It takes raw columns, in blocks of any size."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -73,6 +74,10 @@ class LiveModel:
         if self.fitted:
             return self.fitted.pipeline.left_out
         return self._pipeline(self.collected[0]).left_out if self.collected else {}
+
+    def turns_to_text(self, frame: pd.DataFrame) -> bool:
+        numbers = self.collected[0].select_dtypes(float) if self.collected else ()
+        return any(frame[name].dtype != float for name in numbers)
 
     def has_learned(self, frame: pd.DataFrame, times: np.ndarray) -> np.ndarray:
         """For each row, by its site and its time, (rows, keys). One from before all the times that
@@ -168,6 +173,18 @@ class LiveModel:
                 rows = rows[np.lexsort([*pipeline.encode(frame.iloc[rows]).T, y[rows]])]
             self._provisional, self._margin = self._start(pipeline, frame, y, rows), None
         return self._provisional
+
+    def retime(self, converted: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Puts one instant in the place of each time's keys."""
+
+        def rekeyed(keys: np.ndarray) -> np.ndarray:
+            times, sites = np.split(keys, [keys.shape[1] - bool(self.outlook.group)], axis=1)
+            return np.column_stack([converted(times), sites]) if keys.size else keys
+
+        self.times = rekeyed(self.times)
+        if self.fitted:
+            journal = self.fitted.journal
+            self.fitted = self.fitted._replace(journal=journal._replace(keys=rekeyed(journal.keys)))
 
     def _collect(self, frame: pd.DataFrame, y: np.ndarray) -> int:
         """Takes rows until warm-up is full, and returns where the rest start."""

@@ -13,6 +13,7 @@ from clearjax.core.files import write_csv
 from clearjax.core.quantiles import column_of, parse_levels
 from clearjax.data.features.pipeline import Pipeline
 from clearjax.data.remarks import LACKING
+from clearjax.data.tables import timing
 from clearjax.data.tables.labelled import Labelled, warn_of_rows
 from clearjax.data.tables.options import Columns, Spelling
 from clearjax.data.tables.table import Table
@@ -23,7 +24,8 @@ from clearjax.forecasting.options import Limits
 from clearjax.serving.fit import OUTPUTS
 from clearjax.serving.model import LiveModel
 from clearjax.serving.model_file import Model, load_model
-from clearjax.serving.setup import Data, Given, continued, remark_on_new_columns
+from clearjax.serving.reading import Data, Given, in_step_with, remark_on_new_columns
+from clearjax.serving.setup import continued
 
 
 def predict_file(path: Path, data: Path | None, out: Path, given: Given, notify: Notify) -> int:
@@ -54,7 +56,9 @@ def predict_table(model: Model, data: Data | None, given: Given, notify: Notify)
             raise InputError("--data is needed")
         keys, outputs = _predict_rows(model, data, given, levels, notify)
     else:
-        keys, rows = _coming(model) if data is None else _to_forecast(model, data, given, notify)
+        model, keys, rows = (
+            _coming(model) if data is None else _to_forecast(model, data, given, notify)
+        )
         outputs = np.full((len(rows.target), len(OUTPUTS) + len(levels)), np.nan)
         if (placed := np.isfinite(rows.times[:, 0])).any():
             outputs[placed] = model.outputs(
@@ -83,33 +87,29 @@ def _predict_rows(
 
 def _to_forecast(
     model: ForecastModel, data: Data, given: Given, notify: Notify
-) -> tuple[dict[str, Any], Labelled]:
+) -> tuple[ForecastModel, dict[str, Any], Labelled]:
     time, group = model.job["time"], model.outlook.group
     table = Table(data, time, Spelling.pick(given), model.job)
     frame = _inputs(table, model.current().layout.pipeline, group, model.outlook.observed)
-    instants = table.instants(time, frame[group] if group else None)
+    instants = timing.instants(table, time, frame[group] if group else None)
     instants = np.where(frame[group].isna(), np.nan, instants) if group else instants
     notify(table.describe())
     remark_on_new_columns(model, table, notify)
     rows = Labelled(frame, np.full(len(table), np.nan), instants[:, None], table.lines, {})
-    return _keys(table, Columns.pick(given).time or time, group), rows
+    return in_step_with(table, model), _keys(table, Columns.pick(given).time or time, group), rows
 
 
-def _coming(model: ForecastModel) -> tuple[dict[str, Any], Labelled]:
+def _coming(model: ForecastModel) -> tuple[ForecastModel, dict[str, Any], Labelled]:
     rows, group = coming_rows(model.current()), model.outlook.group
     keys = {model.job["time"][0]: as_text(rows.times[:, 0], model.timezone, model.job["offsets"])}
-    return keys | ({group: rows.features[group].tolist()} if group else {}), rows
+    return model, keys | ({group: rows.features[group].tolist()} if group else {}), rows
 
 
 def _inputs(
     table: Table, pipeline: Pipeline, group: str, unread: tuple[str, ...] = ()
 ) -> pd.DataFrame:
     columns = {
-        name: np.nan
-        if name in unread
-        else table.numbers(name)
-        if values is None
-        else table.text(name)
+        name: np.nan if name in unread else table.values(name, text=values is not None)
         for name, values in pipeline.categories.items()
     }
     return pd.DataFrame(columns | ({group: table.sites(group)} if group else {}), range(len(table)))

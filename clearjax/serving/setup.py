@@ -1,12 +1,8 @@
 """From a user's options and a table to a model's rows, and to a new model."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import asdict, replace
-from pathlib import Path
-from typing import Any, TypeAlias
-
-import pandas as pd
+from typing import Any
 
 from clearjax.core.errors import InputError, Notify
 from clearjax.core.text import plain
@@ -14,16 +10,13 @@ from clearjax.data.tables import labelled
 from clearjax.data.tables.labelled import Labelled
 from clearjax.data.tables.options import Columns, Spelling
 from clearjax.data.tables.table import Table
-from clearjax.data.tables.zones import offset_name
 from clearjax.forecasting.model import ForecastModel
 from clearjax.forecasting.options import Intent, Limits, Outlook, Recipe
 from clearjax.methods import Spec, specify
 from clearjax.serving.model import LiveModel
 from clearjax.serving.model_file import Model
+from clearjax.serving.reading import Data, Given, holds_text, next_table, remark_on_new_columns
 from clearjax.settings import Settings
-
-Data: TypeAlias = Path | pd.DataFrame
-Given = Mapping[str, Any]
 
 
 def read_rows(
@@ -36,12 +29,16 @@ def read_rows(
         raise InputError("--target is needed")
     if outlook.horizon and not columns.time:
         raise InputError("--horizon needs --time")
-    table = Table(data, [columns.target], Spelling.pick(given), model.job if model else {})
+    table = (
+        next_table(model, data, given)
+        if model
+        else Table(data, [columns.target], Spelling.pick(given))
+    )
     if not model and columns.features:
         columns = replace(columns, features=columns.features + outlook.observed)
-    names = model.needed_columns if model else None
+    known = holds_text(model) if model else None
     rows = labelled.labelled_rows(
-        table, columns, notify, outlook.group, names=names, forecast=bool(outlook.horizon)
+        table, columns, notify, outlook.group, known=known, forecast=bool(outlook.horizon)
     )
     group, rule = (
         outlook.group and table.find(outlook.group),
@@ -50,7 +47,9 @@ def read_rows(
     rows = labelled.without_repeats(rows, table, group, rule)
     if model:
         remark_on_new_columns(model, table, notify)
-    return table, rows._replace(features=rows.features.set_axis(names or [*rows.features], axis=1))
+    return table, rows._replace(
+        features=rows.features.set_axis([*(known or rows.features)], axis=1)
+    )
 
 
 def new_model(table: Table, rows: Labelled, given: Given) -> Model:
@@ -67,25 +66,9 @@ def new_model(table: Table, rows: Labelled, given: Given) -> Model:
     common["job"]["header"] = table.columns
     if not outlook.horizon:
         return LiveModel(*parts, **common)
-    # Without a time zone, the calendar is that of the file's first offset.
-    timezone = table.spelling.timezone or (offset_name(table.offset) if table.offset else "")
-    common["job"] |= {"timezone": timezone, "offsets": table.offset is not None}
     return ForecastModel(
-        *parts, timezone=timezone, warmup=recipe.warmup * ("warmup" in given), **common
+        *parts, timezone=table.zone, warmup=recipe.warmup * ("warmup" in given), **common
     )
-
-
-def remark_on_new_columns(model: Model, table: Table, notify: Notify) -> None:
-    job = model.job
-    if not (header := job.get("header")) and job.get("features"):
-        return  # an earlier release did not note which columns the user had passed over
-    known = {
-        *map(plain, [*(header or ()), *model.columns, job.get("target", ""), *job.get("time", ())])
-    }
-    if new := [name for name in table.columns if plain(name) not in known]:
-        notify(
-            f"Warning: the model has never had {', '.join(map(repr, new[:5]))}, and does not use it"
-        )
 
 
 def continued(model: Model, given: Given) -> dict[str, Any]:
@@ -93,7 +76,6 @@ def continued(model: Model, given: Given) -> dict[str, Any]:
     remembered = {name: value for name, value in model.job.items() if value} | asdict(model.outlook)
     fixed = asdict(model.recipe) | model.spec.settings | {"features": model.columns} | remembered
     fixed["features"] = [name for name in fixed["features"] if name != model.outlook.group]
-    fixed["timezone"] = model.job.get("timezone", "")
     for group in (Recipe, Settings, Columns, Outlook, Spelling):
         names = ["timezone"] if group is Spelling else group.names()
         for name in given.keys() & fixed.keys() & set(names):

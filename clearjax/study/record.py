@@ -11,6 +11,7 @@ from filelock import FileLock
 from clearjax.core.errors import DamagedFile, InputError
 from clearjax.core.files import read_sealed, sealed, write_json
 from clearjax.core.user_code import fingerprint
+from clearjax.data.sources import load_sources
 from clearjax.data.stream import Source
 from clearjax.evaluation.scenario import Scenario
 from clearjax.methods import METHODS, Spec, label_of, specify
@@ -120,7 +121,21 @@ def as_recorded(study: Study, stored: Record) -> Study:
         for method, then in stored.get("learners", {}).items()
         if method in study.specs and not (study.specs[method].code or then.get("code"))
     }
-    return replace(study, specs=specs)
+    return replace(study, specs=specs, sources=recorded_sources(study, stored))
+
+
+def recorded_sources(study: Study, stored: Record) -> list[Source]:
+    """Release 1 took no part of `--time` as a feature by default, and its folders stay so."""
+
+    def recorded(source: Source) -> Source:
+        about = stored.get("streams", {}).get(source.name, {})
+        then = about.get("sha256") == source.sha256 and about["features"]
+        if study.data.features or not (then and study.data.time[1:]) or then == features_of(source):
+            return source
+        options = replace(study.data, data=(source.file,), features=tuple(then))
+        return load_sources(options, lambda _: None)[0]
+
+    return [*map(recorded, study.sources)]
 
 
 def spec_of(record: Record, method: str) -> Spec:

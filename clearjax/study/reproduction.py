@@ -15,7 +15,7 @@ from clearjax.methods import specify
 from clearjax.metrics.regression import MEASURES
 from clearjax.study import results
 from clearjax.study.plan import Study, Unit
-from clearjax.study.record import Record, join, other_data, spec_of
+from clearjax.study.record import Record, join, other_data, recorded_sources, spec_of
 from clearjax.study.results import Results
 from clearjax.study.runner import Runner
 from clearjax.study.unit_files import by_cause
@@ -55,6 +55,7 @@ class Reproduction(NamedTuple):
         options = record["settings"] | {"data": data or _files(record), "methods": tuple(specs)}
         options |= {"reference": record["reference"], "ablate": record["ablated"]}
         study = replace(Study.load(options, notify), specs=specs, grid=record["grid"])
+        study = replace(study, sources=recorded_sources(study, record))
         sources, units = {source.name: source for source in study.sources}, defaultdict(list)
         for metrics in (unit.metrics for unit in finished.values()):
             row, width = metrics.rows[0], metrics.lanes or study.lanes.width

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from clearjax.data.farms import BUNDLED_FARM
+from clearjax.data.tables import timing
 from clearjax.data.tables.options import Spelling
 from clearjax.data.tables.table import Table
 from clearjax.forecasting.rivals import BOOSTING, TREES, require_lightgbm
@@ -34,7 +35,7 @@ class Series(NamedTuple):
         names = self.columns.split(",")
         table = Table(found[0], names, Spelling())
         times = pd.to_datetime(
-            table.instants(self.time.split(",")) + 3600 * self.hours_ahead, unit="s"
+            timing.instants(table, self.time.split(",")) + 3600 * self.hours_ahead, unit="s"
         )
         columns = {name: table.values(name) for name in names}
         frame = pd.DataFrame(

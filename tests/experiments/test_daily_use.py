@@ -8,8 +8,17 @@ import pandas as pd
 import pytest
 
 from clearjax import ContinualRegressor
-from experiments import learn, predict, run, score
-from tests.support import ROOT, TINY_FLAGS, TINY_SETTINGS, drifting, in_new_process, read_results
+from experiments import predict, run, score
+from tests.support import (
+    ROOT,
+    TINY_FLAGS,
+    TINY_SETTINGS,
+    drifting,
+    in_new_process,
+    learned,
+    predicted,
+    read_results,
+)
 
 X, Y = drifting(60 * 12)
 TIMES = pd.date_range("2024-01-13", periods=len(X), freq="2h")
@@ -23,24 +32,11 @@ PLANT = pd.DataFrame(X[:, :5], columns=list("abcde")).assign(
 NEW_MODEL = [*TINY_SETTINGS, "--warmup=100", "--target=power", "--time=day,hour"]
 
 
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def learned(rows, *flags, model="model.npz"):
-    rows.to_csv("new.csv", index=False)
-    return learn.main([f"--model={model}", "--data=new.csv", *flags])
-
-
-def predicted(rows, model="model.npz"):
-    rows.to_csv("ahead.csv", index=False)
-    assert predict.main([f"--model={model}", "--data=ahead.csv", "--out=out.csv"]) == 0
-    return pd.read_csv("out.csv")
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 def rows_learned():
-    return ContinualRegressor.load("model.npz").n_rows_learned_
+    return ContinualRegressor.load("model").n_rows_learned_
 
 
 def test_sixty_days_equal_one_call():
@@ -72,11 +68,11 @@ def test_predictions_keep_the_rows_order_and_times(capsys):
     out = predicted(ahead)
     assert list(out) == ["DAY", "HOUR", "prediction", "lower", "upper"]
     assert out["HOUR"].tolist() == ahead["HOUR"].tolist()
-    expected = ContinualRegressor.load("model.npz").predict(ahead.rename(columns=str.lower))
+    expected = ContinualRegressor.load("model").predict(ahead.rename(columns=str.lower))
     np.testing.assert_allclose(out["prediction"], expected, atol=1e-5)
     assert out.notna().all(axis=None) and (out["upper"] - out["lower"]).argmax() == 9
     assert "1 row(s) lack an input" in capsys.readouterr().err
-    assert predict.main(["--model=model.npz", "--data=ahead.csv", "--out=./model.npz"]) == 2
+    assert predict.main(["--model=model", "--data=ahead.csv", "--out=./model"]) == 2
 
 
 @pytest.mark.parametrize(
@@ -90,10 +86,10 @@ def test_predictions_keep_the_rows_order_and_times(capsys):
 )
 def test_a_refused_call_leaves_the_model_alone(tmp_path, capsys, rows, flag, cause):
     learned(PLANT[:200], *NEW_MODEL)
-    before = (tmp_path / "model.npz").read_bytes()
+    before = (tmp_path / "model").read_bytes()
     assert learned(rows, flag) == 2
     assert cause in capsys.readouterr().err
-    assert (tmp_path / "model.npz").read_bytes() == before
+    assert (tmp_path / "model").read_bytes() == before
 
 
 def test_two_jobs_at_once_both_count(tmp_path):
@@ -101,7 +97,7 @@ def test_two_jobs_at_once_both_count(tmp_path):
 
     def job(start):
         PLANT[start : start + 50].to_csv(f"{start}.csv", index=False)
-        files = [f"--model={tmp_path}/model.npz", f"--data={tmp_path}/{start}.csv"]
+        files = [f"--model={tmp_path}/model", f"--data={tmp_path}/{start}.csv"]
         in_new_process("-m", "experiments.learn", *files)
 
     with ThreadPoolExecutor(2) as pool:
@@ -126,7 +122,7 @@ write_atomically(Path(sys.argv[1]), b"new" * 100_000)
 
 
 def test_a_save_killed_at_any_line_leaves_the_old_file_or_the_new(tmp_path):
-    path, seen = tmp_path / "model.npz", set()
+    path, seen = tmp_path / "model", set()
     for line in range(100):
         path.write_bytes(b"old")
         done = subprocess.run([sys.executable, "-c", KILLED_AT_LINE, path, str(line)], cwd=ROOT)

@@ -11,35 +11,22 @@ import pytest
 
 from clearjax import ContinualRegressor
 from clearjax.serving import versions
-from experiments import describe, learn, predict, run, undo
-from tests.support import TINY_FLAGS, TINY_SETTINGS, hourly, read_results
+from experiments import describe, run, undo
+from tests.support import TINY_FLAGS, TINY_SETTINGS, hourly, learned, predicted, read_results
 
 LOAD = hourly(45)
 DAYS = [LOAD[24 * day : 24 * (day + 1)] for day in range(45)]
 NEW = ["--target=load", "--time=time", *TINY_SETTINGS]
 
 
-@pytest.fixture(autouse=True)
-def in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 @pytest.fixture(params=["--warmup=100", "--horizon=24h"])
-def kind(request):
+def kind(request, in_scratch):
     assert learned(LOAD[: 24 * 30], *NEW, request.param) == 0
     Path("twin").write_bytes(Path("model").read_bytes())
     return request.param
-
-
-def learned(rows, *flags, model="model"):
-    rows.to_csv("new.csv", index=False)
-    return learn.main([f"--model={model}", "--data=new.csv", *flags])
-
-
-def predicted(rows, model="model"):
-    rows.to_csv("ahead.csv", index=False)
-    assert predict.main([f"--model={model}", "--data=ahead.csv", "--out=out.csv"]) == 0
-    return pd.read_csv("out.csv")
 
 
 def test_a_day_in_another_unit_is_held_back_unless_it_is_accepted(kind, capsys):

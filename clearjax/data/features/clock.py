@@ -55,12 +55,14 @@ class Clock(NamedTuple):
         for unit in (MONTH, DAY, HOUR, 60, 1):  # past a month's length, a clock change or jitter
             if abs((count := round(usual / unit)) * unit - usual) <= 0.085 * unit and count:
                 break
-        step = max(1, count) * unit
-        # Longer steps follow the wall clock, unless they fall on round hours only in UTC.
-        wall = instants + utc_offsets(instants, timezone)
-        fits = [np.mean(times % step == 0) for times in (wall, instants)]
-        clock = cls(step, 0, timezone, holidays, bool(step > HOUR and fits[0] >= fits[1]))
-        offsets = np.round(clock._position(instants) % step)
+        return cls(max(1, count) * unit, 0, timezone, holidays).aligned(instants)
+
+    def aligned(self, instants: np.ndarray) -> Self:
+        """Longer steps follow the wall clock, unless they fall on round hours only in UTC."""
+        wall = instants + utc_offsets(instants, self.timezone)
+        fits = [np.mean(times % self.step == 0) for times in (wall, instants)]
+        clock = self._replace(local=bool(self.step > HOUR and fits[0] >= fits[1]))
+        offsets = np.round(clock._position(instants) % self.step)
         return clock._replace(phase=int(_commonest(offsets)))
 
     @property

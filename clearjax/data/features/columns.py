@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from clearjax.core.text import plain
+from clearjax.core.text import name_of, plain
 
 NUMBERS = "integer", "floating", "mixed-integer-float", "decimal", "boolean"
 MOST_CATEGORIES = 32
@@ -75,11 +75,6 @@ def _unusable(frame: pd.DataFrame, counters: bool, many_values: bool) -> dict[st
 def complete_rows(frame: pd.DataFrame) -> np.ndarray:
     """Missing text is just none of the categories, so only numbers count."""
     return frame.select_dtypes(float).notna().all(axis=1).to_numpy()
-
-
-def name_of(value: object) -> str:
-    """The number 7.0 is named 7."""
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
 def folded(column: pd.Series) -> pd.Series:

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError
-from clearjax.core.text import plain
-from clearjax.data.features.columns import name_of
+from clearjax.core.text import name_of, plain
 from clearjax.data.features.scaling import LIMIT, NOISE, Scale
 
 MOST_SITES = 100_000

@@ -1,14 +1,14 @@
 """A table's rows for learning: those with a target, in time order if there is a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError, Notify
-from clearjax.core.text import plain
-from clearjax.data.tables import checks
+from clearjax.core.text import name_of, plain
+from clearjax.data.tables import checks, timing
 from clearjax.data.tables.options import Columns
 from clearjax.data.tables.table import Table
 
@@ -37,9 +37,12 @@ def joined(old: Labelled, new: Labelled) -> Labelled:
 def joined_column(old: pd.Series, new: pd.Series) -> pd.Series:
     """A block in which a column is empty says nothing about its type."""
     if (old.dtype == float) != (new.dtype == float):
-        if old.notna().any() and new.notna().any():
+        numbers, text = (old, new) if old.dtype == float else (new, old)
+        if text.notna().any() and (numbers % 1 > 0).any():
             raise InputError(f"column {old.name!r} holds numbers in some rows and text in others")
-        dtype = old.dtype if old.notna().any() else new.dtype
+        if text.notna().any():  # codes, of which those with a letter came late
+            old, new = (c.map(name_of, na_action="ignore") for c in (old, new))
+        dtype = text.dtype if text.notna().any() else float
         old, new = old.astype(dtype), new.astype(dtype)
     return pd.concat([old, new], ignore_index=True)
 
@@ -50,21 +53,27 @@ def labelled_rows(
     notify: Notify,
     group: str = "",
     *,
-    names: Sequence[str] | None = None,
+    known: Mapping[str, bool | None] | None = None,
     forecast: bool = False,
 ) -> Labelled:
-    """`names` are the features that a model already has. The `group` column is one of them.
+    """`known` are the features that a model already has, and whether each is text.
 
+    The `group` column is one of the features.
     For a `forecast` the time is an instant, and rows without a target stay.
     """
     target, time = table.find(columns.target), [table.find(name) for name in columns.time]
-    group, left_out = group and table.find(group), {}
-    if names is None and not columns.features:
-        others = [name for name in table.columns if name not in (target, group, *time)]
+    group, table.time_columns = group and table.find(group), {*time}
+    names, left_out = list(columns.features if known is None else known), dict[str, str]()
+    if known is None and not names:
+        # The hour beside a date tells something; a forecast model has a calendar for that.
+        parts = [name for name in time[1:] if table.holds_numbers(name) and not forecast]
+        others = [name for name in table.columns if name not in {target, group, *time} - {*parts}]
         hint = "" if time else "; --time orders rows by it"
         left_out = {name: f"dates or times{hint}" for name in others if table.holds_times(name)}
+        left_out |= {n: why for n, why in table.left_out.items() if n not in (target, group, *time)}
         names = [name for name in others if name not in left_out]
-    names = [*map(table.find, columns.features if names is None else names), *filter(None, [group])]
+    is_text = {table.find(name): text for name, text in (known or {}).items()}
+    names = [*map(table.find, names), *filter(None, [group])]
     if target in names + time:
         raise InputError(f"{target!r} is the target, so it cannot be a feature or the time too")
     if not (names or forecast):
@@ -73,10 +82,12 @@ def labelled_rows(
 
     y, sites = table.numbers(target), table.sites(group) if group else None
     if forecast:
-        keys = table.instants(time, sites)[:, None]
+        keys = timing.instants(table, time, sites)[:, None]
     else:
-        keys = table.time_keys(time, sites) if time else np.empty((len(table), 0))
-    values = {name: sites if name == group else table.values(name) for name in names}
+        keys = timing.time_keys(table, time, sites) if time else np.empty((len(table), 0))
+    values = {
+        name: sites if name == group else table.values(name, is_text.get(name)) for name in names
+    }
     features = pd.DataFrame(values, range(len(table)), copy=False)
     notify(table.describe())
     timed = np.isfinite(keys).all(axis=1)
@@ -113,7 +124,11 @@ def without_repeats(rows: Labelled, table: Table, group: str, rule: str) -> Labe
         moments = pd.Series(np.cumsum(~repeated), rows.features.index)
         for name, column in rows.features.items() if not group else ():
             few = column.nunique() <= max(2, 2 * moments.value_counts().max())
-            if few and not pd.concat([moments, column], axis=1).duplicated().any():
+            # A clock change may leave some repeats.
+            if (
+                few
+                and pd.concat([moments, column], axis=1).duplicated().sum() <= repeated.sum() / 10
+            ):
                 fix = f"Column {name!r} tells them apart; if it names sites, pass --group={name}"
                 break
         lines = f"lines {rows.lines[second - 1]:,} and {rows.lines[second]:,}"

@@ -7,25 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING = (
-    *(
-        "",
-        "na",
-        "n/a",
-        "n/e",
-        "n.a.",
-        "n.a",
-        "nan",
-        "-nan",
-        "nat",
-        "null",
-        "none",
-        "nil",
-        "missing",
-    ),
+MISSING = {
+    *("", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "null", "none", "nil", "missing"),
+    *("n/e", "n.e.", "n/d", "n.d.", "n/v", "n.v.", "k.a.", "no data", "not available"),
     *("-", "--", "---", "–", "—", "?", ".", "<na>", "(null)", "\\n"),
     *("#n/a", "#na", "#nv", "#value!", "#div/0!", "#num!", "#ref!", "#null!"),
-)
+}
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 _THOUSANDS = {"point": ",", "comma": "."}
 _GAPS = "'’ \u00a0\u202f\u2009"

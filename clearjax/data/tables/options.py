@@ -13,6 +13,7 @@ class Spelling(Options):
 
     missing: tuple[str, ...] = option((), "More markers of a missing value, such as -200.")
     encoding: str = option("", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252.")
+    sheet: str = option("", "An Excel file's sheet; by default the first visible one that fits.")
     timezone: str = option("", "The local time zone, such as Europe/Berlin.")
     decimal: str = option(
         "auto", "The decimal mark, if the file leaves it open.", choices=("auto", "point", "comma")
@@ -21,6 +22,11 @@ class Spelling(Options):
         "auto",
         "The order of day, month and year, if the file leaves it open.",
         choices=("auto", *DATE_ORDERS),
+    )
+    midnight: str = option(
+        "auto",
+        "Whether 00:00 is the start or the end of its date, if the file leaves it open.",
+        choices=("auto", "start", "end"),
     )
 
 

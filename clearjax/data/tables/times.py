@@ -1,46 +1,61 @@
 """Dates and times as seconds. Done by hand because pandas guesses day or month row by row."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from clearjax.core.errors import InputError
 from clearjax.data.tables.options import DATE_ORDERS
-from clearjax.data.tables.zones import DAY
+from clearjax.data.tables.zones import DAY, HOUR
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+OFFSETS = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2}
+OFFSETS |= {
+    "mez": 1,
+    "mesz": 2,
+    "eet": 2,
+    "eest": 3,
+    "aest": 10,
+    "aedt": 11,
+    "nzst": 12,
+    "nzdt": 13,
+}
+OFFSETS |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+AGAIN = r"[bx*]|dst"  # marks of the second pass through an autumn hour
 
 _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
-_DATE = (
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    rf"(?P<a>\d{{4}}|\d\d?|{_MONTH})(?:st|nd|rd|th)?[-/. ]+(?P<b>\d\d?|{_MONTH})(?:st|nd|rd|th)?"
-    r"[-/., ]+(?P<c>\d{4}|\d\d?)"
+_PART = rf"(?:\d\d?(?:st|nd|rd|th)?|{_MONTH})"
+DATE = (
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+    rf"(?:(?:\d{{4}}|{_PART})[-/._ ]+{_PART}[-/.,_ ]+|\d\d{_MONTH})(?:\d{{4}}|\d\d?)"
 )
-_CLOCK = (
-    r"(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?|(?=\s?[ap]m))"
-    r"\s?(?P<half>[ap])?\.?m?\.?\s?(?P<zone>z|utc|gmt)?"
-    r"\s?(?:(?P<sign>[+-])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
+# A period counts from its start, so an end that has a date or is a duration is dropped here.
+_STAMP = (
+    rf"^(?:(?P<date>{DATE}|\d{{4}}-\d\d$)(?:[t_:.-]|,? |\b)|(?P<compact>\d{{8}})[t_:., -]?)?"
+    rf"(?P<clock>.*?)(?:(?: ?[-–/] ?| to )(?:{DATE}|\d{{8}}|p[t\d]).*)?$"
 )
-STAMP = re.compile(rf"^(?:{_DATE}(?:[t_, ]+|$))?(?:{_CLOCK})?$")
-_PERIOD = (
-    r"^(.{4,}?\d\S*) (?:-|–|to) \d.*[-:./].*$|^(\d{4}-\d\d-\d\d[^/]*)/(?:P\w+|[\dT]{2,}[-:].*)$"
+_END = re.compile(r"(?<=\S)(?: [-–] |[–/]| to )\d.*")
+_RANGE = re.compile(r"(\d\d?)([:.]?\d\d)?(?::\d\d)?-(\d\d?)([:.]?\d\d)?(?::\d\d)?")
+_CLOCK = re.compile(
+    r"(?:- |he? ?)?(?P<hour>\d\d?)(?P<letter>[ab](?=:))?"
+    r"(?:(?P<mark>[:.h_-]?)(?P<minute>\d\d)(?:(?:(?P=mark)|[:.])(?P<second>\d\d(?:[.,]\d+)?))?)?"
+    rf" ?(?:h|uhr|(?P<half>[ap])\.?m?\.?|(?P<again>{AGAIN}))? ?\(?(?P<zone>{'|'.join(OFFSETS)})?"
+    r" ?(?:(?P<sign>[+-])(?P<zone_hour>0?\d|1[0-4]):?(?P<zone_minute>[0-5]\d)?)?\)?(?:\[\S+\])?"
 )
-_REWRITES = {
-    r"^(\d{8})[-_.](?=\d)": r"\1 ",
-    r"^(\d{4})(\d\d)(\d\d)(?=[t ]|$)": r"\1-\2-\3",
-    r"(?<=-\d\d[t ])(\d\d)(\d\d)(\d\d)?(?=[z+-]|$)": lambda m: f"{m[1]}:{m[2]}:{m[3] or '00'}",
-    r"^(\d{4}[-/]\d\d?[-/]\d\d?[t ]\d\d?)$": r"\1:00",
-    r"^(\d{4})-(\d\d)$": r"\1-\2-01",
-}
 
 
 class Stamps(NamedTuple):
-    seconds: np.ndarray  # from 1970 in UTC, or from midnight if there are no dates
+    seconds: np.ndarray  # as the clock shows them: from 1970, or without dates from midnight
+    offsets: np.ndarray  # from UTC; NaN where there is none
+    again: np.ndarray  # 1 where marked as the second pass through an hour
+    timed: np.ndarray  # 1 where there is a time of day
     dated: bool
     order: str  # of day, month and year, where the file had to show it
-    offset: float | None = None  # the first time's from UTC, if they have one
 
 
 class BadTime(InputError):
@@ -52,16 +67,19 @@ class BadTime(InputError):
 
 
 def look_like_times(texts: pd.Series) -> bool:
-    sample = _starts(texts.dropna().head(50))
-    # Not plain numbers: 12.30 could be a time, but is likelier a value.
-    marked = sample.str.contains(r"[-/:_\s]|\..*\.|\dT\d")
-    return len(sample) > 0 and bool((_fields(sample).notna().any(axis=1) & marked).mean() > 0.8)
+    """Not plain numbers or codes: 12.30 could be a time, but is likelier a value."""
+    sample = texts.dropna().head(50)
+    marked = sample.str.contains(r"(?i)[-/_\s]|:\d\d|\..*\.|\d[a-z]+\d|^\d{8}\.\d{4}(?:\d\d)?$")
+    dates, clocks = _split(sample)
+    timed = [re.search(r"[:h]\d\d|\d ?[ap]m", clock) for clock in clocks]
+    readable = ~np.isnan(_clocks(clocks)[:, 0]) & ((dates != "") | np.array(timed, bool))
+    return len(sample) > 0 and bool((readable & marked).mean() > 0.8)
 
 
 def parse_times(
     texts: pd.Series, order: str = "", usual_order: str = "", *, beside_date: bool = False
 ) -> Stamps:
-    """`texts` has no missing values. Times without an offset are taken as they stand.
+    """`texts` has no missing values.
 
     `order` is that of day, month and year; `usual_order` settles dates that leave it open.
     """
@@ -70,48 +88,45 @@ def parse_times(
         beside_date or texts.str.contains(r"\.00").any()
     ):
         texts = texts.str.replace(".", ":")
-    fields = _fields(_starts(texts))
-    dated, zoned = fields["a"].notna(), fields["zone"].notna() | fields["sign"].notna()
-    timed = fields["hour"].notna()
-    _require(dated | timed)
-    _require(dated == dated.iloc[0])
-    if zoned.any() and not zoned[timed].all():
-        raise InputError("some times have an offset from UTC and some have none")
-    offset = 3600 * _number(fields["zone_hour"]) + 60 * _number(fields["zone_minute"])
-    offset = np.where(fields["sign"].isin(["-"]), -offset, offset)
-    seconds = _clock_seconds(fields) - offset
-    if not dated.iloc[0]:
-        return Stamps(seconds, False, "")
-    days, order = _days(fields, order, usual_order)
-    return Stamps(days * DAY + seconds, True, order, offset[0] if zoned.any() else None)
+    dates, clocks = _split(texts)
+    seconds, offsets, again = _clocks(clocks).T
+    dated = bool(np.mean(dates != "") >= 0.5)
+    _require(~np.isnan(seconds) & ((dates != "") == dated))
+    days, order = _days(dates, order, usual_order) if dated else (0, "")
+    return Stamps(days * DAY + seconds, offsets, again, 1.0 * (clocks != ""), dated, order)
 
 
-def combined(keys: list[np.ndarray], dated: bool) -> np.ndarray | None:
+def combined(keys: Sequence[np.ndarray], dated: bool) -> np.ndarray | None:
     """Seconds from a date with any hour and minute, from a year, month and so on, or a number."""
     first, *rest = keys
+    if not all(np.isfinite(key).any() for key in keys):
+        return first + np.nan
     if not dated and (compact := _compact(first)) is not None:
         first = compact
-    elif not dated and rest and 1000 < np.nanmin(first) < 10_000:
-        months = (
-            np.nan_to_num(12 * (first - 1970) + rest[0] - 1).astype(int).astype("datetime64[M]")
-        )
-        first = months.astype("datetime64[s]").astype(float) + 0 * (first + rest.pop(0))
-        first += DAY * (rest.pop(0) - 1) if rest else 0
-    elif not dated and not rest and 1e8 < np.nanmin(first) < 1e13:
+    elif not dated and rest and 1000 < np.nanmin(first) <= np.nanmax(first) < 10_000:
+        month, day, *rest = rest if rest[1:] else [rest[0], np.ones(len(first))]
+        if (date := _compact(first * 10_000 + month * 100 + day)) is None:
+            return None
+        first = date
+    elif not dated and not rest and 1e8 < np.nanmin(first) <= np.nanmax(first) < 1e13:
         first = first / (1000 if np.nanmin(first) > 1e11 else 1)
     elif not dated:
         return None
-    units = (3600, 60, 1)[: len(rest)]
-    if len(rest) > 3 or any(
-        np.nanmax(p) > most for p, most in zip(rest, (24, 59, 60), strict=False)
+    if len(rest) == 1 and np.nanmax(rest[0]) >= 100:  # such as 1330
+        rest = [*np.divmod(rest[0], 100)]
+    limits = zip(rest, (25, 59, 60), strict=False)
+    if rest and (
+        len(rest) > 3 or np.nanmax(first % DAY) or any(np.nanmax(p) > n for p, n in limits)
     ):
         return None
-    return first + sum(unit * part for unit, part in zip(units, rest, strict=True))
+    return first + sum(unit * part for unit, part in zip((HOUR, 60, 1), rest, strict=False))
 
 
 def seconds_of(keys: np.ndarray) -> np.ndarray | None:
     """The same for sort keys, (rows, keys), of which nobody noted whether they were dates."""
-    return combined(list(keys.T), dated=abs(keys[0, 0]) > 1e8 and not (keys[:, 0] % 60).any())
+    first = keys[np.isfinite(keys[:, 0]), 0]
+    dated = (abs(first) > 1e8).all() and not (first % 60).any() and _compact(first) is None
+    return combined(list(keys.T), bool(dated))
 
 
 def _compact(numbers: np.ndarray) -> np.ndarray | None:
@@ -120,79 +135,69 @@ def _compact(numbers: np.ndarray) -> np.ndarray | None:
     digits = len(f"{distinct[0]:.0f}") if len(distinct) else 0
     if digits not in (6, 8, 10, 12, 14) or not 1800 < distinct[0] / 10 ** (digits - 4) < 2200:
         return None
-    texts = [f"{number:.15g}" for number in distinct]
-    stamps = pd.to_datetime(texts, format="%Y%m%d%H%M%S"[: digits - 2], errors="coerce")
-    return None if stamps.hasnans else np.append(stamps.as_unit("s").asi8, np.nan)[codes]
+    dates, clocks = np.divmod(distinct, 10 ** max(0, digits - 8))
+    layout = "%Y%m" if digits == 6 else "%Y%m%d"
+    days = pd.to_datetime([f"{date:.15g}" for date in dates], format=layout, errors="coerce")
+    times = np.array([f"{clock:0{digits - 8}.0f}" if digits > 8 else "" for clock in clocks])
+    seconds = days.as_unit("s").asi8 + _clocks(times)[:, 0]
+    return None if days.hasnans or np.isnan(seconds).any() else np.append(seconds, np.nan)[codes]
 
 
-def _starts(texts: pd.Series) -> pd.Series:
-    """A period counts from its start."""
-    texts = texts.str.replace(_PERIOD, r"\1\2", regex=True)
-    # 00:00-01:00 may also be a time and its offset. But offsets do not move along with the times.
-    clocks = texts.head(100).str.extract(r"(\d\d?):(\d\d)[-–](\d\d?):(\d\d)$").astype(float)
-    lengths = (clocks @ np.array([-60, -1, 60, 1]) % 1440).unique()
-    if (
-        len(lengths) == 1
-        and lengths[0] >= 0
-        and (clocks[[2, 3]].nunique().max() > 1 or 0 < lengths[0] <= 60)
-    ):
-        return texts.str.replace(r"[-–]\d\d?:\d\d$", "", regex=True)
-    return texts
+def _split(texts: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each one's date and clock, either of which may be empty."""
+    tidy = pc.replace_substring_regex(pa.array(texts, pa.string()), "[\\s\u00a0\u202f]+", " ")
+    parts = pa.Table.from_struct_array(pc.extract_regex(pc.utf8_lower(tidy), _STAMP)).to_pandas()
+    compact = parts["compact"].str.replace(r"(\d{4})(\d\d)", r"\1-\2-", n=1, regex=True)
+    return (parts["date"] + compact).to_numpy(object), parts["clock"].to_numpy(object)
 
 
-def _fields(texts: pd.Series) -> pd.DataFrame:
-    """In slices, because a million rows of Python strings would take gigabytes."""
-
-    def extract(part: pd.Series) -> pd.DataFrame:
-        part = part.astype(object).str.lower().str.replace(r"\s+", " ", regex=True)
-        fields = part.str.extract(STAMP)
-        if fields["a"].isna().any():
-            for pattern, replacement in _REWRITES.items():
-                part = part.str.replace(pattern, replacement, regex=True)
-            fields = part.str.extract(STAMP)
-        return fields.astype("string[pyarrow]")
-
-    parts = [extract(texts.iloc[i : i + 50_000]) for i in range(0, max(1, len(texts)), 50_000)]
-    return pd.concat(parts)
+def _each_once(read: Callable[[str], Any], texts: np.ndarray) -> np.ndarray:
+    codes, distinct = pd.factorize(texts)
+    return np.array([read(text) for text in distinct], float)[codes]
 
 
-def _number(field: pd.Series) -> np.ndarray:
-    return field.str.replace(",", ".").fillna("0").astype("float64[pyarrow]").to_numpy(float)
+def _clocks(texts: np.ndarray) -> np.ndarray:
+    """Each one's seconds, offset and mark; NaN seconds if it is no time of day."""
+    periods = _are_periods(pd.unique(texts)[:200])
 
-
-def _clock_seconds(fields: pd.DataFrame) -> np.ndarray:
-    hour, minute, second = (_number(fields[name]) for name in ("hour", "minute", "second"))
-    half = fields["half"].fillna("").to_numpy()
-    _require((hour <= np.where(half == "", 24, 12)) & (minute < 60) & (second < 61))
-    _require((hour < 24) | (minute + second == 0))
-    hour = np.where(half == "", hour, hour % 12 + 12 * (half == "p"))
-    return 3600 * hour + 60 * minute + second
-
-
-def _days(fields: pd.DataFrame, order: str, usual_order: str) -> tuple[np.ndarray, str]:
-    parts = [fields[name] for name in "abc"]
-    named = [part.str.isalpha().to_numpy(bool) for part in parts]
-    long = [(part.str.len() == 4).to_numpy(bool) & ~n for part, n in zip(parts, named, strict=True)]
-    month_numbers = {name: str(number) for number, name in enumerate(MONTHS, 1)}
-    values = np.stack(
-        [_number(p.where(~p.str.isalpha(), p.str[:3].map(month_numbers))) for p in parts]
-    )
-
-    def read_as(order: str) -> np.ndarray:
-        """NaN where no such date exists. A long year or a month's name settles its own row."""
-        each = np.select([long[0], named[0], named[1]], ["ymd", "mdy", "dmy"], order)
-        year = np.where(each == "ymd", values[0], values[2])
-        year += np.where(long[0] | long[2], 0, np.where(year < 70, 2000, 1900))
-        month = np.where(each == "mdy", values[0], values[1])
-        day = np.select([each == "ymd", each == "mdy"], [values[2], values[1]], values[0])
-        first = (12 * (year - 1970) + month - 1).astype(np.int64).astype("datetime64[M]")
-        start, end = (
-            m.astype("datetime64[D]").astype(float) for m in (first, first + np.timedelta64(1, "M"))
+    def read(text: str) -> tuple[float, float, bool]:
+        text = _END.sub("", text)
+        text = text.partition("-")[0] if periods and _RANGE.match(text) else text
+        if not (clock := _CLOCK.fullmatch(text or "0")):
+            return np.nan, np.nan, False
+        names = "hour", "minute", "second", "zone_hour", "zone_minute"
+        hour, minute, second, *offset = (float((clock[n] or "0").replace(",", ".")) for n in names)
+        fits = minute < 60 and second < 61 and (hour <= 12 or not clock["half"])
+        hour = hour % 12 + 12 * (clock["half"] == "p") if clock["half"] else hour
+        seconds = HOUR * hour + 60 * minute + second
+        stated = (
+            float(f"{clock['sign']}1") * (offset[0] + offset[1] / 60) if clock["sign"] else None
         )
-        exists = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
-        return np.where(exists & ~((each == "ymd") & long[2]), start + day - 1, np.nan)
+        hours = OFFSETS.get(clock["zone"], np.nan) if stated is None else stated
+        again = bool(clock["again"]) or clock["letter"] == "b"
+        return seconds if fits and seconds <= DAY else np.nan, HOUR * hours, again
 
-    readings = {name: read_as(name) for name in ([order] if order else DATE_ORDERS)}
+    return _each_once(read, texts).reshape(-1, 3)
+
+
+def _are_periods(texts: np.ndarray) -> bool:
+    """00:00-01:00 may also be a time and its offset. But offsets do not move along with times."""
+    ranges = [match.groups("0") for text in texts if (match := _RANGE.fullmatch(text))]
+    if 2 * len(ranges) <= len(texts):
+        return False
+    parts = np.array([[int(part.lstrip(":.")) for part in each] for each in ranges])
+    starts, ends = 60 * parts[:, ::2].T + parts[:, 1::2].T
+    lengths = (ends - starts - 1) % 1440 + 1
+    usual = np.bincount(lengths).argmax()
+    moving = np.mean(lengths == usual) > 0.5 and (usual <= 60 or len({*ends}) > 1)
+    return bool(moving or (ends.max() > 14 * 60 and ":" in texts[0]))
+
+
+def _days(dates: np.ndarray, order: str, usual_order: str) -> tuple[np.ndarray, str]:
+    readings = {
+        name: _each_once(lambda text: _day(text, name), dates)  # noqa: B023
+        for name in ([order] if order else DATE_ORDERS)
+    }
     _require(np.isfinite(min(readings.values(), key=lambda days: np.isnan(days).sum())))
     possible = {name: days for name, days in readings.items() if np.isfinite(days).all()}
     # 15/01/24 could have its year first, but then each day's rows would lie a year apart.
@@ -212,6 +217,21 @@ def _days(fields: pd.DataFrame, order: str, usual_order: str) -> tuple[np.ndarra
     return days, name if len(possible) == 1 else ""
 
 
-def _require(valid: np.ndarray | pd.Series) -> None:
+def _day(text: str, order: str) -> float:
+    """NaN if no such date exists. A long year or a month's name settles its own order."""
+    parts = [*re.findall(rf"\d+|{'|'.join(MONTHS)}", text), "1"][:3]
+    named = [part in MONTHS for part in parts]
+    order = "ymd" if len(parts[0]) == 4 else "mdy" if named[0] else "dmy" if named[1] else order
+    numbers = (MONTHS.index(part) + 1 if part in MONTHS else int(part) for part in parts)
+    date = dict(zip(order, numbers, strict=True))
+    if len(parts[order.index("y")]) < 4:
+        date["y"] += 2000 if date["y"] < 70 else 1900
+    try:
+        return float(np.datetime64("{y:04}-{m:02}-{d:02}".format(**date), "D").astype(int))
+    except ValueError:
+        return np.nan
+
+
+def _require(valid: np.ndarray) -> None:
     if not np.all(valid):
         raise BadTime(int(np.argmin(valid)))

@@ -2,6 +2,7 @@
 
 import functools
 from datetime import tzinfo
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,10 @@ from clearjax.core.errors import InputError
 
 HOUR, DAY = 3600, 86_400
 _QUARTER, _BLOCK = 900, 2**13  # clocks change on a quarter of an hour; a block is 85 days
+CLOCK_RULES = (
+    *("Europe/Berlin", "Europe/London", "Europe/Athens"),
+    *("America/New_York", "Australia/Sydney", "Pacific/Auckland"),
+)
 
 
 @functools.cache
@@ -42,23 +47,49 @@ def from_wall(wall: np.ndarray, timezone: str, again: np.ndarray | bool = False)
     return np.where(holds[1] & (again | ~holds[0]), second, first)
 
 
-def to_utc(wall: np.ndarray, timezone: str, sites: np.ndarray | None = None) -> np.ndarray:
-    """NaN for a time that a clock change skips. A repeated one is the later hour when it has
-    already occurred at its site.
-    """
-    known = np.nan_to_num(wall)
-    newest_first = (np.diff(known) < 0).sum() > (np.diff(known) > 0).sum()
-    again = _again(wall, sites, keep="last" if newest_first else "first")
-    utc = from_wall(known, timezone, again)
-    return np.where(utc + utc_offsets(utc, timezone) == wall, utc, np.nan)
+class Local(NamedTuple):
+    """Rows' local times, and what tells a repeated one apart."""
+
+    wall: np.ndarray
+    sites: np.ndarray
+    later: np.ndarray  # of two equal times, the greater is the second; if equal, the file's order
+    days: np.ndarray  # the midnight from which the hours are numbered 1, 2 and so on, or NaN
+
+    def to_utc(self, timezone: str) -> np.ndarray:
+        """NaN for a time that does not exist. Only on the day of a clock change does it matter
+        whether a stamp starts its period, ends it or counts the hours; and that day shows it.
+        """
+        wall, steps = np.nan_to_num(self.wall), np.diff(self.wall)
+        position = np.arange(len(wall)) * (-1 if (steps < 0).sum() > (steps > 0).sum() else 1)
+        order, again = np.lexsort([position, self.later]), self.later > 0.5
+        again[order] |= repeated(self.wall[order], self.sites[order])
+        readings = []
+        for before in (wall, wall - 1):
+            utc = from_wall(before, timezone, again)
+            exists = (utc + utc_offsets(utc, timezone) == before) & ~(wall - self.days > DAY)
+            readings.append(np.where(exists, utc + self.wall - before, np.nan))
+        if np.isfinite(self.days).any():
+            start, end = (from_wall(np.nan_to_num(self.days) + n, timezone) for n in (0, DAY))
+            counted = start + self.wall - self.days
+            readings.append(np.where(counted <= end, counted, np.nan))
+        return min(readings, key=lambda utc: (repeated(utc, self.sites) | np.isnan(utc)).sum())
+
+    def likely_zone(self) -> str:
+        """One whose clock changes explain the times that repeat, if any do."""
+        sunday = np.where(np.isnan(self.days), self.wall, self.days) // DAY % 7 == 3
+        rows = Local(*(part[sunday] for part in self))
+        if not (repeated(rows.wall, rows.sites) | (rows.wall - rows.days > DAY)).any():
+            return ""
+        readings = {name: rows.to_utc(name) for name in CLOCK_RULES}
+        lost = {
+            n: np.isnan(t).sum() for n, t in readings.items() if not repeated(t, rows.sites).any()
+        }
+        return min(lost, key=lost.__getitem__, default="")
 
 
-def autumn_repeats(wall: np.ndarray, sites: np.ndarray | None) -> np.ndarray:
-    """The second pass through an hour that a clock change in some zone may have repeated."""
-    again = _again(wall, sites) & ~np.isnan(wall)
-    hours = pd.to_datetime(np.unique(wall[again] // HOUR).clip(0, 2e6), unit="h")
-    night = (hours.day_of_week == 6) & (hours.hour <= 3) & hours.month.isin([3, 4, 9, 10, 11])
-    return again & bool(night.all() and hours.year.is_unique)
+def repeated(times: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    """Which rows have the time of an earlier one at their site."""
+    return pd.DataFrame({"time": times, "site": sites}).duplicated().to_numpy() & ~np.isnan(times)
 
 
 def as_text(instants: np.ndarray, timezone: str, with_offset: bool = False) -> list[str]:
@@ -67,10 +98,6 @@ def as_text(instants: np.ndarray, timezone: str, with_offset: bool = False) -> l
     stamps = np.datetime_as_string((instants + offsets).astype(np.int64).astype("datetime64[s]"))
     names = {offset: offset_name(offset) * with_offset for offset in np.unique(offsets)}
     return [f"{s[:-9]} {s[-8:]}{names[o]}" for s, o in zip(stamps.tolist(), offsets, strict=True)]
-
-
-def _again(wall: np.ndarray, sites: np.ndarray | None, keep: str = "first") -> np.ndarray:
-    return pd.DataFrame({"time": wall, "site": sites}).duplicated(keep=keep).to_numpy()
 
 
 @functools.lru_cache(maxsize=16)

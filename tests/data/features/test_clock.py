@@ -4,7 +4,7 @@ import pytest
 
 from clearjax import InputError
 from clearjax.data.features.clock import Clock, Span
-from clearjax.data.tables import zones
+from clearjax.data.tables import timing, zones
 from clearjax.data.tables.options import Spelling
 from clearjax.data.tables.table import Table
 
@@ -78,9 +78,13 @@ def test_days_and_months_go_by_the_calendar(start, span, end):
 def test_local_times_become_instants_as_pandas_has_them():
     true = pd.date_range("2024-01-01", "2025-01-01", freq="30min", tz=BERLIN)
     wall = seconds(true.tz_localize(None))
-    assert zones.to_utc(wall, BERLIN).tolist() == seconds(true).tolist()
-    assert zones.to_utc(wall[::-1], BERLIN).tolist() == seconds(true)[::-1].tolist()
-    assert np.isnan(zones.to_utc(seconds(["2024-03-31 02:30"]), BERLIN)).all()
+
+    def to_utc(wall, zone):
+        return zones.Local(wall, 0 * wall, 0 * wall, np.nan * wall).to_utc(zone)
+
+    assert to_utc(wall, BERLIN).tolist() == seconds(true).tolist()
+    assert to_utc(wall[::-1], BERLIN).tolist() == seconds(true)[::-1].tolist()
+    assert np.isnan(to_utc(seconds(["2024-03-31 02:30"]), BERLIN)).all()
 
 
 def test_holidays():
@@ -104,5 +108,5 @@ def test_holidays():
     ],
 )
 def test_instants_however_they_are_written(columns):
-    instants = Table(pd.DataFrame(columns), (), Spelling()).instants([*columns])
+    instants = timing.instants(Table(pd.DataFrame(columns), (), Spelling()), [*columns])
     assert instants.tolist() == seconds(["2024-02-29 23:00", "2024-03-01 00:00"]).tolist()

@@ -8,28 +8,17 @@ from clearjax.core.errors import InputError
 from clearjax.data.tables import cells
 from clearjax.data.tables.options import Spelling
 from clearjax.data.tables.table import Table
+from clearjax.data.tables.timing import time_keys
+from tests.support import seconds
 
 CLEAN = "time,wind,power\n2024-01-13 06:00,1.5,1200.25\n2024-01-13 18:30,-2,\n"
 GERMAN = "time;wind;power\n13.01.2024 06:00;1,5;1.200,25\n13.01.2024 18:30;-2;NA\n"
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, known="power", **spelling):
-        (tmp_path / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-        return Table(tmp_path / "t.csv", [known], Spelling(**spelling))
-
-    return read
-
-
-def seconds(*times):
-    return [[np.datetime64(time, "s").astype(float)] for time in times]
-
-
 def assert_is_the_clean_table(table):
     np.testing.assert_array_equal(table.numbers("wind"), [1.5, -2])
     np.testing.assert_array_equal(table.numbers("power"), [1200.25, np.nan])
-    assert table.time_keys(["time"]).tolist() == seconds("2024-01-13T06:00", "2024-01-13T18:30")
+    assert time_keys(table, ["time"]).tolist() == seconds("2024-01-13T06:00", "2024-01-13T18:30")
 
 
 VARIANTS = {
@@ -66,39 +55,6 @@ def test_excel_and_parquet(read, tmp_path):
         frame.to_excel(book, sheet_name="Data", startrow=2, startcol=1, index=False)
     for name in ("t.parquet", "t.xlsx"):
         assert_is_the_clean_table(Table(tmp_path / name, ["power"], Spelling()))
-
-
-@pytest.mark.parametrize(
-    ("written", "meant"),
-    [
-        ("0000-02-29 01:00:00", "0000-02-29T01:00"),
-        ("20120101 1:00", "2012-01-01T01:00"),
-        ("20240113T183000Z", "2024-01-13T18:30"),
-        ("2024-01-13T18:30:00+01:00", "2024-01-13T17:30"),
-        ("2024/1/13 18:30 -0230", "2024-01-13T21:00"),
-        ("13 01 2018 00:10", "2018-01-13T00:10"),
-        ("1/13/2024 12:05 AM", "2024-01-13T00:05"),
-        ("1/13/24 6 pm", "2024-01-13T18:00"),
-        ("Sat, 13 Jan 2024 24:00", "2024-01-14T00:00"),
-        ("January 2nd, 2024", "2024-01-02"),
-        ("02-Mar-24", "2024-03-02"),
-    ],
-)
-def test_date_spellings(read, written, meant):
-    assert read(f'time,power\n"{written}",1\n').time_keys(["time"]).tolist() == seconds(meant)
-
-
-def test_date_and_time_in_two_columns(read):
-    table = read("Date;Time;power\n13/03/2004;10.10.10;1\n")
-    assert table.time_keys(["date", "time"]).tolist() == seconds("2004-03-13T10:10:10")
-
-
-def test_an_open_date_order_is_refused_until_a_flag_settles_it(read):
-    content = "time,power\n01/02/2024,1\n01/03/2024,2\n"
-    with pytest.raises(InputError, match="--date_order=dmy or --date_order=mdy"):
-        read(content).time_keys(["time"])
-    settled = read(content, date_order="dmy").time_keys(["time"])
-    assert settled.tolist() == seconds("2024-02-01", "2024-03-01")
 
 
 def test_an_open_decimal_mark_is_settled_by_other_columns_or_a_flag(read):
@@ -146,7 +102,7 @@ def test_a_marker_matches_in_any_spelling(read):
 def test_bad_files_are_refused_with_the_cause(read, content, cause):
     with pytest.raises(InputError, match=cause):
         table = read(content)
-        table.numbers("power"), table.time_keys(["time"])
+        table.numbers("power"), time_keys(table, ["time"])
 
 
 def test_too_many_cells_are_refused(read, monkeypatch):
@@ -170,7 +126,7 @@ def test_random_tables_round_trip(read, seed):
     )
     table = read(text.encode(random.choice(["utf-8", "utf-8-sig", "utf-16", "latin-1"])))
     np.testing.assert_array_equal(np.transpose([table.numbers(name) for name in frame]), values)
-    assert table.time_keys(["time"]).tolist() == seconds(*times)
+    assert time_keys(table, ["time"]).tolist() == seconds(*times)
 
 
 @pytest.mark.parametrize(
@@ -193,65 +149,7 @@ def test_a_wrong_or_unknown_encoding_is_refused(read):
             read(CLEAN.replace("wind", "Süd").encode("cp1252"), encoding=encoding)
 
 
-@pytest.mark.parametrize(
-    "layout",
-    [
-        "{0:%Y-%m-%d %H:%M}-{1:%H:%M}",
-        "{0:%Y-%m-%d %H:%M} - {1:%H:%M}",
-        "{0:%d.%m.%Y %H:%M} - {1:%d.%m.%Y %H:%M}",
-        "{0:%Y-%m-%dT%H:%M}Z/{1:%Y-%m-%dT%H:%M}Z",
-        "{0:%Y-%m-%dT%H:%M:%S}/PT1H",
-        "{0:%Y%m%d_%H%M}",
-        "{0:%Y%m%d-%H%M%S}",
-    ],
-)
-def test_a_period_counts_from_its_start(read, layout):
-    starts = pd.date_range("2024-03-13 21:00", periods=5, freq="h")
-    lines = [f"{layout.format(start, start + pd.Timedelta('1h'))},1\n" for start in starts]
-    table = read("time,power\n" + "".join(lines))
-    assert table.time_keys(["time"]).tolist() == seconds(*starts) and table.holds_times("time")
-
-
-def test_an_offset_is_no_period_and_24_30_is_no_time(read):
-    table = read("time,power\n2024-01-13 03:00-05:00,1\n2024-01-13 04:00-05:00,1\n")
-    assert table.time_keys(["time"]).tolist() == seconds("2024-01-13T08:00", "2024-01-13T09:00")
-    with pytest.raises(InputError, match="is no date or time"):
-        read("time,power\n2024-01-13 24:30,1\n").time_keys(["time"])
-
-
-@pytest.mark.parametrize(
-    ("content", "power"),
-    [
-        ("t,wind,power\n1,2,5\n\nwind: at the hub, in m/s\npower: in kW\n", [5]),
-        ('t,power,remark\n1,5,"ice, fog, rain\nagain: 7, 8, 9"\n2,n/e,ok\n', [5, np.nan]),
-        ("grade,wind,power\ngood,1,3\naverage,2,\nTotal,,3\n", [3, np.nan]),
-    ],
-)
-def test_what_is_a_row_and_what_is_not(read, content, power):
-    np.testing.assert_array_equal(read(content).numbers("power"), power)
-
-
-def test_parquet_with_an_index_and_a_list(tmp_path):
-    frame = pd.DataFrame({"power": [1.0, 2], "tags": [[1], [2]], "raw": [b"\xff", b""]}, [7, 3])
-    frame.iloc[[0, 1, 0]].to_parquet(tmp_path / "t.parquet")
-    assert Table(tmp_path / "t.parquet", ["power"], Spelling()).columns == ["power"]
-
-
 def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(cells, "MAX_BYTES", 10_000)
-    with pytest.raises(InputError, match="unpacked, it is larger than"):
+    with pytest.raises(InputError, match="its content is larger than"):
         read(gzip.compress(bytes(10**6)))
-
-
-def test_the_repeated_autumn_hour_is_two_hours(read):
-    times = pd.date_range("2024-10-27", periods=20, freq="15min", tz="Europe/Berlin")
-    content = "time,power\n" + "".join(f"{time:%Y-%m-%d %H:%M},1\n" for time in times)
-    assert (np.diff((table := read(content)).time_keys(["time"])[:, 0]) > 0).all()
-    assert "line 14 starts the hour that a clock change repeats" in table.describe()
-    assert set(np.diff(read(content, timezone="Europe/Berlin").time_keys(["time"])[:, 0])) == {900}
-
-
-def test_hours_that_run_on_settle_the_order_of_day_and_month(read):
-    times = pd.date_range("2024-03-01", periods=48, freq="h")
-    content = "time,power\n" + "".join(f"{time:%d.%m.%Y %H:%M},1\n" for time in times)
-    assert read(content).time_keys(["time"]).tolist() == seconds(*times)
