@@ -196,7 +196,8 @@ def _issues(
     else:
         middle = np.array([(instants[0] + instants[-1]) / 2])
         midnight = (middle + utc_offsets(middle, clock.timezone)) // DAY * DAY + DAY
-        begin = clock.from_wall(midnight)[0]
+        if (begin := clock.from_wall(midnight)[0]) > last:  # a table of a day or two
+            begin = instants[np.searchsorted(instants, middle[0])]
     if not (first + clock.step < clock.after(begin, gap, -1) and begin <= last):
         span = " to ".join(as_text(np.array([first, last]), model.timezone))
         raise InputError(f"the first issue needs targets before it and after; they run from {span}")

@@ -156,3 +156,9 @@ def test_a_folder_keeps_the_features_that_it_began_with():
     write_record(Path("run"), record | {"settings": record["settings"] | {"features": []}})
     assert run.main(flags) == reproduce.main(["run"]) == 0
     assert pd.read_csv("run/results.csv")["prediction_error"].nunique() == 1
+
+
+def test_a_backtest_with_no_midnight_after_the_middle_starts_there():
+    PLANT[24:].to_csv("t.csv", index=False)
+    assert backtest.main(["--data=t.csv", *NEW, "--horizon=24h", "--out=test", "--noreport"]) == 0
+    assert pd.read_csv("test/forecasts.csv")["issued"][0] == "2024-10-27 00:00:00"
