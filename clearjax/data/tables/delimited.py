@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -20,7 +21,9 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": 
 
 def text_cells(data: bytes, known: set[str], encoding: str) -> Cells:
     encodings = [encoding] if encoding else ENCODINGS
-    text = charset_normalizer.from_bytes(data, cp_isolation=encodings).best()
+    # The library's own ranking finds a column of minus signs less likely than their mojibake.
+    readings = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=math.inf)
+    text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if text is None or "\0" in str(text)[:LONGEST_LINE]:
         raise InputError(
             f"it is not text in {' or '.join(encodings)}; pass --encoding for another. "

@@ -37,7 +37,7 @@ def excel_cells(path: Path, known: set[str], title: str) -> Cells:
             cells = gather(islice(_lines(sheet), header.above, None), header.above, typed=True)
     except InputError:
         raise
-    except (LookupError, ValueError, TypeError, OSError, SyntaxError) as error:
+    except (LookupError, ValueError, TypeError, OSError, SyntaxError, RuntimeError) as error:
         raise InputError(f"it cannot be read as an Excel workbook: {error}") from None
     cells.ignored[f"sheet(s) other than {sheet.title!r}"] = len(book) - 1
     return cells

@@ -77,7 +77,9 @@ def _parquet_cells(path: Path) -> Cells:
         schema, rows = parquet.read_schema(path), parquet.read_metadata(path).num_rows
         limit_cells(rows, len(schema))
         flat = [f.name for f in schema if not (f.type.num_fields or "binary" in str(f.type))]
-        frame = pd.read_parquet(path, columns=flat)
+        stored = parquet.read_table(path, columns=flat, use_pandas_metadata=True)
+        stored.validate(full=True)
+        frame = stored.to_pandas()
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:

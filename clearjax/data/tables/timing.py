@@ -92,7 +92,11 @@ def _instants(
     table: Table, names: Sequence[str], read: Written, sites: pd.Series | None
 ) -> np.ndarray:
     if read.wall is None:
-        raise InputError(f"{table.name}: --time={','.join(names)} does not give dates")
+        serial = np.all((read.keys[0] > 2e4) & (read.keys[0] < 8e4) | np.isnan(read.keys[0]))
+        hint = "; if these are a spreadsheet's day numbers, format them as dates and save again"
+        raise InputError(
+            f"{table.name}: --time={','.join(names)} does not give dates{hint * bool(serial)}"
+        )
     wall, stated = _with_closing_midnights(table, read.wall), _follows_offsets(table, read)
     later = read.again - np.nan_to_num(read.offsets) / (4 * DAY)  # summer time comes first
     codes = np.zeros(len(wall), int) if sites is None else pd.factorize(sites)[0]

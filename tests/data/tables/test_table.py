@@ -57,6 +57,12 @@ def test_excel_and_parquet(read, tmp_path):
         assert_is_the_clean_table(Table(tmp_path / name, ["power"], Spelling()))
 
 
+def test_parquet_with_damaged_text_is_refused(read):
+    stored = pd.DataFrame({"power": ["abcd"]}).to_parquet(compression=None)
+    with pytest.raises(InputError, match="cannot be read as Parquet"):
+        read(stored.replace(b"abcd", b"ab\xffd"))
+
+
 def test_an_open_decimal_mark_is_settled_by_other_columns_or_a_flag(read):
     with pytest.raises(InputError, match=r"line 2, column 'power': '1\.234'.*--decimal=comma"):
         read("x;power\n1;1.234\n").numbers("power")
@@ -141,6 +147,14 @@ def test_random_tables_round_trip(read, seed):
 def test_the_encoding_is_named_and_can_be_given(read, encoding, name, flag, told):
     table = read(CLEAN.replace("wind", name).encode(encoding), encoding=flag)
     assert table.columns == ["time", name, "power"] and f", {told}, " in table.describe()
+
+
+@pytest.mark.parametrize(("encoding", "minus"), [("utf-8", "−"), ("cp1252", "-")])
+@pytest.mark.parametrize("word", ["störung", "°C±½€", "×"])
+def test_text_that_is_full_of_symbols_keeps_them(read, encoding, minus, word):
+    rows = "".join(f"{minus}{row}.5,{word}\n" for row in range(200))
+    table = read(f"power,state\n{rows}".encode(encoding))
+    assert table.numbers("power")[-1] == -199.5 and {*table.text("state")} == {word}
 
 
 def test_a_wrong_or_unknown_encoding_is_refused(read):

@@ -220,8 +220,13 @@ def test_a_file_that_changes_to_offsets(read, timezone):
 def test_parts_that_give_no_date_only_order_rows(read, header, line):
     table, names = read(table_of(header, [line])), header.split(",")
     assert time_keys(table, names).shape == (1, len(names))
-    with pytest.raises(InputError, match="does not give dates"):
+    with pytest.raises(InputError, match=r"does not give dates$"):
         instants(table, names)
+
+
+def test_a_spreadsheets_day_numbers_are_named_as_the_cause(read):
+    with pytest.raises(InputError, match="day numbers, format them as dates"):
+        instants(read(table_of("time", ["45352", "45352.04167"])), ["time"])
 
 
 DATES = "%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d-%b-%y", "%B %d %Y", "%Y%m%d", "%d%b%Y"
