@@ -23,7 +23,7 @@ def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) 
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and not path.stat().st_mode & 0o222:  # a rename would not ask
         raise PermissionError(errno.EACCES, "It is read-only", str(path))
-    temporary = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    temporary = path.with_name(f".{_mark(path)}{secrets.token_hex(4)}.tmp")
     try:
         with temporary.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
@@ -45,12 +45,17 @@ def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) 
             os.fsync(folder)
 
 
-def remove_leftovers(folder: Path, older_than: float = 3600) -> None:
+def remove_leftovers(folder: Path, older_than: float = 3600, of: Path | None = None) -> None:
     """Temporary files from a kill. A young one may be another job's, which is still writing."""
-    for path in folder.glob(f".{'[0-9a-f]' * 16}.tmp"):
+    digits = "[0-9a-f]" * 8
+    for path in folder.glob(f".{_mark(of) if of else digits}{digits}.tmp"):
         with contextlib.suppress(OSError):
             if time.time() - path.stat().st_mtime >= older_than:
                 path.unlink()
+
+
+def _mark(path: Path) -> str:
+    return hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]
 
 
 def write_json(path: Path, content: Any, *, durable: bool = True) -> None:

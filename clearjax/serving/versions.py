@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from clearjax.core.errors import InputError, Notify
-from clearjax.core.files import write_atomically
+from clearjax.core.files import remove_leftovers, write_atomically
 from clearjax.storage import checkpoint
 
 KEPT = 10
@@ -28,6 +28,7 @@ def alone_with(path: Path, notify: Notify) -> Iterator[None]:
         notify(f"Waiting for another job that is updating {path.name}")
         lock.acquire()
     try:
+        remove_leftovers(path.resolve().parent, older_than=0, of=path.resolve())
         yield
     finally:
         lock.release()

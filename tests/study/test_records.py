@@ -1,12 +1,14 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from clearjax import InputError
 from clearjax.core.files import write_atomically
+from clearjax.serving.versions import alone_with
 from clearjax.study import record, results
 from experiments import sweep
 from tests.support import STORED
@@ -43,6 +45,16 @@ def test_a_cut_off_record_names_its_copy(folder):
         record.read_record(folder)
     shutil.copy(folder / record.COPY, folder / "run.json")
     assert record.read_record(folder) == whole
+
+
+def test_the_next_job_removes_what_a_kill_left_of_its_model_alone(tmp_path, monkeypatch):
+    with monkeypatch.context() as killed:
+        killed.setattr(Path, "replace", lambda *_: None)
+        killed.setattr(Path, "unlink", lambda *_, **__: None)
+        for name in ("ours", "another"):
+            write_atomically(tmp_path / name, name)
+    with alone_with(tmp_path / "ours", print):
+        assert [path.read_text() for path in tmp_path.glob(".*.tmp")] == ["another"]
 
 
 def test_leftovers_go_and_a_read_only_file_stays(tmp_path):
