@@ -80,6 +80,8 @@ def _checked(field: dataclasses.Field, given: Any) -> Any:
         for name, holds in _LIMITS.items():
             if name in field.metadata and not holds(value, field.metadata[name]):
                 raise refuse(f"{name.replace('_', ' ')} {field.metadata[name]}")
+        if kind is int and value > LARGEST_INTEGER:
+            raise refuse(f"at most {LARGEST_INTEGER}")
         if value not in field.metadata.get("choices", [value]):
             raise refuse("one of " + ", ".join(field.metadata["choices"]))
         return value
@@ -111,6 +113,6 @@ def _convert(value: Any, kind: type) -> Any:
     if kind is str:
         return str(value)
     number = float(value)
-    if not math.isfinite(number) or (kind is int and (number % 1 or number > LARGEST_INTEGER)):
+    if not math.isfinite(number) or (kind is int and number % 1):
         raise ValueError(value)
     return kind(number)

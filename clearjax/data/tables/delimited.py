@@ -10,13 +10,26 @@ from itertools import islice
 import charset_normalizer
 
 from clearjax.core.errors import InputError
-from clearjax.data.tables.cells import Cells
+from clearjax.data.tables.cells import Cells, limit_bytes, limit_cells
 from clearjax.data.tables.layout import HEADER_WITHIN, Line, find_header, gather
 
 LONGEST_LINE = 10**6
+TOO_LONG = f"a line is longer than the limit of {LONGEST_LINE:,} characters"
 # With more candidates than these, short files are misread.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+
+
+def limit_text(parts: Iterable[bytes]) -> None:
+    """Keeping nothing, so that a small file that unpacks past a limit costs no memory."""
+    size = cells = 0
+    for part in parts:
+        lines = part.count(b"\n") or part.count(b"\r")
+        if not lines and len(part) >= 4 * LONGEST_LINE:
+            raise InputError(TOO_LONG)
+        marks = (part.count(mark) for mark in b"\t;|," if mark in part)
+        limit_bytes(size := size + len(part))
+        limit_cells(cells := cells + lines + min(marks, default=0), 1)
 
 
 def text_cells(data: bytes, known: set[str], encoding: str) -> Cells:
@@ -40,7 +53,7 @@ def text_cells(data: bytes, known: set[str], encoding: str) -> Cells:
 def _lines(text: str) -> Iterator[str]:
     for line in re.finditer(r"(?!\Z)([^\r\n]*)(\r\n?|\n|\Z)", text):
         if line.end() - line.start() > LONGEST_LINE:
-            raise InputError(f"a line is longer than the limit of {LONGEST_LINE:,} characters")
+            raise InputError(TOO_LONG)
         yield line[1].strip(" \x1a") + "\n"
 
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from clearjax.core.errors import InputError
 from clearjax.core.text import plain
 from clearjax.data.tables.cells import Cells, limit_bytes, limit_cells, named
-from clearjax.data.tables.delimited import text_cells
+from clearjax.data.tables.delimited import LONGEST_LINE, limit_text, text_cells
 from clearjax.data.tables.excel import excel_cells
 
 
@@ -36,12 +36,8 @@ def file_cells(path: Path, known_names: Collection[str], encoding: str, sheet: s
             return excel_cells(path, known, sheet)
         if magic == b"\xd0\xcf\x11\xe0":
             raise InputError("it is in the old .xls format; save it as .xlsx or CSV")
-        if not magic.startswith(b"\x1f\x8b"):
-            return text_cells(path.read_bytes(), known, encoding)
-        with gzip.open(path) as content:
-            size = 0
-            while part := content.read(2**20):  # keeping nothing
-                limit_bytes(size := size + len(part))
+        with (gzip.open if magic.startswith(b"\x1f\x8b") else open)(path, "rb") as content:
+            limit_text(iter(lambda: content.read(4 * LONGEST_LINE), b""))
             content.seek(0)
             return text_cells(content.read(), known, encoding)
     except InputError as error:

@@ -6,10 +6,13 @@ from flax import linen as nn
 from jax import Array
 
 from clearjax.core.component import Component, derived, setting, static
+from clearjax.core.errors import InputError
 from clearjax.core.rows import Examples, Rows
 from clearjax.learners.base import AUTOENCODER, PREDICTOR, Outputs
 from clearjax.nets.flax_network import FlaxNetwork
 from clearjax.nets.networks import AnyNetwork, Encoder, Loss, Model, Network, squared_error
+
+MOST_WEIGHTS = 10**8
 
 
 class Architecture(Component):
@@ -31,6 +34,11 @@ class Architecture(Component):
     has_autoencoder: bool = derived(True)
     features: int = derived(0)
     outputs: int = derived(0)
+
+    def __post_init__(self) -> None:
+        for name in ("encoder_widths", "predictor_widths"):
+            if Network(0, getattr(self, name)).size > MOST_WEIGHTS:
+                raise InputError(f"{name} may give at most {MOST_WEIGHTS:,} weights")
 
     def _unread(self) -> tuple[str, ...]:
         our_encoder, our_predictor = (

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from clearjax.core.component import Component, derived, setting
+from clearjax.core.component import LARGEST_SIZE, Component, derived, setting
 from clearjax.core.conformance import like, shaped
 from clearjax.core.rows import Examples, concatenate, select, take
 from clearjax.nets.buffers import Reservoir
@@ -53,7 +53,9 @@ class GateState(NamedTuple):
 class Gate(Component):
     """Opens on a full novelty buffer, after so many rows of any kind, or when a detector says."""
 
-    novelty_buffer: int = setting(1000, "Novel rows that trigger an update.", at_least=1)
+    novelty_buffer: int = setting(
+        1000, "Novel rows that trigger an update.", at_least=1, at_most=LARGEST_SIZE
+    )
     familiarity_buffer: int = setting(
         1000, "Familiar rows kept, as a uniform sample.", static=True, at_least=1
     )
@@ -63,7 +65,9 @@ class Gate(Component):
         "Update on a full novelty buffer, or every gate_period rows.",
         choices=("novelty", "periodic"),
     )
-    gate_period: int = setting(1000, "Rows between updates of the periodic gate.", at_least=1)
+    gate_period: int = setting(
+        1000, "Rows between updates of the periodic gate.", at_least=1, at_most=LARGEST_SIZE
+    )
     detector: Detector[object] | None = None
     novel_capacity: int = derived(0)
 

@@ -167,3 +167,15 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(cells, "MAX_BYTES", 10_000)
     with pytest.raises(InputError, match="its content is larger than"):
         read(gzip.compress(bytes(10**6)))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"1,2\n" * 501, "1,000 cells"), (b"1" * 5 * 10**6, "a line is longer")],
+    ids=["cells", "line"],
+)
+def test_it_is_refused_before_it_is_held_in_memory(read, monkeypatch, content, cause):
+    monkeypatch.setattr(cells, "MAX_CELLS", 1000)
+    monkeypatch.delattr("clearjax.data.tables.files.text_cells")
+    with pytest.raises(InputError, match=cause):
+        read(gzip.compress(content))
