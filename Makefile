@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test quick lint wheel
+.PHONY: run test quick lowest lint wheel
 
 run: .venv/run-ready
 	$(BIN)/python -m experiments.run --dataset=wind $(FLAGS)
@@ -11,6 +11,12 @@ test: .venv/dev-ready
 
 quick: .venv/dev-ready
 	$(BIN)/python -m pytest -n 2 --dist loadfile -m quick $(FLAGS)
+
+# pip cannot ask for the lowest versions, so this one environment is made by uv.
+lowest: .venv/dev-ready
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install --python .venv/lowest --resolution lowest-direct --editable '.[test]'
+	.venv/lowest/bin/python -m pytest -n 2 --dist loadfile $(FLAGS)
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .
