@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The dev tools are installed without bytecode, and the tests start many processes.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test quick lowest lint wheel
 
