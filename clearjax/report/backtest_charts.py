@@ -76,6 +76,7 @@ def _fan(forecasts: pd.DataFrame, levels: tuple[float, ...]) -> Chart:
     axes.plot(rows[" time"], rows["target"], color="black", linewidth=0.9, label="target")
     figure.legend(loc="outside upper left", ncols=2)
     _dates(axes)
+    axes.set_xlabel(f"{rows[' time'].iloc[0]:%Y-%m-%d} to {rows[' time'].iloc[-1]:%Y-%m-%d}")
     caption = (
         f"The last forecasts{f' for {site}' * bool(site)}, shaded from {' to '.join(pairs[0])}."
     )
@@ -103,4 +104,7 @@ def _dates(axes: matplotlib.axes.Axes) -> None:
     axes.xaxis.set_major_locator(
         locator := matplotlib.dates.AutoDateLocator(minticks=3, maxticks=7)
     )
-    axes.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))
+    # The offset would name the last tick's month, which a week may only just reach.
+    axes.xaxis.set_major_formatter(
+        matplotlib.dates.ConciseDateFormatter(locator, show_offset=False)
+    )
