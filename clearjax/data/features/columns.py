@@ -30,7 +30,7 @@ def typed(column: pd.Series | np.ndarray) -> Any:
         if column.dtype.kind in "mM":  # a time is no feature; as text, a short block would pass
             return np.full(len(column), np.nan)
         if pd.api.types.infer_dtype(column) in NUMBERS:
-            column = pd.to_numeric(column.astype(object).fillna(np.nan))
+            column = pd.to_numeric(pd.Series(column.to_numpy(object, na_value=np.nan)))
         if column.dtype.kind not in "biuf" and column.notna().any():
             return column.astype("string").replace("", None).array
         column = column.to_numpy(float, na_value=np.nan)

@@ -146,9 +146,10 @@ def _compact(numbers: np.ndarray) -> np.ndarray | None:
 def _split(texts: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Each one's date and clock, either of which may be empty."""
     tidy = pc.replace_substring_regex(pa.array(texts, pa.string()), "[\\s\u00a0\u202f]+", " ")
-    parts = pa.Table.from_struct_array(pc.extract_regex(pc.utf8_lower(tidy), _STAMP)).to_pandas()
-    compact = parts["compact"].str.replace(r"(\d{4})(\d\d)", r"\1-\2-", n=1, regex=True)
-    return (parts["date"] + compact).to_numpy(object), parts["clock"].to_numpy(object)
+    parts = pc.extract_regex(pc.utf8_lower(tidy), _STAMP)
+    date, compact, clock = (pc.struct_field(parts, n) for n in ("date", "compact", "clock"))
+    compact = pc.replace_substring_regex(compact, r"^(\d{4})(\d\d)", r"\1-\2-")
+    return np.asarray(date) + np.asarray(compact), np.asarray(clock)
 
 
 def _each_once(read: Callable[[str], Any], texts: np.ndarray) -> np.ndarray:
