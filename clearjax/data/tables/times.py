@@ -27,6 +27,7 @@ OFFSETS |= {
 }
 OFFSETS |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 AGAIN = r"[bx*]|dst"  # marks of the second pass through an autumn hour
+MOST = 0.8  # of a column's cells, for it to hold times
 
 _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
 _PART = rf"(?:\d\d?(?:st|nd|rd|th)?|{_MONTH})"
@@ -73,7 +74,7 @@ def look_like_times(texts: pd.Series) -> bool:
     dates, clocks = _split(sample)
     timed = [re.search(r"[:h]\d\d|\d ?[ap]m", clock) for clock in clocks]
     readable = ~np.isnan(_clocks(clocks)[:, 0]) & ((dates != "") | np.array(timed, bool))
-    return len(sample) > 0 and bool((readable & marked).mean() > 0.8)
+    return len(sample) > 0 and bool((readable & marked).mean() > MOST)
 
 
 def parse_times(
@@ -97,7 +98,10 @@ def parse_times(
 
 
 def combined(keys: Sequence[np.ndarray], dated: bool) -> np.ndarray | None:
-    """Seconds from a date with any hour and minute, from a year, month and so on, or a number."""
+    """Seconds from a date with any hour and minute, from a year, month and so on, or a number.
+
+    None if the keys are no times; `BadTime` if only a few are none.
+    """
     first, *rest = keys
     if not all(np.isfinite(key).any() for key in keys):
         return first + np.nan
@@ -113,11 +117,10 @@ def combined(keys: Sequence[np.ndarray], dated: bool) -> np.ndarray | None:
     elif not dated:
         return None
     if len(rest) == 1 and np.nanmax(rest[0]) >= 100:  # such as 1330
-        rest = [*np.divmod(rest[0], 100)]
-    limits = zip(rest, (25, 59, 60), strict=False)
-    if rest and (
-        len(rest) > 3 or np.nanmax(first % DAY) or any(np.nanmax(p) > n for p, n in limits)
-    ):
+        hour, minute = np.divmod(rest[0], 100)
+        rest = [np.where((hour >= 24) & (minute > 0), np.inf, hour), minute]
+    beyond = [part > limit for part, limit in zip(rest, (25, 59, 60), strict=False)]
+    if rest and (len(rest) > 3 or np.nanmax(first % DAY) or not _are_times(np.any(beyond, axis=0))):
         return None
     return first + sum(unit * part for unit, part in zip((HOUR, 60, 1), rest, strict=False))
 
@@ -125,22 +128,36 @@ def combined(keys: Sequence[np.ndarray], dated: bool) -> np.ndarray | None:
 def seconds_of(keys: np.ndarray) -> np.ndarray | None:
     """The same for sort keys, (rows, keys), of which nobody noted whether they were dates."""
     first = keys[np.isfinite(keys[:, 0]), 0]
-    dated = (abs(first) > 1e8).all() and not (first % 60).any() and _compact(first) is None
-    return combined(list(keys.T), bool(dated))
+    try:
+        dated = (abs(first) > 1e8).all() and not (first % 60).any() and _compact(first) is None
+        return combined(list(keys.T), bool(dated))
+    except BadTime:
+        return None
 
 
 def _compact(numbers: np.ndarray) -> np.ndarray | None:
-    """Numbers such as 20240301 or 2024030113, if all are dates. Unix times never all are."""
+    """Numbers such as 20240301 or 2024030113, if they are dates. Few Unix times are."""
     codes, distinct = pd.factorize(numbers)
-    digits = len(f"{distinct[0]:.0f}") if len(distinct) else 0
-    if digits not in (6, 8, 10, 12, 14) or not 1800 < distinct[0] / 10 ** (digits - 4) < 2200:
+    middle = np.median(distinct) if len(distinct) else 0
+    digits = len(f"{middle:.0f}")
+    # A single 1801011600 is likelier a Unix time of 2027 than an hour of 1801.
+    earliest = 1900 if digits == 10 and len(distinct) <= 24 else 1800
+    if digits not in (6, 8, 10, 12, 14) or not earliest < middle / 10 ** (digits - 4) < 2200:
         return None
     dates, clocks = np.divmod(distinct, 10 ** max(0, digits - 8))
     layout = "%Y%m" if digits == 6 else "%Y%m%d"
     days = pd.to_datetime([f"{date:.15g}" for date in dates], format=layout, errors="coerce")
     times = np.array([f"{clock:0{digits - 8}.0f}" if digits > 8 else "" for clock in clocks])
-    seconds = days.as_unit("s").asi8 + _clocks(times)[:, 0]
-    return None if days.hasnans or np.isnan(seconds).any() else np.append(seconds, np.nan)[codes]
+    seconds = np.where(days.isna(), np.nan, days.as_unit("s").asi8 + _clocks(times)[:, 0])
+    seconds = np.append(seconds, np.nan)[codes]
+    return seconds if _are_times(np.isnan(seconds) & (codes >= 0)) else None
+
+
+def _are_times(faulty: np.ndarray) -> bool:
+    """One mistyped time must not turn all the others into something else."""
+    if np.mean(~faulty) > MOST:
+        _require(~faulty)
+    return not faulty.any()
 
 
 def _split(texts: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -18,6 +18,7 @@ class Written(NamedTuple):
     offsets: np.ndarray  # from UTC, or NaN
     again: np.ndarray  # whether marked as the second pass through an hour
     days: np.ndarray  # as `zones.Local` has them
+    fault: int | None  # the first row whose numbers keep the keys from giving dates
 
 
 def time_keys(table: Table, names: Sequence[str], sites: pd.Series | None = None) -> np.ndarray:
@@ -57,7 +58,11 @@ def written(table: Table, names: Sequence[str]) -> Written:
     if dates and clocks:
         keys[dates[0]] += clocks.pop(0)
     parts = sorted(range(len(keys)), key=lambda place: place not in dates)
-    seconds = times.combined([keys[i] for i in parts], bool(dates)) if not clocks else None
+    try:
+        seconds = times.combined([keys[i] for i in parts], bool(dates)) if not clocks else None
+        fault = None
+    except times.BadTime as error:
+        seconds, fault = None, error.position
     if (
         seconds is not None
         and not timed.any()
@@ -69,7 +74,7 @@ def written(table: Table, names: Sequence[str]) -> Written:
     wall = None if seconds is None else seconds + np.nan_to_num(offsets)
     if timed.any():  # a midnight may have been saved as its date alone
         offsets = np.where(timed, offsets, pd.Series(offsets).bfill().ffill())
-    return Written(keys + clocks, wall, offsets, again, days)
+    return Written(keys + clocks, wall, offsets, again, days, fault)
 
 
 def _stamps(table: Table, name: str, *, beside_date: bool) -> times.Stamps:
@@ -91,6 +96,12 @@ def _stamps(table: Table, name: str, *, beside_date: bool) -> times.Stamps:
 def _instants(
     table: Table, names: Sequence[str], read: Written, sites: pd.Series | None
 ) -> np.ndarray:
+    if read.fault is not None:
+        cells = ",".join(table.written(name)[read.fault][:20] for name in names)
+        raise InputError(
+            f"{table.name}, line {table.lines[read.fault]:,}, --time={','.join(names)}: "
+            f"{cells!r} is no date or time"
+        )
     if read.wall is None:
         serial = np.all((read.keys[0] > 2e4) & (read.keys[0] < 8e4) | np.isnan(read.keys[0]))
         hint = "; if these are a spreadsheet's day numbers, format them as dates and save again"

@@ -224,6 +224,40 @@ def test_parts_that_give_no_date_only_order_rows(read, header, line):
         instants(table, names)
 
 
+@pytest.mark.parametrize("row", [0, 47])
+@pytest.mark.parametrize(
+    ("header", "layout", "mistyped"),
+    [
+        ("time", "%Y%m%d", "20240230"),
+        ("time", "%Y%m%d%H", "2024030125"),
+        ("time", "%Y%m%d%H%M", "202403012430"),
+        ("time", "%Y%m%d%H%M", "20240301230"),
+        ("time", "%Y%m%d%H%M%S", "20241301230000"),
+        ("date,clock", "%Y-%m-%d,%H%M", "2024-03-01,2430"),
+        ("date,hour", "%Y%m%d,%H", "20240301,31"),
+        ("y,m,d,h", "%Y,%m,%d,%H", "2024,2,30,1"),
+    ],
+)
+def test_one_mistyped_number_among_times_is_named(read, header, layout, mistyped, row):
+    lines = [*pd.date_range("2024-03-01", periods=60, freq="h").strftime(layout)]
+    lines[row] = mistyped
+    with pytest.raises(InputError, match=f"line {row + 2}, .*'{mistyped}' is no date or time"):
+        instants(read(table_of(header, lines)), header.split(","))
+
+
+@pytest.mark.parametrize("rows", [1, 24, 100])
+@pytest.mark.parametrize("step", [60, 600, 3600])
+def test_unix_times_that_start_like_a_compact_date(read, rows, step):
+    stamps = [1801011600 + step * row for row in range(rows)]
+    assert instants(read(table_of("time", map(str, stamps))), ["time"]).tolist() == stamps
+
+
+def test_compact_hours_of_the_nineteenth_century(read):
+    times = pd.date_range("1893-01-01", periods=48, freq="h")
+    table = read(table_of("time", times.strftime("%Y%m%d%H")))
+    assert instants(table, ["time"])[:, None].tolist() == seconds(*times)
+
+
 def test_a_spreadsheets_day_numbers_are_named_as_the_cause(read):
     with pytest.raises(InputError, match="day numbers, format them as dates"):
         instants(read(table_of("time", ["45352", "45352.04167"])), ["time"])
