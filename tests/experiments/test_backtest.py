@@ -24,7 +24,8 @@ def written(frame, name="data.csv"):
 
 
 def read(name):
-    return pd.read_csv(name, float_precision="round_trip")
+    """Exact to the last digit, which pandas' own parser is only from version 3.1."""
+    return pd.read_csv(name, engine="pyarrow")
 
 
 def replayed(frame, *flags, report="--noreport"):
@@ -52,8 +53,14 @@ def test_sixty_days_of_learn_and_predict_give_its_forecasts(capsys):
         forecasts[forecasts["method"] == "forecaster"],
     )
     pd.testing.assert_frame_equal(ours[issued.columns], issued, rtol=1e-13)
-    assert 0.85 < ours["target"].between(ours["q0.05"], ours["q0.95"]).mean() < 0.96
     assert "new rows, as their forecasts were issued" in capsys.readouterr().out
+
+
+def test_intervals_start_wide_and_settle_at_their_level():
+    ours = replayed(hourly(240), "--start=2024-01-21").query("method == 'forecaster'")
+    held = ours["target"].between(ours["q0.05"], ours["q0.95"]).to_numpy()
+    assert held[: 24 * 30].mean() > 0.92
+    assert held[-24 * 120 :].mean() == pytest.approx(0.9, abs=0.02)  # 3.5 standard errors
 
 
 @pytest.mark.parametrize("flags", [[], ["--gap=9h", "--every=18h"], ["--horizon=3d", "--every=1d"]])
