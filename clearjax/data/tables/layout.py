@@ -14,7 +14,7 @@ from clearjax.core.errors import InputError
 from clearjax.core.text import plain
 from clearjax.data.tables.cells import Cells, limit_cells, named
 from clearjax.data.tables.numbers import MISSING
-from clearjax.data.tables.times import DATE
+from clearjax.data.tables.times import DATE, MOST
 
 HEADER_WITHIN, BLOCK_WITHIN, LEGEND_WITHIN, SAMPLED = 200, 12, 200, 60  # lines
 CHUNK_CELLS = 200_000
@@ -75,7 +75,8 @@ class Shape(NamedTuple):
             for kind in (VALUE, DAY)
         )
         mostly = 2 * values > np.array([*map(len, columns)])
-        return cls(np.flatnonzero(mostly).tolist(), np.flatnonzero(days > 0.8 * len(rows)).tolist())
+        dates = days > MOST * len(rows)
+        return cls(np.flatnonzero(mostly).tolist(), np.flatnonzero(dates).tolist())
 
     def counts(self, cells: list[str]) -> tuple[int, int]:
         """How many of these columns hold a value, and how many hold a word."""
