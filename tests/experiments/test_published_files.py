@@ -126,6 +126,12 @@ def test_a_model_that_did_not_note_the_form_of_its_times(offsets, capsys):
     assert learned(LOAD[:96]) == 0 and last_time(capsys)[0] == 96
 
 
+def test_a_compact_date_and_a_clock_go_on_through_the_clock_change(capsys):
+    split = LOCAL.assign(time=WEEKS.strftime("%Y%m%d"), at=WEEKS.strftime("%H:%M"))
+    assert learned(split[:456], "--target=power", "--time=time,at", *TINY_SETTINGS, KINDS[0]) == 0
+    assert learned(split) == 0 and last_time(capsys) == (len(split), "2024-10-29 23:00:00")
+
+
 def test_a_date_and_an_hour_go_on_through_the_clock_change(capsys):
     split = LOCAL.assign(time=WEEKS.strftime("%F"), hour=WEEKS.hour)
     assert learned(split[:456], "--target=power", "--time=time,hour", *TINY_SETTINGS, KINDS[0]) == 0

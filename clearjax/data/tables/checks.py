@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from clearjax.data.tables.zones import DAY
+from clearjax.data.tables.times import seconds_of
 
 
 def likely_marker(values: np.ndarray) -> tuple[float, int] | None:
@@ -58,10 +58,8 @@ def repeats(ordered_times: np.ndarray) -> np.ndarray:
 def describe_times(ordered_times: np.ndarray, sites: np.ndarray, *, moved: bool) -> str:
     parts = ["put in time order" if moved else "in time order"]
     parts.append(f"{repeats(np.column_stack([ordered_times, sites])).sum():,} repeated times")
-    first, *later = ordered_times.T
-    if len(later) == 1 and not (first % DAY).any() and np.isin(later[0], range(25)).all():
-        first, later = first + 3600 * later[0], []  # a date and an hour
-    steps = np.diff(np.unique(first))
-    if steps.size and not later:
+    seconds = seconds_of(ordered_times)
+    steps = np.diff(np.unique(ordered_times if seconds is None else seconds))
+    if steps.size and (seconds is not None or ordered_times.shape[1] == 1):
         parts.append(f"{np.sum(steps > 1.5 * np.median(steps)):,} gaps")
     return ", ".join(parts)

@@ -125,8 +125,16 @@ def combined(keys: Sequence[np.ndarray], dated: bool) -> np.ndarray | None:
     return first + sum(unit * part for unit, part in zip((HOUR, 60, 1), rest, strict=False))
 
 
+def at_clock(dates: np.ndarray | None, clock: np.ndarray) -> np.ndarray | None:
+    """None unless there are dates, and they have no time of day of their own."""
+    return None if dates is None or (dates % DAY > 0).any() else dates + clock
+
+
 def seconds_of(keys: np.ndarray) -> np.ndarray | None:
-    """The same for sort keys, (rows, keys), of which nobody noted whether they were dates."""
+    """`combined` for sort keys, (rows, keys), of which nobody noted what each one was."""
+    last = keys[np.isfinite(keys[:, -1]), -1]
+    if keys.shape[1] > 1 and (last > 2400).any() and not (last % 60).any():  # a clock's seconds
+        return at_clock(seconds_of(keys[:, :-1]), keys[:, -1])
     first = keys[np.isfinite(keys[:, 0]), 0]
     try:
         dated = (abs(first) > 1e8).all() and not (first % 60).any() and _compact(first) is None

@@ -58,11 +58,14 @@ def written(table: Table, names: Sequence[str]) -> Written:
     if dates and clocks:
         keys[dates[0]] += clocks.pop(0)
     parts = sorted(range(len(keys)), key=lambda place: place not in dates)
+    usable = keys and not (dates and clocks)  # a second clock only orders the rows
     try:
-        seconds = times.combined([keys[i] for i in parts], bool(dates)) if not clocks else None
+        seconds = times.combined([keys[i] for i in parts], bool(dates)) if usable else None
         fault = None
     except times.BadTime as error:
         seconds, fault = None, error.position
+    for clock in clocks:  # beside a date that is written as numbers
+        seconds = times.at_clock(seconds, clock)
     if (
         seconds is not None
         and not timed.any()
@@ -104,10 +107,12 @@ def _instants(
         )
     if read.wall is None:
         serial = np.all((read.keys[0] > 2e4) & (read.keys[0] < 8e4) | np.isnan(read.keys[0]))
-        hint = "; if these are a spreadsheet's day numbers, format them as dates and save again"
-        raise InputError(
-            f"{table.name}: --time={','.join(names)} does not give dates{hint * bool(serial)}"
+        hint = (
+            "if these are a spreadsheet's day numbers, format them as dates and save again"
+            if serial
+            else "name a date, or a year, month and day, and then any hour and minute"
         )
+        raise InputError(f"{table.name}: --time={','.join(names)} does not give dates; {hint}")
     wall, stated = _with_closing_midnights(table, read.wall), _follows_offsets(table, read)
     later = read.again - np.nan_to_num(read.offsets) / (4 * DAY)  # summer time comes first
     codes = np.zeros(len(wall), int) if sites is None else pd.factorize(sites)[0]

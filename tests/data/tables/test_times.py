@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from clearjax.core.errors import InputError
+from clearjax.data.tables.checks import describe_times
 from clearjax.data.tables.timing import instants, time_keys
 from tests.support import seconds
 
@@ -116,6 +117,28 @@ def test_an_hour_beside_the_date(read, hour):
     for names in (["date", "hour"], ["hour", "date"]):
         assert instants(table, names)[:, None].tolist() == seconds(*times)
 
+    for header, date in (("date,hour", "%Y%m%d"), ("y,m,d,hour", "%Y,%m,%d")):
+        table = read(table_of(header, (f"{t:{date}},{hour(t)}" for t in times)))
+        assert instants(table, header.split(","))[:, None].tolist() == seconds(*times)
+
+
+@pytest.mark.parametrize(
+    ("header", "layout"),
+    [
+        ("time", "%Y%m%d%H"),
+        ("time", "%Y%m%d%H%M"),
+        ("date,hour", "%F,%H"),
+        ("date,clock", "%Y%m%d,%H%M"),
+        ("date,clock", "%Y%m%d,%H:%M"),
+        ("y,m,d,h", "%Y,%m,%d,%H"),
+        ("y,m,d,clock", "%Y,%m,%d,%H:%M"),
+    ],
+)
+def test_gaps_are_counted_in_time_and_not_in_digits(read, header, layout):
+    times = pd.date_range("2023-12-30", periods=96, freq="h").delete([5, 6, 70])
+    keys = time_keys(read(table_of(header, times.strftime(layout))), header.split(","))
+    assert describe_times(keys, np.zeros(len(keys)), moved=False).endswith(", 2 gaps")
+
 
 @pytest.mark.parametrize("last", ["24", "00"])
 @pytest.mark.parametrize("layout", ["{} {}:00", "{},{}:00", "{},{}"])
@@ -215,13 +238,25 @@ def test_a_file_that_changes_to_offsets(read, timezone):
 
 @pytest.mark.parametrize(
     ("header", "line"),
-    [("y,day", "2024,45"), ("date,period", "2024-01-13,48"), ("y,m,d", "2023,2,29")],
+    [
+        ("y,day", "2024,45"),
+        ("date,period", "2024-01-13,48"),
+        ("y,m,d", "2023,2,29"),
+        ("date,hour,clock", "20240113,3,03:00"),
+        ("clock", "03:00"),
+    ],
 )
 def test_parts_that_give_no_date_only_order_rows(read, header, line):
     table, names = read(table_of(header, [line])), header.split(",")
     assert time_keys(table, names).shape == (1, len(names))
-    with pytest.raises(InputError, match=r"does not give dates$"):
+    with pytest.raises(InputError, match="does not give dates; name a date, or a year"):
         instants(table, names)
+
+
+def test_a_second_clock_does_not_move_a_time(read):
+    table = read(table_of("date,from,to", ["2024-01-13,00:00,01:00"]))
+    with pytest.raises(InputError, match="does not give dates"):
+        instants(table, ["date", "from", "to"])
 
 
 @pytest.mark.parametrize("row", [0, 47])
