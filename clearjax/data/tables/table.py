@@ -104,6 +104,8 @@ class Table:
             near = difflib.get_close_matches(name, self.columns, 1)
             listed = ", ".join(c[:40] for c in self.columns[:20]) + ", …" * (len(self.columns) > 20)
             hint = f"did you mean {near[0]!r}?" if near else f"it has {listed}"
+            if whole := [c for c in self.columns if plain(name) in map(plain, c.split(","))]:
+                hint = f"in a list, a name with a comma needs double quotes: '\"{whole[0]}\"'"
             raise InputError(f"{self.name} has no column {name!r}; {hint}")
         return found[0]
 

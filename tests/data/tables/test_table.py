@@ -87,6 +87,7 @@ def test_a_marker_matches_in_any_spelling(read):
         ("", "it is empty"),
         ("time,power\n", "no rows below its header"),
         ("time,pwer\n1,2\n", "no column 'power'; did you mean 'pwer'"),
+        ('time,"power, kW"\n1,2\n', "a comma needs double quotes: '\"power, kW\"'"),
         (
             "time,power\n1,2\n2,oops\n",
             "line 3, column 'power': 'oops' is not a number.*--missing=oops",
