@@ -153,6 +153,8 @@ def _compact(numbers: np.ndarray) -> np.ndarray | None:
     if digits not in (6, 8, 10, 12, 14) or not earliest < middle / 10 ** (digits - 4) < 2200:
         return None
     dates, clocks = np.divmod(distinct, 10 ** max(0, digits - 8))
+    if np.mean((dates % 100 <= 31)[codes] | (codes < 0)) <= MOST:
+        return None  # before the slow parsing, which long runs of Unix times would reach
     layout = "%Y%m" if digits == 6 else "%Y%m%d"
     days = pd.to_datetime([f"{date:.15g}" for date in dates], format=layout, errors="coerce")
     times = np.array([f"{clock:0{digits - 8}.0f}" if digits > 8 else "" for clock in clocks])
