@@ -8,10 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from clearjax import metrics, statistics, strategies, testing
+    from clearjax.api.estimator import ContinualRegressor
+    from clearjax.api.evaluation import evaluate
+    from clearjax.api.forecaster import Forecaster
+    from clearjax.api.studies import load_study, run_study
     from clearjax.core.component import setting
     from clearjax.core.errors import InputError
+    from clearjax.core.notices import (
+        ClearjaxWarning,
+        DataWarning,
+        ForecastWarning,
+        ResultsWarning,
+        SuspectDataWarning,
+        UnusedOptionWarning,
+    )
     from clearjax.core.rows import Examples, make_rows
-    from clearjax.evaluation.any_model import evaluate
     from clearjax.learners.base import Learner
     from clearjax.learners.clear.gate import Detector
     from clearjax.learners.clear.recipes import gated_learner, periodic_learner
@@ -19,10 +30,7 @@ if TYPE_CHECKING:
     from clearjax.nets.buffers import Reservoir
     from clearjax.nets.hooks import Rehearsal, Step
     from clearjax.nets.networks import Model
-    from clearjax.notebook import load_study, run_study
     from clearjax.plugins import register_dataset, register_method, register_metric
-    from clearjax.serving.estimator import ContinualRegressor
-    from clearjax.serving.forecaster import Forecaster
     from clearjax.settings import Settings
     from clearjax.strategies.base import Strategy, Task
 
@@ -32,8 +40,10 @@ __version__ = "0.2.0"
 _EXPORTS = {
     "core.component": "setting",
     "core.errors": "InputError",
+    "core.notices": "ClearjaxWarning DataWarning ForecastWarning ResultsWarning "
+    "SuspectDataWarning UnusedOptionWarning",
     "core.rows": "Examples make_rows",
-    "evaluation.any_model": "evaluate",
+    "api.evaluation": "evaluate",
     "learners.base": "Learner",
     "learners.clear.gate": "Detector",
     "learners.clear.recipes": "gated_learner periodic_learner",
@@ -41,10 +51,10 @@ _EXPORTS = {
     "nets.buffers": "Reservoir",
     "nets.hooks": "Rehearsal Step",
     "nets.networks": "Model",
-    "notebook": "load_study run_study",
+    "api.studies": "load_study run_study",
     "plugins": "register_dataset register_method register_metric",
-    "serving.estimator": "ContinualRegressor",
-    "serving.forecaster": "Forecaster",
+    "api.estimator": "ContinualRegressor",
+    "api.forecaster": "Forecaster",
     "settings": "Settings",
     "strategies.base": "Strategy Task",
 }

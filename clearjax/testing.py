@@ -11,13 +11,13 @@ import numpy as np
 
 from clearjax.core.rows import concatenate_on_host, make_rows, take
 from clearjax.core.user_code import describe, fingerprint
-from clearjax.evaluation.loop import follow, predict_rows
 from clearjax.learners.base import PREDICTOR, Learner
 from clearjax.methods import METHODS, specify
 from clearjax.plugins import register_method
 from clearjax.runtime import compiling
 from clearjax.runtime.group import Arrays, Group
 from clearjax.runtime.lanes import Lanes
+from clearjax.runtime.loop import follow, predict_rows
 from clearjax.storage import checkpoint, schema
 
 __all__ = ["check_method"]

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from clearjax.core.options import Options, option
-from clearjax.data.tables.options import Columns, Spelling
-from clearjax.forecasting.options import Intent, Limits, Outlook, Quantiles, Recipe, Replay
+from clearjax.model.options import Intent, Limits, Outlook, Quantiles, Recipe, Replay
+from clearjax.protocols import backtest_scores
+from clearjax.protocols.backtest import Backtest
 from clearjax.report import backtest_files
-from clearjax.serving import backtest_scores
-from clearjax.serving.backtest import Backtest
 from clearjax.settings import Settings
+from clearjax.tables.options import Columns, Spelling
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, progress_bar, say, show_table

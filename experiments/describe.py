@@ -6,8 +6,8 @@ from typing import Any
 
 from clearjax.core.options import Options, option
 from clearjax.core.text import number
-from clearjax.serving.describing import describe
-from clearjax.serving.model_file import load_model
+from clearjax.model.describing import describe
+from clearjax.model.file import load_model
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import say, say_json, show_table

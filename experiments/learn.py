@@ -5,11 +5,11 @@ from pathlib import Path
 
 from clearjax.core.options import Options, option
 from clearjax.core.text import number
-from clearjax.data.tables.options import Columns, Spelling
-from clearjax.forecasting.options import Intent, Limits, Outlook, Recipe
-from clearjax.serving.describing import last_time
-from clearjax.serving.learning import Learned, learn_file
+from clearjax.model.describing import last_time
+from clearjax.model.learning import Learned, learn_file
+from clearjax.model.options import Intent, Limits, Outlook, Recipe
 from clearjax.settings import Settings
+from clearjax.tables.options import Columns, Spelling
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say, say_json

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from clearjax.core.options import Options, option
-from clearjax.data.tables.options import Spelling
-from clearjax.forecasting.options import Limits, Quantiles
-from clearjax.serving.predicting import predict_file
+from clearjax.model.options import Limits, Quantiles
+from clearjax.model.predicting import predict_file
+from clearjax.tables.options import Spelling
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from clearjax.api.scoring import score_table
 from clearjax.core.options import Options, option
 from clearjax.core.text import number
-from clearjax.data.tables.options import Spelling
-from clearjax.serving.scoring import score_table
+from clearjax.tables.options import Spelling
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say, say_json, show_table
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from clearjax.core.options import Options, option
-from clearjax.serving import versions
+from clearjax.model import versions
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say
 

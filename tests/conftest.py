@@ -70,7 +70,14 @@ def run_copy(finished_run, tmp_path):
 # The parts that compile little, and one way from a file to a forecast and through CLeaR.
 QUICK = (
     *("tests/core/", "tests/data/", "tests/metrics/", "tests/nets/", "tests/strategies/"),
-    *("tests/study/", "tests/storage/test_checkpoint", "tests/evaluation/"),
+    *(
+        "tests/study/",
+        "tests/storage/test_checkpoint",
+        "tests/api/test_evaluation",
+        "tests/tables/",
+        "tests/features/",
+        "tests/protocols/test_scenario",
+    ),
     *("rows_are_learned_once", "at_different_rows[c-False]", "flag_is_still_there"),
 )
 

@@ -14,10 +14,10 @@ import pandas as pd
 
 import clearjax
 from clearjax.core.rows import concatenate_on_host, make_rows, take
-from clearjax.evaluation.loop import BLOCK
 from clearjax.methods import specify
 from clearjax.runtime.group import Group
 from clearjax.runtime.lanes import Lanes
+from clearjax.runtime.loop import BLOCK
 from experiments import learn, predict
 
 ROOT = Path(__file__).parent.parent
@@ -115,6 +115,12 @@ def predicted(rows, model="model"):
     rows.to_csv("ahead.csv", index=False)
     assert predict.main([f"--model={model}", "--data=ahead.csv", "--out=out.csv"]) == 0
     return pd.read_csv("out.csv")
+
+
+def reported(table):
+    notices = []
+    table.report(notices.append)
+    return "\n".join(map(str, notices))
 
 
 def read_results(folder, name="results.csv"):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import clearjax
-from clearjax.evaluation.loop import predict_rows
 from clearjax.methods import METHODS, specify
+from clearjax.runtime.loop import predict_rows
 from tests.support import ROOT, WARMUP, drifting, fed, in_new_process, tiny_learner, warmed
 
 STRATEGIES = [

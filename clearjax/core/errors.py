@@ -1,10 +1,6 @@
-"""How the library tells of faults in what it was given. It never prints."""
+"""The errors that bad data, settings or files raise."""
 
-from collections.abc import Callable
 from pathlib import Path
-
-# Takes a remark for the user, about something that does not stop the work.
-Notify = Callable[[str], None]
 
 
 class InputError(ValueError):

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from clearjax.core.errors import InputError, Notify
+from clearjax.core.errors import InputError
+from clearjax.core.notices import Notify
 from clearjax.core.user_code import fingerprint
 from clearjax.data.sources import DataOptions
 from clearjax.data.stream import Phases, Sizes, Source, Stream

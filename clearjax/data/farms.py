@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from clearjax.core.errors import Notify
+from clearjax.core.notices import Notify, ignore
 from clearjax.data.options import DataOptions
 from clearjax.data.stream import Stream
 from clearjax.data.table import table_stream
-from clearjax.data.tables.table import Table
+from clearjax.tables.table import Table
 
 BUNDLED_FARM = Path(__file__).with_name("la_haute_borne.csv.gz")
 WEATHER = ("AirPressure", "Temperature", "Humidity", "WindSpeed100m", "WindSpeed10m")
@@ -22,7 +22,7 @@ def farm_stream(path: Path, options: DataOptions, notify: Notify) -> Stream:
     table = Table(path, [options.target], options)
     if bundled:
         options = replace(options, time=options.time or ("time",) * options.context)
-        return table_stream(table, options, notify if options.features else lambda _: None)
+        return table_stream(table, options, notify if options.features else ignore)
     # Some copies of the data set add the height to these two names.
     directions = [f"{name}100m" if table.matches(f"{name}100m") else name for name in DIRECTIONS]
     features, time = (*WEATHER, *directions), tuple(table.matches("Time"))

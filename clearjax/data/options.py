@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from clearjax.core.options import option
 from clearjax.data.stream import Sizes
-from clearjax.data.tables.options import Columns, Spelling
+from clearjax.tables.options import Columns, Spelling
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from clearjax.core.errors import Notify
-from clearjax.data.features.pipeline import Pipeline
-from clearjax.data.tables import checks
-from clearjax.data.tables.labelled import Labelled
-from clearjax.data.tables.times import seconds_of
-from clearjax.data.tables.zones import DAY, HOUR
+from clearjax.core.notices import Notify
+from clearjax.features.pipeline import Pipeline
+from clearjax.tables import checks
+from clearjax.tables.labelled import Labelled
+from clearjax.tables.times import seconds_of
+from clearjax.tables.zones import DAY, HOUR
 
 LACKING = "lack an input or have a wild one, and get a wider forecast from the rest"
 FEWEST_FOR_SEASONS = 28

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from clearjax.core.errors import InputError, Notify
+from clearjax.core.errors import InputError
+from clearjax.core.notices import Notify
 from clearjax.data.artificial import artificial_stream
 from clearjax.data.options import DataOptions
 from clearjax.data.stream import Phases, Source, Stream, TooShort
@@ -47,7 +48,7 @@ def _wind(options: DataOptions, notify: Notify) -> list[Source]:
 
 def _table(options: DataOptions, notify: Notify) -> list[Source]:
     from clearjax.data.table import table_stream
-    from clearjax.data.tables.table import Table
+    from clearjax.tables.table import Table
 
     if not (options.data and options.target):
         raise InputError("--dataset=table needs --data=FILE and --target=COLUMN")

@@ -4,17 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from clearjax.core.errors import InputError, Notify
+from clearjax.core.errors import InputError
+from clearjax.core.notices import Notify
 from clearjax.data import remarks
-from clearjax.data.features import context
-from clearjax.data.features.clock import Clock
-from clearjax.data.features.history import History
-from clearjax.data.features.pipeline import Pipeline
-from clearjax.data.features.wind import Wind
 from clearjax.data.options import DataOptions
 from clearjax.data.stream import Phases, Stream
-from clearjax.data.tables import labelled, timing
-from clearjax.data.tables.table import Table
+from clearjax.features import context
+from clearjax.features.clock import Clock
+from clearjax.features.history import History
+from clearjax.features.pipeline import Pipeline
+from clearjax.features.wind import Wind
+from clearjax.tables import labelled, timing
+from clearjax.tables.table import Table
 
 AT_ONCE = 2048  # rows
 LINEAR_HINT = "a linear fit's errors have a {} pattern. Try --context, or backtest --horizon=24h"

@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from clearjax.core.quantiles import column_of
+from clearjax.protocols.backtest_scores import scores_by
 from clearjax.report import style
 from clearjax.report.style import Chart
-from clearjax.serving.backtest_scores import scores_by
 
 FAN_ROWS = 168
 

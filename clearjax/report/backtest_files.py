@@ -7,10 +7,10 @@ import pandas as pd
 from clearjax.core.errors import InputError
 from clearjax.core.quantiles import column_of
 from clearjax.core.text import number
-from clearjax.data.features.clock import Span
-from clearjax.serving import backtest_scores
-from clearjax.serving.backtest import Backtest
-from clearjax.serving.predicting import write_frame
+from clearjax.features.clock import Span
+from clearjax.model.predicting import write_frame
+from clearjax.protocols import backtest_scores
+from clearjax.protocols.backtest import Backtest
 
 MOST_SITES = 50  # on the page
 

@@ -4,7 +4,8 @@ import importlib.util
 import shutil
 from pathlib import Path
 
-from clearjax.core.errors import InputError, Notify
+from clearjax.core.errors import InputError
+from clearjax.core.notices import Notify
 from clearjax.learners.base import LOSSES
 from clearjax.metrics.regression import COLUMNS
 from clearjax.study.options import Output

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from clearjax.core.errors import InputError, Notify
+from clearjax.core.errors import InputError
 from clearjax.core.files import write_atomically
+from clearjax.core.notices import Notify
 from clearjax.core.text import number
 from clearjax.report import (
     pages,

@@ -9,9 +9,10 @@ import pandas as pd
 from matplotlib.colors import LogNorm
 from matplotlib.lines import Line2D
 
-from clearjax.core.errors import DamagedFile, Notify
+from clearjax.core.errors import DamagedFile
+from clearjax.core.notices import Notify
 from clearjax.data.stream import Phases
-from clearjax.evaluation.phases import block_edges
+from clearjax.protocols.phases.course import block_edges
 from clearjax.report.style import Chart, colour, label, marker, panels, plain_log_ticks
 from clearjax.storage import checkpoint
 from clearjax.study.comparison import Comparison

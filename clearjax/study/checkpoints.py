@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from clearjax.core.errors import DamagedFile
-from clearjax.evaluation.phases import Course
+from clearjax.protocols.phases.course import Course
 from clearjax.runtime.group import Arrays
 from clearjax.storage import checkpoint, schema
 from clearjax.study.plan import Unit

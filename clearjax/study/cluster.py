@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from clearjax import plugins
-from clearjax.core.errors import InputError, Notify
+from clearjax.core.errors import InputError
 from clearjax.core.files import write_atomically
+from clearjax.core.notices import Notify
 from clearjax.core.user_code import fingerprint
 from clearjax.methods import METHODS, specify
 from clearjax.metrics.regression import MEASURES, users_measures

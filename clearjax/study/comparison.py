@@ -9,8 +9,8 @@ import numpy as np
 
 from clearjax import statistics
 from clearjax.core.text import number
-from clearjax.evaluation.scenario import Scenario
 from clearjax.learners.base import PREDICTOR
+from clearjax.protocols.phases.scenario import Scenario
 from clearjax.statistics import Estimate
 from clearjax.study.grid import Cell, columns_of
 from clearjax.study.record import Record, base_values, label_in

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from clearjax.core.errors import InputError
-from clearjax.evaluation.scenario import Scenario
 from clearjax.methods import Spec
 from clearjax.metrics.regression import COLUMNS, KEYS, MEASURES
+from clearjax.protocols.phases.scenario import Scenario
 from clearjax.settings import Settings
 
 Grid = dict[str, list[Any]]  # by axis

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from clearjax.core.errors import InputError, Notify
+from clearjax.core.errors import InputError
+from clearjax.core.notices import Notify, ResultsWarning, ignore
 from clearjax.methods import specify
 from clearjax.runtime import compiling
 from clearjax.study import cluster, record, results, unit_files
@@ -40,7 +41,7 @@ class Job:
         for change in (changes := record.code_changes(before, stored)):
             notify(f"{change}; its units are computed again.")
         compiling.forget_edited({spec.learner: spec.code for spec in study.specs.values()})
-        finished = results.finished_units(folder, stored, (lambda _: None) if changes else notify)
+        finished = results.finished_units(folder, stored, ignore if changes else notify)
         units, left = shard(list(study.units()), *sweep.share), []
         for unit in units:
             found = finished.get(results.identity(unit.keys(), stored))
@@ -52,7 +53,7 @@ class Job:
         if len(left) < len(units):
             notify(f"{len(units) - len(left):,} of {len(units):,} units are already finished.")
             for difference in record.environment_differences(stored) if left else []:
-                notify(f"Warning: the environment has changed. {difference}")
+                notify(ResultsWarning(f"the environment has changed. {difference}"))
         return cls(study, sweep, folder, len(units), left, changes, notify)
 
     def run(
@@ -64,7 +65,7 @@ class Job:
         """The folder's results, and the units that failed."""
         record.join(self.study, self.folder, command)
         if self.edits:  # after a kill, no old number may stand there as new
-            results.rebuild(self.folder, lambda _: None)
+            results.rebuild(self.folder, ignore)
         runner = Runner(
             self.folder, self.study.lanes, self.sweep.keep_arrays, advance, self.study.measures
         )
@@ -93,7 +94,7 @@ def _refuse_mixing(units: list[Unit], folder: Path, stored: record.Record) -> No
     current = {name: specify(name, {}).revision for name in {unit.spec.learner for unit in units}}
     for unit in units:
         then, now, trained = unit.spec.revision, current[unit.spec.learner], (WARMUP, UPDATE, TRACE)
-        if then != now and not unit_files.holds(folder / unit.path, trained, lambda _: None):
+        if then != now and not unit_files.holds(folder / unit.path, trained, ignore):
             raise InputError(
                 f"{folder} holds revision {then} of {unit.method}, and this is revision {now}. "
                 "Their results are never mixed; choose another --out"

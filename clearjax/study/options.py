@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option
 from clearjax.data.sources import DataOptions
-from clearjax.evaluation.scenario import Scenario
 from clearjax.methods import BUILT_IN
+from clearjax.protocols.phases.scenario import Scenario
 from clearjax.settings import Settings
 
 

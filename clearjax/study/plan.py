@@ -13,20 +13,21 @@ from typing import Any, NamedTuple, Self
 
 import jax
 
-from clearjax.core.errors import InputError, Notify
+from clearjax.core.errors import InputError
+from clearjax.core.notices import Notify
 from clearjax.core.rows import padded, take
 from clearjax.core.user_code import fingerprint
 from clearjax.data.sources import DataOptions, load_sources
 from clearjax.data.stream import Source, Stream
-from clearjax.evaluation.feed import Feed
-from clearjax.evaluation.loop import BLOCK
-from clearjax.evaluation.scenario import Scenario
 from clearjax.learners.base import Learner
 from clearjax.methods import ALIASES, BUILT_IN, Spec, specify
 from clearjax.metrics.regression import users_measures
+from clearjax.protocols.phases.feed import Feed
+from clearjax.protocols.phases.scenario import Scenario
 from clearjax.runtime import devices
 from clearjax.runtime.group import Group
 from clearjax.runtime.lanes import Lanes
+from clearjax.runtime.loop import BLOCK
 from clearjax.settings import DATASET_DEFAULTS, Settings
 from clearjax.study.grid import (
     Cell,

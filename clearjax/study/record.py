@@ -10,12 +10,13 @@ from filelock import FileLock
 
 from clearjax.core.errors import DamagedFile, InputError
 from clearjax.core.files import read_sealed, sealed, write_json
+from clearjax.core.notices import ignore
 from clearjax.core.user_code import fingerprint
 from clearjax.data.sources import load_sources
 from clearjax.data.stream import Source
-from clearjax.evaluation.scenario import Scenario
 from clearjax.methods import METHODS, Spec, label_of, specify
 from clearjax.metrics.regression import users_measures
+from clearjax.protocols.phases.scenario import Scenario
 from clearjax.settings import Settings
 from clearjax.storage import migrations
 from clearjax.study.environment import environment
@@ -133,7 +134,7 @@ def recorded_sources(study: Study, stored: Record) -> list[Source]:
         if study.data.features or not (then and study.data.time[1:]) or then == features_of(source):
             return source
         options = replace(study.data, data=(source.file,), features=tuple(then))
-        return load_sources(options, lambda _: None)[0]
+        return load_sources(options, ignore)[0]
 
     return [*map(recorded, study.sources)]
 

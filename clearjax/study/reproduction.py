@@ -10,7 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from clearjax.core.errors import DamagedFile, InputError, Notify
+from clearjax.core.errors import DamagedFile, InputError
+from clearjax.core.notices import Notify
 from clearjax.methods import specify
 from clearjax.metrics.regression import MEASURES
 from clearjax.study import results

@@ -8,8 +8,9 @@ from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from clearjax.core.errors import DamagedFile, Notify
+from clearjax.core.errors import DamagedFile
 from clearjax.core.files import write_csv
+from clearjax.core.notices import Notify
 from clearjax.learners.base import PREDICTOR
 from clearjax.metrics.regression import COLUMNS
 from clearjax.study.grid import columns_of

@@ -14,9 +14,9 @@ import jax
 import numpy as np
 
 from clearjax.core.user_code import place_of
-from clearjax.evaluation.phases import Course, Survey
-from clearjax.evaluation.scores import Scores, score_heads
 from clearjax.learners.base import BOUNDS, LOSSES
+from clearjax.protocols.phases.course import Course, Survey
+from clearjax.protocols.phases.scores import Scores, score_heads
 from clearjax.runtime import compiling, devices
 from clearjax.runtime.devices import Device
 from clearjax.runtime.group import Arrays, Group

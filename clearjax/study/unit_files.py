@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from clearjax.core.errors import DamagedFile, Notify
+from clearjax.core.errors import DamagedFile
 from clearjax.core.files import read_sealed, remove_leftovers, sealed, write_json
+from clearjax.core.notices import Notify
 from clearjax.core.user_code import describe
 from clearjax.storage import checkpoint
 from clearjax.study.grid import Cell

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from clearjax.core.text import number
-from clearjax.serving.backtest import ALONE, EXPERT, Backtest
-from clearjax.serving.backtest_scores import row_losses, scores_by
-from clearjax.serving.model_file import encode_model
+from clearjax.model.file import encode_model
+from clearjax.protocols.backtest import ALONE, EXPERT, Backtest
+from clearjax.protocols.backtest_scores import row_losses, scores_by
 from experiments._benchmark.context import Context
 from experiments._benchmark.measured_run import peak_bytes, timed_module
 from experiments._benchmark.series import DAY_AHEAD, FARM, PRICES, Series, usual_lightgbm

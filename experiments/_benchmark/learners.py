@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from clearjax.api.evaluation import evaluate
 from clearjax.core.text import number
 from clearjax.data.stream import Source, Stream
-from clearjax.evaluation.any_model import evaluate
-from clearjax.evaluation.feed import Feed
-from clearjax.evaluation.loop import follow
 from clearjax.methods import specify
 from clearjax.metrics import recovery_time
+from clearjax.protocols.phases.feed import Feed
 from clearjax.runtime import devices
 from clearjax.runtime.group import Group
+from clearjax.runtime.loop import follow
 from clearjax.storage import checkpoint
 from clearjax.study.summary import group_by
 from clearjax.study.unit_files import PREDICTIONS, TRACE, folder_name

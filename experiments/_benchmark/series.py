@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from clearjax.data.farms import BUNDLED_FARM
-from clearjax.data.tables import timing
-from clearjax.data.tables.options import Spelling
-from clearjax.data.tables.table import Table
-from clearjax.forecasting.rivals import BOOSTING, TREES, require_lightgbm
+from clearjax.model.rivals import BOOSTING, TREES, require_lightgbm
+from clearjax.tables import timing
+from clearjax.tables.options import Spelling
+from clearjax.tables.table import Table
 
 
 class Series(NamedTuple):

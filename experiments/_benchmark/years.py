@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from clearjax.core.text import number
-from clearjax.data.tables.labelled import Labelled
-from clearjax.serving.model import LiveModel
-from clearjax.serving.model_file import encode_model
-from clearjax.serving.setup import new_model, read_rows
+from clearjax.model.file import encode_model
+from clearjax.model.model import LiveModel
+from clearjax.model.setup import new_model, read_rows
+from clearjax.tables.labelled import Labelled
 from experiments._benchmark.context import Context
 
 DAYS, FAULTY = 5 * 365, 0.03

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from clearjax.core.notices import Notice
 from clearjax.core.text import Best
 from clearjax.runtime import compiling
 
@@ -25,8 +26,9 @@ def say(text: str = "") -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def notify(text: str) -> None:
-    """A remark, on standard error, above the progress bar."""
+def notify(notice: Notice) -> None:
+    """A notice, on standard error, above the progress bar."""
+    text = notice if isinstance(notice, str) else f"Warning: {notice}"
     tqdm.write(printable(text), file=sys.stderr)
 
 

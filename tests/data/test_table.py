@@ -26,7 +26,9 @@ def stream_of(frame, folder, **options):
     frame.to_csv(folder / "plant.csv", index=False)
     notes, phases = [], {"warmup": 0.4, "update": 0.5, "evaluation": 0.1}
     chosen = DataOptions(dataset="table", data=[folder], target="Power", **phases, **options)
-    return load_sources(chosen, notes.append)[0].stream(0), "\n".join(notes)
+    return load_sources(chosen, notes.append)[0].stream(0), "\n".join(
+        f"{type(note).__name__}: {note}" for note in notes
+    )
 
 
 def test_default_features_and_the_reasons_for_the_rest(frame, tmp_path):

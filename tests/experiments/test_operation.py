@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from clearjax import ContinualRegressor
-from clearjax.serving import versions
+from clearjax.model import versions
 from experiments import describe, run, undo
 from tests.support import TINY_FLAGS, TINY_SETTINGS, hourly, learned, predicted, read_results
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from clearjax.serving.model_file import load_model, save_model
+from clearjax.model.file import load_model, save_model
 from clearjax.study.record import read_record, write_record
 from experiments import backtest, describe, learn, predict, reproduce, run
 from tests.support import TINY_FLAGS, TINY_SETTINGS, learned, predicted

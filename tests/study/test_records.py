@@ -8,7 +8,7 @@ import pytest
 
 from clearjax import InputError
 from clearjax.core.files import write_atomically
-from clearjax.serving.versions import alone_with
+from clearjax.model.versions import alone_with
 from clearjax.study import record, results
 from experiments import sweep
 from tests.support import STORED

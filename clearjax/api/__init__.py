@@ -1,0 +1,1 @@
+"""What users call from Python. The commands call the same."""

@@ -1,1 +1,0 @@
-"""The one stream loop, the three phases, their conditions and their scores."""

@@ -1,0 +1,187 @@
+"""Time as a grid of numbered slots, and the calendar of each."""
+
+import functools
+import re
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from clearjax.core.errors import InputError
+from clearjax.tables.zones import DAY, HOUR, from_wall, utc_offsets
+
+MONTH = 2_629_746  # seconds, on average
+UNITS = {"s": 1, "min": 60, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": MONTH, "y": 12 * MONTH}
+JITTER = 0.1  # of a step: a logger's stamp may be this far off its slot
+
+
+class Span(NamedTuple):
+    """A length of time. Whole days and months go by the calendar."""
+
+    seconds: int
+
+    @classmethod
+    def parse(cls, text: str, name: str) -> Self:
+        match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-z]+)", str(text).strip().lower())
+        if str(text).strip() != "0" and not (match and match[2] in UNITS):
+            raise InputError(f"--{name} looks like 15min, 24h, 7d or 1mo, not {text!r}")
+        return cls(round(float(match[1]) * UNITS[match[2]]) if match else 0)
+
+    @property
+    def months(self) -> int:
+        return 0 if self.seconds % MONTH else self.seconds // MONTH
+
+    def __str__(self) -> str:
+        name = next(n for n in ("mo", "d", "h", "min", "s") if not self.seconds % UNITS[n])
+        return f"{self.seconds // UNITS[name]}{name}" if self.seconds else "0"
+
+
+class Clock(NamedTuple):
+    """Slot n is at `phase + n × step`. Instants are seconds from 1970 in UTC."""
+
+    step: int
+    phase: int
+    timezone: str = ""
+    holidays: str = ""
+    local: bool = False  # whether the grid follows the wall clock through its changes
+
+    @classmethod
+    def fit(cls, instants: np.ndarray, sites: np.ndarray, timezone: str, holidays: str) -> Self:
+        """The commonest step within a site."""
+        order = np.lexsort((instants, sites))
+        steps = np.diff(instants[order])[np.diff(sites[order]) == 0]
+        if not (steps := steps[steps >= 1]).size:
+            raise InputError("two times of one site are needed to tell the step")
+        usual = _commonest(steps)
+        for unit in (MONTH, DAY, HOUR, 60, 1):  # past a month's length, a clock change or jitter
+            if abs((count := round(usual / unit)) * unit - usual) <= 0.085 * unit and count:
+                break
+        return cls(max(1, count) * unit, 0, timezone, holidays).aligned(instants)
+
+    def aligned(self, instants: np.ndarray) -> Self:
+        """Longer steps follow the wall clock, unless they fall on round hours only in UTC."""
+        wall = instants + utc_offsets(instants, self.timezone)
+        fits = [np.mean(times % self.step == 0) for times in (wall, instants)]
+        clock = self._replace(local=bool(self.step > HOUR and fits[0] >= fits[1]))
+        offsets = np.round(clock._position(instants) % self.step)
+        return clock._replace(phase=int(_commonest(offsets)))
+
+    @property
+    def day(self) -> int:
+        """Slots in a day, and 1 for longer steps."""
+        return max(1, round(DAY / self.step))
+
+    @property
+    def cycle(self) -> int:
+        """Slots in the shortest season: a day, or for longer steps a week or a year."""
+        season = DAY if self.step < DAY else 7 * DAY if self.step < 7 * DAY else 12 * MONTH
+        return max(1, round(season / self.step))
+
+    def count(self, span: Span) -> int:
+        """The most slots that a span can hold."""
+        long_months = span.months and not Span(self.step).months
+        seconds = -(-span.seconds // DAY) * DAY + DAY * (span.months > 1)
+        return -(-(seconds if long_months else span.seconds) // self.step)
+
+    def slots(self, instants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The nearest slot of each, and whether it is on the grid."""
+        position = (self._position(instants) - self.phase) / self.step
+        slots = np.floor(position + 0.5)
+        return slots.astype(np.int64), np.abs(position - slots) <= JITTER
+
+    def first_from(self, instant: float) -> int:
+        return int(np.ceil((self._position(np.array([instant]))[0] - self.phase) / self.step))
+
+    def wall(self, slots: np.ndarray) -> np.ndarray:
+        """What the local clock shows, in seconds from 1970."""
+        seconds = self.phase + slots * self.step
+        if Span(self.step).months:
+            months, rest = np.divmod(seconds, MONTH)
+            first, following = (_month_start(m) for m in (months, months + 1))
+            # A stamp in the last days of its month stands for the month's end.
+            seconds = np.where(rest >= 27 * DAY, following - DAY + rest % DAY, first + rest)
+        return seconds if self.local else seconds + utc_offsets(seconds, self.timezone)
+
+    def instants(self, slots: np.ndarray) -> np.ndarray:
+        if self.local or Span(self.step).months:
+            return self.from_wall(self.wall(slots))
+        return self.phase + slots * self.step
+
+    def after(self, instant: float, span: Span, times: int = 1) -> float:
+        """Days and months keep the local time of day, so one may have 23 or 25 hours."""
+        if span.seconds % DAY and not span.months:
+            return instant + times * span.seconds
+        wall = instant + utc_offsets(np.array([instant]), self.timezone)
+        if not span.months:
+            return float(self.from_wall(wall + times * span.seconds)[0])
+        start = _month_start(month := _month(wall))
+        first, last = (_month_start(month + times * span.months + more) for more in (0, 1))
+        rest = np.minimum(wall - start, last - first - DAY + wall % DAY)
+        return float(self.from_wall(first + rest)[0])
+
+    def periods(self, slots: np.ndarray) -> np.ndarray:
+        """A model learns a period at a time: a local day, or one longer step."""
+        return self.wall(slots) // DAY if self.step < DAY else slots
+
+    def period_start(self, period: int) -> int:
+        if self.step >= DAY:
+            return period
+        return self.first_from(self.from_wall(np.array([period * DAY]))[0])
+
+    def cycles_back(self, slots: np.ndarray, cycles: np.ndarray) -> np.ndarray:
+        """The slots at the same local time, so many cycles earlier; (rows, cycles)."""
+        if self.step >= DAY:
+            return slots[:, None] - cycles * self.cycle
+        earlier = slots[:, None] - np.round(cycles * DAY / self.step).astype(np.int64)
+        if self.local or not self.timezone:
+            return earlier
+        error = self.wall(slots)[:, None] - cycles * DAY - self.wall(earlier)
+        return earlier + np.round(error / self.step).astype(np.int64)
+
+    def known_cycles(self, slots: np.ndarray, cutoffs: np.ndarray | int, count: int) -> np.ndarray:
+        """How many cycles back the latest `count` before the cut-off lie; (rows, count)."""
+        return (slots - cutoffs)[:, None] // self.cycle + 1 + np.arange(count)
+
+    def is_holiday(self, days: np.ndarray) -> np.ndarray:
+        if not (self.holidays and days.size):
+            return np.zeros(days.shape, bool)
+        years = range(1970 + int(days.min() // 365.25) - 1, 1970 + int(days.max() // 365.25) + 2)
+        return np.isin(days, [day for year in years for day in holidays_of(self.holidays, year)])
+
+    def _position(self, instants: np.ndarray) -> np.ndarray:
+        if not (self.local or Span(self.step).months):
+            return instants
+        wall = instants + utc_offsets(instants, self.timezone)
+        if not Span(self.step).months:
+            return wall
+        return (month := _month(wall)) * MONTH + np.minimum(
+            wall - _month_start(month), 27 * DAY + wall % DAY
+        )
+
+    def from_wall(self, wall: np.ndarray) -> np.ndarray:
+        return from_wall(wall, self.timezone)
+
+
+@functools.cache
+def holidays_of(place: str, year: int) -> list[int]:
+    """As days from 1970. A place is a country, such as DE, or its part, such as AU-VIC."""
+    import holidays
+
+    country, _, part = place.upper().partition("-")
+    try:
+        dates = holidays.country_holidays(country, subdiv=part or None, years=year)
+    except NotImplementedError as error:
+        raise InputError(f"--holidays looks like DE or AU-VIC. {error}") from None
+    return np.array(list(dates), "datetime64[D]").astype(int).tolist()
+
+
+def _commonest(values: np.ndarray) -> float:
+    distinct, counts = np.unique(values, return_counts=True)
+    return float(distinct[counts.argmax()])
+
+
+def _month(wall: np.ndarray) -> np.ndarray:
+    return wall.astype(np.int64).astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+
+
+def _month_start(months: np.ndarray) -> np.ndarray:
+    return months.astype("datetime64[M]").astype("datetime64[s]").astype(np.int64)

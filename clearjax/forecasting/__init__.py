@@ -1,1 +1,0 @@
-"""Forecast models: quantiles for the rows up to a horizon, from time, history and inputs."""

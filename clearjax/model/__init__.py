@@ -1,0 +1,1 @@
+"""One model in service: it screens rows, warms up, learns, predicts and is stored."""

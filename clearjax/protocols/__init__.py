@@ -1,0 +1,1 @@
+"""The ways in which a study evaluates a method on a stream."""

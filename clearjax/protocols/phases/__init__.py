@@ -1,0 +1,1 @@
+"""CLeaR's protocol: a warm-up, an update phase and an evaluation."""

@@ -1,0 +1,139 @@
+"""Warm-up, update and evaluation, for any group of learners. Outputs stay on the device."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from clearjax.core.rows import concatenate_on_host, pad
+from clearjax.data.stream import Phases
+from clearjax.learners.base import (
+    AUTOENCODER,
+    BOUNDS,
+    PREDICTOR,
+    QUANTILES,
+    Learner,
+    Outputs,
+    scored_head,
+)
+from clearjax.protocols.phases.feed import Feed, Truth, Units
+from clearjax.runtime.group import Arrays, Group
+from clearjax.runtime.lanes import each_once
+from clearjax.runtime.loop import BLOCK, follow
+
+SURVEYED = 250  # rows at once: they stay in a CPU's cache, and bound an accelerator's memory
+
+
+class Survey(NamedTuple):
+    """One state on every row of the stream, for all lanes, in the units of `Truth`."""
+
+    outputs: Outputs
+    errors: Outputs  # of each head, by block
+
+
+def block_edges(phases: Phases) -> list[int]:
+    """Edges of the error matrix's blocks: the warm-up, blocks of updates, and the evaluation.
+
+    A long stream gets ten longer blocks, or the matrix would cost the square of its length.
+    """
+    size = BLOCK if phases.update <= 20 * BLOCK else BLOCK * -(-phases.update // (10 * BLOCK))
+    return [0, *range(phases.warmup, phases.seen, size), phases.seen, phases.total]
+
+
+class Course:
+    """A group on its streams."""
+
+    def __init__(self, group: Group, feeds: Sequence[Feed]) -> None:
+        self.group, self.feeds, self.learner = group, feeds, group.learners[0]
+        self.phases, self.scored = feeds[0].stream.phases, scored_head(feeds[0].y.shape[1])
+        self.truth = group.lanes.stack(each_once(Feed.truth, feeds))
+        self._inputs = group.stack(each_once(lambda f: (group.widened(f.x), f.units()), feeds))
+
+    def warm_up(self, seeds: Sequence[int], bases: Sequence[Any] = ()) -> Any:
+        rows = each_once(lambda feed: feed.first_rows(self.learner), self.feeds)
+        return self.group.warm_up(seeds, rows, bases)
+
+    def survey(self, state: Any) -> Survey:
+        outputs, lanes = self.group.apply(_outputs, state, self._inputs), self.group.lanes
+        outputs = lanes.stack(outputs) if self.learner.on_host else outputs
+        return Survey(outputs, lanes.map(_block_errors, self.truth, outputs))
+
+    def update(
+        self, warm: Any, survey: Survey, advance: Callable[[float], None] = lambda share: None
+    ) -> tuple[Any, Survey, list[Arrays]]:
+        """From a state and its survey to the final ones, and each lane's trace.
+
+        `advance` hears of each share of the rows done.
+        """
+        phases, edges = self.phases, block_edges(self.phases)
+        block = edges[2] - edges[1] if self.learner.on_host else BLOCK  # its batches may be longer
+        stop, traces, matrix = phases.warmup, [], [survey.errors]
+        earlier: list[Arrays] = [{} for _ in self.feeds]
+        self._note_before_change(earlier, survey, stop)
+        for state, trace in follow(
+            self.group, warm, each_once(Feed.update_rows, self.feeds), block
+        ):
+            traces.append(trace)
+            stop += (rows := len(trace[0]["prediction"]))
+            if stop in edges:
+                # Even a frozen model's intervals move, so the last outputs are always new.
+                if self.learner.updates or stop == phases.seen:
+                    survey = self.survey(state)
+                matrix.append(survey.errors)
+                self._note_before_change(earlier, survey, stop)
+            advance(rows / phases.update)
+        errors = jax.tree.map(lambda *rows: np.stack(rows, axis=1), *jax.device_get(matrix))
+        named = {f"{head}/block_errors": values.astype(float) for head, values in errors.items()}
+        matrices = self.group.lanes.unstack(named, len(self.feeds))
+        lanes = zip(self.feeds, concatenate_on_host(traces), matrices, earlier, strict=True)
+        return state, survey, [_in_own_units(feed, t) | m | e for feed, t, m, e in lanes]
+
+    def _note_before_change(self, notes: list[Arrays], survey: Survey, row: int) -> None:
+        """What a model would have predicted, had it stopped learning before the interlude."""
+        for lane, feed in enumerate(self.feeds):
+            if feed.interlude is not None and row <= feed.interlude.start:
+                output = np.asarray(survey.outputs[self.scored])[lane, self.phases.warmup :]
+                output = feed.uncentred(self.scored, output[: self.phases.update])
+                notes[lane] = {"before_change": output}
+
+
+def _outputs(learner: Learner, state: Any, inputs: tuple[Any, Units]) -> Outputs:
+    x, units = inputs
+
+    def heads(x: jax.Array) -> Outputs:
+        return {name: a for name, a in learner.predict(state, x).items() if name != QUANTILES}
+
+    if learner.on_host:
+        return units(jax.device_get(heads(x)))
+    blocks = pad(x, 0, -len(x) % SURVEYED).reshape(-1, SURVEYED, x.shape[1])
+    outputs = jax.lax.map(lambda block: units(heads(block)), blocks)
+    return {head: values.reshape(-1, values.shape[2])[: len(x)] for head, values in outputs.items()}
+
+
+def _block_errors(truth: Truth, outputs: Outputs) -> Outputs:
+    edges = block_edges(truth.phases)
+    # As one masked sum, which compiles in the same time for any number of blocks.
+    starts, stops = (np.array(side, np.int32)[:, None] for side in (edges[:-1], edges[1:]))
+    rows = jnp.arange(edges[-1])
+
+    def by_block(head: str) -> jax.Array:
+        errors = jnp.square(truth.target(head) - outputs[head]).mean(axis=1)
+        inside = (starts <= rows) & (rows < stops)
+        return jnp.where(inside, errors, 0).sum(axis=1) / (stops - starts)[:, 0]
+
+    return {head: by_block(head) for head in outputs if head not in BOUNDS}
+
+
+def _in_own_units(feed: Feed, trace: Arrays) -> Arrays:
+    has_target = scored_head(feed.y.shape[1]) != AUTOENCODER
+    for name in trace.keys() & {"prediction", *BOUNDS}:
+        # Each moves from the row where it was made to the row it is for. The first get NaN,
+        # since warm-up used labels that they could not have had.
+        values = feed.scaling.y.undo(trace[name]) if has_target else trace[name].astype(float)
+        trace[name] = np.roll(values, feed.label_delay, axis=0) if feed.label_delay else values
+        trace[name][: feed.label_delay] = np.nan
+    for name in trace.keys() & {f"{PREDICTOR}/error", f"{PREDICTOR}/threshold"}:
+        trace[name] = trace[name] * np.square(feed.scaling.y.spread).mean()
+    return trace

@@ -1,0 +1,53 @@
+"""One learner in service: its state stays on the device from call to call."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from clearjax.core.component import configured
+from clearjax.core.rows import Rows, concatenate_on_host
+from clearjax.learners.base import Learner
+from clearjax.runtime import devices
+from clearjax.runtime.group import Arrays, Group
+from clearjax.runtime.loop import BLOCK, follow, predict_rows
+
+
+class Deployed(NamedTuple):
+    group: Group
+    stacked: Any
+
+    @classmethod
+    def start(cls, learner: Learner, seed: int, rows: Rows) -> Self:
+        group = Group.of([learner])
+        return cls(group, group.warm_up([seed], [rows]))
+
+    @classmethod
+    def resume(cls, learner: Learner, state: Any) -> Self:
+        group = Group.of([learner])
+        return cls(group, group.stack([state]))
+
+    @property
+    def state(self) -> Any:
+        return self.group.unstack(self.stacked)[0]
+
+    def with_settings(self, values: Mapping[str, object]) -> Self:
+        learner = configured(self.group.learners[0], values)
+        return self._replace(group=Group.of([learner], self.group.lanes))
+
+    def learn(self, rows: Rows, block: int = BLOCK) -> tuple[Self, Arrays]:
+        """Also the trace."""
+        here, traces = self._here(), []
+        for state, trace in follow(here.group, here.stacked, [rows], block):
+            here = here._replace(stacked=state)
+            traces += trace
+        return here, concatenate_on_host(traces)
+
+    def predict(self, x: np.ndarray) -> Arrays:
+        return predict_rows(*self._here(), [x])[0]
+
+    def _here(self) -> Self:
+        """`jax.default_device` may have changed since the last call."""
+        if self.group.lanes.device == devices.available()[0]:
+            return self
+        return self.resume(self.group.learners[0], self.state)

@@ -1,1 +1,0 @@
-"""A model in daily use, and the estimator."""
