@@ -25,13 +25,13 @@ from clearjax.learners.trees import Trees
 from clearjax.strategies.base import Strategy
 
 
-class Problem(NamedTuple):
+class StreamShape(NamedTuple):
     features: int
     outputs: int
 
 
 # The form of release 1: a function of all settings. Any of them may then change its results.
-Factory = Callable[[Any, Problem], Learner]
+Factory = Callable[[Any, StreamShape], Learner]
 StrategyFactory = Callable[[Any], Strategy]
 
 
@@ -48,14 +48,14 @@ class Method:
     def settings(self) -> type[Options]:
         return option_group("Settings", settings_of((self.learner, Conformal())))
 
-    def __call__(self, settings: Options, problem: Problem) -> Learner:
+    def __call__(self, settings: Options, problem: StreamShape) -> Learner:
         return configured(self.learner, vars(settings)).sized(*problem)
 
 
 def clear(autoencoder: StrategyFactory, predictor: StrategyFactory | None = None) -> Factory:
     """CLeaR with a strategy for both heads, or with one for each, made from the settings."""
 
-    def build(settings: Options, problem: Problem) -> Learner:
+    def build(settings: Options, problem: StreamShape) -> Learner:
         both = autoencoder(settings), (predictor or autoencoder)(settings)
         return configured(Clear(), vars(settings)).replace(strategies=both).sized(*problem)
 
@@ -125,7 +125,7 @@ class Spec(NamedTuple):
     def build(self, features: int, outputs: int, label_delay: int = 0, name: str = "") -> Learner:
         """With one target it also gives intervals. `name` is what the user called it."""
         settings = settings_for(self.learner).pick(self.settings)
-        learner = METHODS[self.learner](settings, Problem(features, outputs))
+        learner = METHODS[self.learner](settings, StreamShape(features, outputs))
         method = f"method {name or self.learner}"
         if learner.needs_target and not outputs:
             raise InputError(f"{method} needs a target, and this stream has none")

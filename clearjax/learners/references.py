@@ -8,34 +8,34 @@ from jax import Array
 from clearjax.core.branching import unbatched_on_cpu
 from clearjax.core.rows import Rows
 from clearjax.learners.base import PREDICTOR, Counts, Learner, Outputs
-from clearjax.learners.standard import Standard
+from clearjax.learners.standard import Standardiser
 from clearjax.nets.networks import column_products, matmul
 
-Fit = TypeVar("Fit")
+Parameters = TypeVar("Parameters")
 
 
-class Fitted(NamedTuple, Generic[Fit]):
-    fit: Fit
+class ReferenceState(NamedTuple, Generic[Parameters]):
+    fit: Parameters
     counts: dict[str, Counts]
 
 
-class Reference(Learner[Fitted[Fit]]):
+class Reference(Learner[ReferenceState[Parameters]]):
     """Fitted once, on all rows before the evaluation phase."""
 
     @property
     def offline(self) -> bool:
         return True
 
-    def warm_up(self, key: Array, rows: Rows) -> Fitted[Fit]:
-        return Fitted(self.fit(rows), {PREDICTOR: Counts.zero()})
+    def warm_up(self, key: Array, rows: Rows) -> ReferenceState[Parameters]:
+        return ReferenceState(self.fit(rows), {PREDICTOR: Counts.zero()})
 
-    def predict(self, state: Fitted[Fit], x: Array) -> Outputs:
+    def predict(self, state: ReferenceState[Parameters], x: Array) -> Outputs:
         return {PREDICTOR: self.apply(state.fit, x)}
 
-    def fit(self, rows: Rows) -> Fit:
+    def fit(self, rows: Rows) -> Parameters:
         raise NotImplementedError
 
-    def apply(self, fit: Fit, x: Array) -> Array:
+    def apply(self, fit: Parameters, x: Array) -> Array:
         raise NotImplementedError
 
 
@@ -47,21 +47,25 @@ class Mean(Reference[Array]):
         return jnp.broadcast_to(fit, (len(x), len(fit)))
 
 
-class Plane(NamedTuple):
-    x: Standard
+class LinearFit(NamedTuple):
+    x: Standardiser
     slopes: Array
     intercept: Array
 
 
-class Linear(Reference[Plane]):
+class Linear(Reference[LinearFit]):
     """Ridge regression on standardised inputs, with just enough ridge for float32."""
 
-    def fit(self, rows: Rows) -> Plane:
-        standard, mean, keep = Standard.fit(rows.x, rows.mask), Mean().fit(rows), rows.mask[:, None]
+    def fit(self, rows: Rows) -> LinearFit:
+        standard, mean, keep = (
+            Standardiser.fit(rows.x, rows.mask),
+            Mean().fit(rows),
+            rows.mask[:, None],
+        )
         z, y = jnp.where(keep, standard(rows.x), 0), jnp.where(keep, rows.y - mean, 0)
         gram = column_products(z, z) + 1e-4 * rows.mask.sum() * jnp.eye(z.shape[1], dtype=z.dtype)
         slopes = unbatched_on_cpu(jnp.linalg.solve)(gram, column_products(z, y))
-        return Plane(standard, slopes, mean)
+        return LinearFit(standard, slopes, mean)
 
-    def apply(self, fit: Plane, x: Array) -> Array:
+    def apply(self, fit: LinearFit, x: Array) -> Array:
         return fit.intercept + matmul(fit.x(x), fit.slopes)

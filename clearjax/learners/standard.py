@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 
-class Standard(NamedTuple):
+class Standardiser(NamedTuple):
     centre: Array
     spread: Array
 

@@ -69,7 +69,7 @@ class _Iterate(NamedTuple, Generic[Tracked]):
     tracked: Tracked
 
 
-class _Progress(NamedTuple, Generic[Tracked]):
+class _TrainingState(NamedTuple, Generic[Tracked]):
     iterate: _Iterate[Tracked]
     best: tuple[Array, Tracked]
     best_error: Array
@@ -130,19 +130,23 @@ def train(
     validation = validation._replace(weight=_shares(validation.weight))
     scale = jnp.square(validation.x).mean(axis=1) + jnp.square(validation.y).mean(axis=1)
     ceiling = DIVERGENCE * (1 + jnp.sum(validation.weight * scale))
-    job = _Job(settings, key, model, training, validation, ceiling, rehearsals, strategy, memory)
+    job = _Trainer(
+        settings, key, model, training, validation, ceiling, rehearsals, strategy, memory
+    )
 
     tracked, zero = jax.tree.map(jnp.asarray, strategy.start_tracking(weights)), jnp.int32(0)
     iterate = _Iterate(weights, settings.on_vector(model.network).init(weights), tracked)
-    start = _Progress(
+    start = _TrainingState(
         iterate, (weights, tracked), jnp.float32(jnp.inf), zero, zero, jnp.bool(False)
     )
-    end = loops.take_turns(_Job.epochs_left, _Job.epoch, job, start, -(-cut // settings.batch_size))
+    end = loops.take_turns(
+        _Trainer.epochs_left, _Trainer.epoch, job, start, -(-cut // settings.batch_size)
+    )
     steps = (end.epoch * job.batch_count()).astype(jnp.int32)
     return Trained(*end.best, steps, end.diverged, end.best_error)
 
 
-class _Job(NamedTuple, Generic[Memory, Tracked]):
+class _Trainer(NamedTuple, Generic[Memory, Tracked]):
     """All that stays the same throughout one training. Its rows are encoded."""
 
     settings: Training
@@ -158,12 +162,12 @@ class _Job(NamedTuple, Generic[Memory, Tracked]):
     def batch_count(self) -> Array:
         return -(-self.training.count() // self.settings.batch_size)
 
-    def epochs_left(self, progress: _Progress[Tracked]) -> Array:
+    def epochs_left(self, progress: _TrainingState[Tracked]) -> Array:
         """If none of them is better than the best so far."""
         last = jnp.minimum(progress.best_epoch + self.settings.patience, self.settings.max_epochs)
         return jnp.where(progress.diverged | (self.batch_count() == 0), 0, last - progress.epoch)
 
-    def epoch(self, progress: _Progress[Tracked], batched: bool) -> _Progress[Tracked]:
+    def epoch(self, progress: _TrainingState[Tracked], batched: bool) -> _TrainingState[Tracked]:
         key = random.fold(self.key, progress.epoch)
         batches = _batches(key, self.training, self.rehearsals, self.settings.batch_size)
 
@@ -177,7 +181,7 @@ class _Job(NamedTuple, Generic[Memory, Tracked]):
         now = ((iterate.weights, iterate.tracked), error, progress.epoch + 1)
         kept = (progress.best, progress.best_error, progress.best_epoch)
         best = select((error < progress.best_error) & ~diverged, now, kept)
-        return _Progress(iterate, *best, progress.epoch + 1, diverged)
+        return _TrainingState(iterate, *best, progress.epoch + 1, diverged)
 
     def _step(self, iterate: _Iterate[Tracked], batch: Examples, key: Array) -> _Iterate[Tracked]:
         strategy, memory, (weights, moments, tracked) = self.strategy, self.memory, iterate

@@ -11,7 +11,7 @@ import numpy as np
 
 from clearjax.core.errors import DamagedFile
 from clearjax.core.rows import Tree, masked_rows
-from clearjax.learners.analytic.learner import AnalyticState, Fit
+from clearjax.learners.analytic.learner import AnalyticFit, AnalyticState
 from clearjax.learners.base import Learner
 from clearjax.learners.calibrated import CalibratedState
 from clearjax.learners.clear.gate import GateState
@@ -26,7 +26,11 @@ NAMES: dict[type, dict[str, str]] = {
     ClearState: {"row": "rows_taken", "gates": "gate"},
     GateState: {"novel": "novelty", "familiar": "familiarity"},
     AnalyticState: {"row": "rows_taken", "inputs": "", "fit": ""},
-    Fit: {"strength": "ridge_strength", "lowest": "lowest_target", "highest": "highest_target"},
+    AnalyticFit: {
+        "strength": "ridge_strength",
+        "lowest": "lowest_target",
+        "highest": "highest_target",
+    },
 }
 
 

@@ -17,7 +17,7 @@ from clearjax.learners.analytic.basis import INTERCEPT, Basis
 from clearjax.learners.analytic.blend import Blend
 from clearjax.learners.analytic.companion import Companion
 from clearjax.learners.base import PREDICTOR, Counts, Learner, Outputs, Trace
-from clearjax.learners.standard import Standard
+from clearjax.learners.standard import Standardiser
 from clearjax.learners.windows import learn_in_windows
 from clearjax.nets.buffers import Reservoir
 from clearjax.nets.networks import matmul
@@ -32,19 +32,19 @@ RECENT_BLEND_ROWS, COMPANION_BLEND_ROWS = 1000.0, 4000.0  # half-lives
 OUTLIER_DEVIATIONS, OUTLIER_MEDIANS = 5.0, 10.0
 
 
-class Inputs(NamedTuple):
+class Transforms(NamedTuple):
     """All that warm-up fixes."""
 
-    x: Standard
-    y: Standard
+    x: Standardiser
+    y: Standardiser
     basis: Basis
     emphasis: Array  # what the companion's inputs are multiplied by
 
 
-class Fit(NamedTuple):
+class AnalyticFit(NamedTuple):
     """All that is learned from the stream."""
 
-    lasting_sums: ridge.Total
+    lasting_sums: ridge.KahanSum
     recent_sums: Array
     strength: Array
     coefficients: Array  # (columns, 2): lasting and recent
@@ -56,7 +56,7 @@ class Fit(NamedTuple):
     highest: Array
 
 
-class Pending(NamedTuple):
+class PendingRows(NamedTuple):
     """The rows since the last refit."""
 
     x: Array
@@ -66,9 +66,9 @@ class Pending(NamedTuple):
 class AnalyticState(NamedTuple):
     key: Array
     row: Array
-    inputs: Inputs
-    fit: Fit
-    pending: Pending
+    inputs: Transforms
+    fit: AnalyticFit
+    pending: PendingRows
     counts: dict[str, Counts]
 
 
@@ -98,14 +98,14 @@ class Analytic(Learner[AnalyticState]):
         chex.assert_shape(rows.y, (None, 1))
         rows = take(rows, front_first(rows.mask))
         basis_key, companion_key, key = jax.random.split(key, 3)
-        standards = Standard.fit(rows.x, rows.mask), Standard.fit(rows.y, rows.mask)
+        standards = Standardiser.fit(rows.x, rows.mask), Standardiser.fit(rows.y, rows.mask)
         z = jnp.where(rows.mask[:, None], _squashed(standards[0](rows.x)), 0)
         y = jnp.where(rows.mask[:, None], standards[1](rows.y), 0)
         examples = Examples(z, y, rows.mask.astype(jnp.float32))
 
         trending = _trending(standards[0](rows.x), rows.mask)
         basis, relevance = Basis.fit(basis_key, examples, self.basis_size, self.features, trending)
-        inputs = Inputs(*standards, basis, (relevance / relevance.max()) ** 0.25)
+        inputs = Transforms(*standards, basis, (relevance / relevance.max()) ** 0.25)
         sums = ridge.sums(basis(z), y, examples.weight)
         strength = jax.lax.fori_loop(
             0,
@@ -117,8 +117,8 @@ class Analytic(Learner[AnalyticState]):
         companion = Companion.start(companion_key, z.shape[1], self.features)
         bits = jax.random.bits(companion_key, rows.mask.shape, jnp.uint32)
         reservoir = Reservoir.empty(self.reservoir_rows, z.shape[1], 1)
-        fit = Fit(
-            ridge.Total(sums, jnp.zeros_like(sums)),
+        fit = AnalyticFit(
+            ridge.KahanSum(sums, jnp.zeros_like(sums)),
             sums * 0.5 ** (rows.mask.sum() / 2 / self.recent_half_life),  # by the rows' mean age
             strength,
             jnp.stack([ridge.solve(sums, strength)] * 2, axis=1),
@@ -129,7 +129,9 @@ class Analytic(Learner[AnalyticState]):
             y.min(),
             y.max(),
         )
-        pending = Pending(*(jnp.zeros((self.refit_every, a.shape[1]), jnp.float32) for a in (z, y)))
+        pending = PendingRows(
+            *(jnp.zeros((self.refit_every, a.shape[1]), jnp.float32) for a in (z, y))
+        )
         counts = {PREDICTOR: Counts.zero()._replace(steps=fit.companion.steps)}
         return AnalyticState(jax.random.key_data(key), jnp.int32(0), inputs, fit, pending, counts)
 
@@ -149,7 +151,7 @@ class Analytic(Learner[AnalyticState]):
             "prediction": self.predict(state, window.ahead)[PREDICTOR],
             f"{PREDICTOR}/updated": jnp.arange(self.refit_every) == self.refit_every - 1,
         }
-        pending = select(window.mask, Pending(window.x, window.y), state.pending)
+        pending = select(window.mask, PendingRows(window.x, window.y), state.pending)
         return state._replace(pending=pending), window.mask, trace
 
     def _due(self, state: AnalyticState) -> Array:
@@ -177,7 +179,7 @@ class Analytic(Learner[AnalyticState]):
         new = Examples(z * inputs.emphasis, y[:, None], jnp.ones_like(y))
         key = jax.random.fold_in(state.key, state.row)
         bits = jax.random.bits(key, y.shape, jnp.uint32)
-        refitted = Fit(
+        refitted = AnalyticFit(
             total,
             recent_sums,
             strength,
@@ -201,12 +203,12 @@ def _squashed(standardised: Array) -> Array:
 
 def _trending(standardised: Array, mask: Array) -> Array:
     place = jnp.arange(len(mask), dtype=jnp.float32)[:, None]
-    products = standardised * Standard.fit(place, mask)(place)
+    products = standardised * Standardiser.fit(place, mask)(place)
     correlation = jnp.mean(products, axis=0, where=mask[:, None])
     return (jnp.abs(correlation) > TREND_CORRELATION) & (mask.sum() >= TREND_ROWS)
 
 
-def _experts(inputs: Inputs, fit: Fit, z: Array) -> list[Array]:
+def _experts(inputs: Transforms, fit: AnalyticFit, z: Array) -> list[Array]:
     """What the lasting fit, the recent fit and the companion predict.
 
     Without a trend they stay within the range of targets seen.
@@ -216,7 +218,7 @@ def _experts(inputs: Inputs, fit: Fit, z: Array) -> list[Array]:
     return [jnp.clip(expert, fit.lowest - beyond, fit.highest + beyond) for expert in experts]
 
 
-def _by_evidence(inputs: Inputs, sums: Array, strength: Array) -> Array:
+def _by_evidence(inputs: Transforms, sums: Array, strength: Array) -> Array:
     rows, groups = sums[0, 0] / INTERCEPT**2, 4 + len(inputs.emphasis)
     return ridge.by_evidence(sums, rows, strength, inputs.basis.group, groups)
 

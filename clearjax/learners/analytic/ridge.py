@@ -21,7 +21,7 @@ FIRST_STRENGTH = 3.0
 CAUTION = 3.0
 
 
-class Total(NamedTuple):
+class KahanSum(NamedTuple):
     """A Kahan sum. A plain float32 sum would slowly stop noticing new rows."""
 
     value: Array

@@ -35,7 +35,7 @@ class Detector(Component, Generic[Evidence]):
         raise NotImplementedError
 
 
-class Watch(NamedTuple):
+class DetectorState(NamedTuple):
     evidence: object
     alarm: Array
 
@@ -44,7 +44,7 @@ class GateState(NamedTuple):
     threshold: Array
     novel: Reservoir
     familiar: Reservoir
-    watch: Watch | None = None
+    watch: DetectorState | None = None
 
     def examples(self) -> Examples:
         return concatenate(self.novel.examples(), self.familiar.examples())
@@ -100,7 +100,7 @@ class Gate(Component):
 
     def open_after(
         self, state: GateState, errors: Array, mask: Array
-    ) -> tuple[Array, Watch | None]:
+    ) -> tuple[Array, DetectorState | None]:
         """For each row of a window: would the gate be open once the rows up to it are in?
 
         With a detector, also its watch after each of them.
@@ -109,11 +109,13 @@ class Gate(Component):
             counted = mask if self.gate == "periodic" else mask & (errors > state.threshold)
             return self._fill(state) + jnp.cumsum(counted) >= self.level, None
 
-        def observe(old: Watch, row: tuple[Array, Array]) -> tuple[Watch, Watch]:
+        def observe(
+            old: DetectorState, row: tuple[Array, Array]
+        ) -> tuple[DetectorState, DetectorState]:
             evidence, alarm = detector.observe(old.evidence, row[0])
             like(old.evidence, evidence, detector.observe)
             alarm = old.alarm | shaped((), alarm, detector.observe, "a truth value")
-            return (select(row[1], Watch(evidence, alarm), old),) * 2
+            return (select(row[1], DetectorState(evidence, alarm), old),) * 2
 
         assert state.watch
         watches = jax.lax.scan(observe, state.watch, (errors, mask))[1]
@@ -124,7 +126,7 @@ class Gate(Component):
         state: GateState,
         taken: Examples,
         errors: Array,
-        watches: Watch | None,
+        watches: DetectorState | None,
         random_bits: Array,
     ) -> GateState:
         """With the rows of a window that have a weight in its buffers."""
@@ -135,10 +137,10 @@ class Gate(Component):
             watch=take(watches, jnp.max(mask * jnp.arange(len(mask)))),
         )
 
-    def _watch(self, error: Array) -> Watch | None:
+    def _watch(self, error: Array) -> DetectorState | None:
         if not self.detector:
             return None
-        return Watch(jax.tree.map(jnp.asarray, self.detector.start(error)), jnp.bool(False))
+        return DetectorState(jax.tree.map(jnp.asarray, self.detector.start(error)), jnp.bool(False))
 
     def _fill(self, state: GateState) -> Array:
         return state.novel.seen + (state.familiar.seen if self.gate == "periodic" else 0)

@@ -8,14 +8,14 @@ from jax import Array
 from clearjax import Detector, setting
 
 
-class Excess(NamedTuple):
+class PageHinkleyState(NamedTuple):
     usual: Array  # the RMSE after the last training
     mean: Array  # 0.8 for normal errors of that size
     total: Array  # m − min m
     rows: Array
 
 
-class PageHinkley(Detector[Excess]):
+class PageHinkley(Detector[PageHinkleyState]):
     """m = Σ (e − mean e − δ); the gate opens once m − min m exceeds λ.
 
     e is a row's absolute error over the usual one, so that δ and λ suit any target. The mean starts
@@ -26,13 +26,15 @@ class PageHinkley(Detector[Excess]):
     page_hinkley_lambda: float = setting(5.0, "Page-Hinkley's λ, in usual errors.", at_least=0)
     page_hinkley_rows: int = setting(100, "Fewest rows between its updates.", at_least=1)
 
-    def start(self, error: Array) -> Excess:
-        return Excess(jnp.sqrt(error) + 1e-12, jnp.float32(0.8), jnp.float32(0), jnp.float32(0))
+    def start(self, error: Array) -> PageHinkleyState:
+        return PageHinkleyState(
+            jnp.sqrt(error) + 1e-12, jnp.float32(0.8), jnp.float32(0), jnp.float32(0)
+        )
 
-    def observe(self, evidence: Excess, error: Array) -> tuple[Excess, Array]:
+    def observe(self, evidence: PageHinkleyState, error: Array) -> tuple[PageHinkleyState, Array]:
         usual, mean, total, rows = evidence
         size, rows = jnp.sqrt(error) / usual, rows + 1
         mean += (size - mean) / (rows + self.page_hinkley_rows)
         total = jnp.maximum(total + size - mean - self.page_hinkley_delta, 0)
         alarm = (total > self.page_hinkley_lambda) & (rows >= self.page_hinkley_rows)
-        return Excess(usual, mean, total, rows), alarm
+        return PageHinkleyState(usual, mean, total, rows), alarm

@@ -24,7 +24,7 @@ SMOOTHING = 0.02  # the pinball loss is a parabola this near its kink
 JUDGED_OVER, KEENNESS = 40, 20.0  # updates; a member whose loss is 5% higher counts 1 / e as much
 
 
-class Weights(NamedTuple):
+class MemberWeights(NamedTuple):
     """Each with a leading axis of members."""
 
     first: Array  # its last column is the linear path
@@ -34,10 +34,10 @@ class Weights(NamedTuple):
 
 
 class Ensemble(NamedTuple):
-    weights: Weights
-    averaged: Weights  # these predict: they lack most of the steps' noise
-    first_moment: Weights  # Adam's
-    second_moment: Weights
+    weights: MemberWeights
+    averaged: MemberWeights  # these predict: they lack most of the steps' noise
+    first_moment: MemberWeights  # Adam's
+    second_moment: MemberWeights
     steps: Array
     losses: Array
 
@@ -47,7 +47,7 @@ class Ensemble(NamedTuple):
         keys = random.split(key)
         first = random.normal(keys[0], (members, inputs, width + 1)) * jnp.float32(real) ** -0.5
         biases = np.hstack([np.zeros(3 * width), 0.3 * probits(LEVELS)]).astype(np.float32)
-        weights = Weights(
+        weights = MemberWeights(
             first * (jnp.arange(width + 1) < width),
             random.normal(keys[1], (members, width, width)) * width**-0.5,
             jnp.zeros((members, width, len(LEVELS)), jnp.float32),
@@ -78,7 +78,7 @@ class Ensemble(NamedTuple):
         first, second, last, _ = self.weights
         sparsity = np.geomspace(*SPARSITY, len(first), dtype=np.float32)[:, None, None]
         pulls = DECAY * first + sparsity * jnp.sign(first), DECAY * second, DECAY * last, 0
-        weights = Weights(
+        weights = MemberWeights(
             *(w - rate * (c + p) for w, c, p in zip(self.weights, change, pulls, strict=True))
         )
         share = jnp.maximum(AVERAGING, 5 / (self.steps.astype(jnp.float32) + 5))
@@ -91,7 +91,7 @@ class Ensemble(NamedTuple):
         return jnp.vstack([members(self.averaged, z, old) for old in (0.0, 1.0)])
 
 
-def _forward(weights: Weights, z: Array, old: Array | float) -> Array:
+def _forward(weights: MemberWeights, z: Array, old: Array | float) -> Array:
     """Old rows get biases of their own, so that a changed rule does not blur today's."""
     width = len(weights.second)
     first, second, shift, last = jnp.split(weights.biases, [width, 2 * width, 3 * width])

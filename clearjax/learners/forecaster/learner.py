@@ -17,8 +17,8 @@ from clearjax.core.quantiles import mean_weights
 from clearjax.core.rows import Rows, front_first, rounded_width, select, take
 from clearjax.learners.base import PREDICTOR, QUANTILES, Counts, Learner, Outputs, Trace
 from clearjax.learners.forecaster.ensemble import Ensemble
-from clearjax.learners.forecaster.memory import Memory
-from clearjax.learners.standard import Standard
+from clearjax.learners.forecaster.memory import ReplayMemory
+from clearjax.learners.standard import Standardiser
 from clearjax.learners.windows import learn_in_windows
 from clearjax.nets.buffers import Reservoir
 from clearjax.nets.networks import matmul
@@ -30,9 +30,9 @@ RESCALE_EVERY = 8  # updates
 WINSOR, SMALLEST_VARIANCE = 5.0, 0.05
 
 
-class Fit(NamedTuple):
-    x: Standard
-    y: Standard
+class ScaledEnsemble(NamedTuple):
+    x: Standardiser
+    y: Standardiser
     ensemble: Ensemble
 
     def scaled(self, x: Array, y: Array) -> tuple[Array, Array]:
@@ -43,8 +43,8 @@ class ForecasterState(NamedTuple):
     key: Array
     row: Array
     waiting: Array  # rows since the last update
-    memory: Memory
-    fit: Fit
+    memory: ReplayMemory
+    fit: ScaledEnsemble
     counts: dict[str, Counts]
 
 
@@ -74,11 +74,11 @@ class QuantileNetworks(Learner[ForecasterState]):
         x, y, mask, _ = take(rows, front_first(rows.mask))
         inputs, (weight_key, memory_key, key) = x.shape[1], random.split(key, 3)
         empty = (Reservoir.empty(size, inputs, 1) for size in (self.memory_rows, self.latest_rows))
-        memory = Memory(*empty).add(memory_key, x, y, mask)
+        memory = ReplayMemory(*empty).add(memory_key, x, y, mask)
         ensemble = Ensemble.start(
             weight_key, self.members, inputs, self.features, self.member_width
         )
-        fit = Fit(Standard.fit(x, mask), Standard.fit(y, mask), ensemble)
+        fit = ScaledEnsemble(Standardiser.fit(x, mask), Standardiser.fit(y, mask), ensemble)
         fit = jax.lax.fori_loop(0, 6, lambda _, fit: _rescaled(memory, fit), fit)
         fit = self._trained(key, fit, memory, jnp.clip(mask.sum() // 2, *WARMUP_STEPS))
         counts = {PREDICTOR: Counts.zero()._replace(steps=fit.ensemble.steps)}
@@ -111,7 +111,7 @@ class QuantileNetworks(Learner[ForecasterState]):
         return state.waiting >= self.update_every
 
     def _update_if_due(self, state: ForecasterState) -> tuple[ForecasterState, Trace]:
-        def update(old: tuple[Fit, Counts]) -> tuple[Fit, Counts]:
+        def update(old: tuple[ScaledEnsemble, Counts]) -> tuple[ScaledEnsemble, Counts]:
             (fit, counts), memory = old, state.memory
             review = (counts.updates % RESCALE_EVERY == 0) | (counts.updates < RESCALE_EVERY**2)
             unseen = memory.among_latest(
@@ -129,7 +129,9 @@ class QuantileNetworks(Learner[ForecasterState]):
         waiting = jnp.where(due, 0, state.waiting)
         return state._replace(waiting=waiting, fit=fit, counts={PREDICTOR: counts}), {}
 
-    def _trained(self, key: Array, fit: Fit, memory: Memory, steps: int | Array) -> Fit:
+    def _trained(
+        self, key: Array, fit: ScaledEnsemble, memory: ReplayMemory, steps: int | Array
+    ) -> ScaledEnsemble:
         def step(_: Array, now: Ensemble) -> Ensemble:
             rows = memory.sample(random.fold(key, now.steps), self.members * self.update_batch)
             z, y = (
@@ -141,15 +143,15 @@ class QuantileNetworks(Learner[ForecasterState]):
         return fit._replace(ensemble=jax.lax.fori_loop(0, steps, step, fit.ensemble))
 
 
-def _rescaled(memory: Memory, fit: Fit) -> Fit:
+def _rescaled(memory: ReplayMemory, fit: ScaledEnsemble) -> ScaledEnsemble:
     """From the reservoir. One wild value counts little, and a lasting change soon gets through."""
     x, y, weight = memory.reservoir.examples()
 
-    def revised(old: Standard, values: Array) -> Standard:
+    def revised(old: Standardiser, values: Array) -> Standardiser:
         z, share = jnp.clip(old(values), -WINSOR, WINSOR), weight / weight.sum()
         mean = matmul(share, z)
         variance = (matmul(share, z * z) - mean * mean) * old.spread**2
-        return Standard(old.undo(mean), jnp.sqrt(jnp.maximum(variance, 0) + SMALLEST_VARIANCE))
+        return Standardiser(old.undo(mean), jnp.sqrt(jnp.maximum(variance, 0) + SMALLEST_VARIANCE))
 
     return fit._replace(x=revised(fit.x, x), y=revised(fit.y, y))
 

@@ -10,7 +10,7 @@ from clearjax.core.rows import select, take
 from clearjax.nets.buffers import Reservoir
 
 
-class Memory(NamedTuple):
+class ReplayMemory(NamedTuple):
     """Rows as they came. The scales change, so they are applied when a row is drawn."""
 
     reservoir: Reservoir

@@ -35,7 +35,7 @@ def test_evidence_tightens_the_group_that_does_not_matter():
 
 
 def test_the_total_loses_nothing_over_a_million_additions():
-    start = ridge.Total(np.float32(0), np.float32(0))
+    start = ridge.KahanSum(np.float32(0), np.float32(0))
     total = jax.lax.fori_loop(0, 10**6, lambda _, total: total.add(np.float32(0.1)), start)
     assert total.value == pytest.approx(1e5, rel=1e-6)
 

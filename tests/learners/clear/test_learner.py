@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from clearjax.methods import Problem, clear
+from clearjax.methods import StreamShape, clear
 from clearjax.settings import Settings
 from clearjax.storage import schema
 from tests.learners.clear.reference_gate import HEADS, ReferenceGate
@@ -108,6 +108,6 @@ def test_any_strategy_goes_on_either_head(pair):
     for first, second in (pair, pair[::-1]):
         strategies = [tiny_learner(name).strategies[0] for name in (first, second)]
         learner = clear(lambda _, s=strategies: s[0], lambda _, s=strategies: s[1])
-        mixed = schema.state_shapes(learner(Settings(**TINY), Problem(7, 1)), 7, 1)
+        mixed = schema.state_shapes(learner(Settings(**TINY), StreamShape(7, 1)), 7, 1)
         for head, name in zip(HEADS, (first, second), strict=True):
             assert mixed.memory[head] == schema.state_shapes(tiny_learner(name), 7, 1).memory[head]
