@@ -82,6 +82,12 @@ def mae(target: ArrayLike, prediction: ArrayLike, mask: ArrayLike | None = None)
     return jnp.mean(jnp.abs(target - prediction), where=keep)
 
 
+def bias(target: ArrayLike, prediction: ArrayLike, mask: ArrayLike | None = None) -> Array:
+    """Mean of prediction minus target. Arguments as for `mse`."""
+    keep, target, prediction = kept_rows(mask, target, prediction)
+    return jnp.mean(prediction - target, where=keep)
+
+
 def median_absolute_error(
     target: ArrayLike, prediction: ArrayLike, mask: ArrayLike | None = None
 ) -> Array:
