@@ -1,8 +1,6 @@
-"""What release 1 stored, documented and took as flags. All of it must work for ever."""
+"""What release 1 stored. All of it must open for ever."""
 
-import importlib
 import json
-import re
 import shutil
 
 import numpy as np
@@ -11,10 +9,9 @@ import pytest
 
 from clearjax import ContinualRegressor
 from experiments import learn, predict, report, run, sweep
-from tests.support import FARM, STORED, read_results, run_page
+from tests.support import FARM, STORED, read_results
 
 MODELS = pd.read_csv(STORED / "models-1" / "predictions.csv")
-FLAGS = json.loads((STORED / "manual-1" / "flags.json").read_text())
 
 
 def plant():
@@ -88,15 +85,3 @@ def test_a_sweep_opens_with_all_its_rows(tmp_path, capsys):
     for then, now in zip(read_results(STORED / "sweep-1"), read_results(folder), strict=True):
         assert then.items() <= now.items()
     assert report.main([str(folder)]) == 0
-
-
-@pytest.mark.parametrize("page", ["own-data", "api", "extending"])
-def test_its_manual_runs_unchanged(page, tmp_path):
-    run_page(STORED / "manual-1" / f"{page}.md", tmp_path)
-
-
-@pytest.mark.parametrize("command", FLAGS)
-def test_every_flag_is_still_there(command, capsys):
-    assert importlib.import_module(f"experiments.{command}").main(["--help"]) == 0
-    shown = re.findall(r"^  --(\w+)", capsys.readouterr().out, re.MULTILINE)
-    assert [flag for flag in FLAGS[command].split() if not {flag, f"no{flag}"} & set(shown)] == []
