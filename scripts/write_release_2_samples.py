@@ -170,11 +170,11 @@ def write_folders():
 
 
 def make_paths_relative():
-    from clearjax.core.files import sealed  # as release 2 has it
+    from clearjax.study.record import REMARKS, sealed  # as release 2 has them
 
     for path in Path().glob("*/*run.json"):
         text = path.read_text().replace(f"{Path.cwd()}/", "").replace(str(Path.cwd()), ".")
-        path.write_text(json.dumps(sealed(json.loads(text), ()), indent=1))
+        path.write_text(json.dumps(sealed(json.loads(text), REMARKS), indent=1))
 
 
 if __name__ == "__main__":
