@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
-from clearjax import strategies
 from clearjax.core.component import configured, settings_of
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option_group
@@ -22,15 +21,31 @@ from clearjax.learners.forecaster.learner import QuantileNetworks
 from clearjax.learners.host import PARAMETER
 from clearjax.learners.references import Linear, Mean
 from clearjax.learners.trees import Trees
+from clearjax.strategies import (
+    AGEM,
+    DarkReplay,
+    GenerativeReplay,
+    L2Anchor,
+    LearningWithoutForgetting,
+    MemoryAwareSynapses,
+    OnlineEWC,
+    Replay,
+    SynapticIntelligence,
+)
 from clearjax.strategies.base import Strategy
 
 
 class StreamShape(NamedTuple):
+    """The columns of a stream's inputs and targets."""
+
     features: int
     outputs: int
 
 
-# The form of release 1: a function of all settings. Any of them may then change its results.
+Problem = StreamShape  # its name in releases 1 and 2
+
+# A method in the form of release 1: a function of all settings, so any of them may change its
+# results. A `Method` can be called in the same way.
 Factory = Callable[[Any, StreamShape], Learner]
 StrategyFactory = Callable[[Any], Strategy]
 
@@ -46,18 +61,19 @@ class Method:
 
     @functools.cached_property
     def settings(self) -> type[Options]:
+        """The class of the settings that it reads."""
         return option_group("Settings", settings_of((self.learner, Conformal())))
 
-    def __call__(self, settings: Options, problem: StreamShape) -> Learner:
-        return configured(self.learner, vars(settings)).sized(*problem)
+    def __call__(self, settings: Options, shape: StreamShape) -> Learner:
+        return configured(self.learner, vars(settings)).sized(*shape)
 
 
 def clear(autoencoder: StrategyFactory, predictor: StrategyFactory | None = None) -> Factory:
     """CLeaR with a strategy for both heads, or with one for each, made from the settings."""
 
-    def build(settings: Options, problem: StreamShape) -> Learner:
-        both = autoencoder(settings), (predictor or autoencoder)(settings)
-        return configured(Clear(), vars(settings)).replace(strategies=both).sized(*problem)
+    def build(settings: Options, shape: StreamShape) -> Learner:
+        strategies = autoencoder(settings), (predictor or autoencoder)(settings)
+        return configured(Clear(), vars(settings)).replace(strategies=strategies).sized(*shape)
 
     return build
 
@@ -70,20 +86,20 @@ BUILT_IN: dict[str, Method] = {
     "baseline": Method(Frozen(on_all_rows=True), 2, "Baseline: offline"),
     "a": Method(Frozen(), 2, "A: frozen"),
     "b": _gated(Strategy(), 2, "B: fine-tuning"),
-    "c": _gated(strategies.OnlineEWC(), 2, "C: Online-EWC"),
+    "c": _gated(OnlineEWC(), 2, "C: Online-EWC"),
     "analytic": Method(Analytic(), 2, "Analytic"),
-    "replay": _gated(strategies.Replay(), 3, "Replay"),
-    "der": _gated(strategies.DarkReplay(), 3, "DER++"),
-    "si": _gated(strategies.SynapticIntelligence(), 2, "Synaptic Intelligence"),
-    "mas": _gated(strategies.MemoryAwareSynapses(), 2, "Memory Aware Synapses"),
-    "lwf": _gated(strategies.LearningWithoutForgetting(), 2, "LwF"),
-    "l2": _gated(strategies.L2Anchor(), 2, "L2 anchor"),
+    "replay": _gated(Replay(), 3, "Replay"),
+    "der": _gated(DarkReplay(), 3, "DER++"),
+    "si": _gated(SynapticIntelligence(), 2, "Synaptic Intelligence"),
+    "mas": _gated(MemoryAwareSynapses(), 2, "Memory Aware Synapses"),
+    "lwf": _gated(LearningWithoutForgetting(), 2, "LwF"),
+    "l2": _gated(L2Anchor(), 2, "L2 anchor"),
     "mean": Method(Mean(), 1, "Mean: offline"),
     "linear": Method(Linear(), 1, "Ridge: offline"),
     "trees": Method(Trees(), 1, "Boosted trees: offline"),
-    "agem": _gated(strategies.AGEM(), 1, "A-GEM"),
-    "generative": _gated(strategies.GenerativeReplay(), 1, "Generative replay"),
-    "page_hinkley": _gated(strategies.OnlineEWC(), 1, "Page-Hinkley gate", detector=PageHinkley()),
+    "agem": _gated(AGEM(), 1, "A-GEM"),
+    "generative": _gated(GenerativeReplay(), 1, "Generative replay"),
+    "page_hinkley": _gated(OnlineEWC(), 1, "Page-Hinkley gate", detector=PageHinkley()),
     "periodic": Method(periodic_learner(), 1, "Periodic fine-tuning"),
     "forecaster": Method(QuantileNetworks(), 1, "Forecaster"),
 }
@@ -91,6 +107,12 @@ BUILT_IN: dict[str, Method] = {
 ALIASES = {"recommended": "analytic"}
 BUILT_IN |= {alias: BUILT_IN[name] for alias, name in ALIASES.items()}
 METHODS: dict[str, Factory] = dict(BUILT_IN)  # and the user's
+
+_PARTS = (*(method.learner for method in BUILT_IN.values()), Conformal())
+
+
+class AllSettings(option_group("AllSettings", settings_of(_PARTS))):  # type: ignore[misc]
+    """The settings of every built-in method, which users know as `clearjax.Settings`."""
 
 
 class Spec(NamedTuple):
@@ -103,12 +125,13 @@ class Spec(NamedTuple):
     plugin: str = ""
 
     def changed(self, values: Mapping[str, Any]) -> "Spec":
-        """With these of its settings, where a host model's parameters go by their bare names."""
+        """A copy with these settings. A host model's parameters may go by their bare names."""
         named = {self.name_of(name): value for name, value in values.items()}
         settings = settings_for(self.learner).pick(self.settings | named)
         return self._replace(settings=asdict(settings))
 
     def name_of(self, setting: str) -> str:
+        """The recorded name of a setting as a user wrote it."""
         for name in (setting, PARAMETER + setting):
             if name in self.settings:
                 return name
@@ -117,13 +140,17 @@ class Spec(NamedTuple):
 
     def require_stream(self, name: str, *, stored: bool = True) -> None:
         """Refuses a method that cannot go into service."""
-        if not (learner := self.build(1, 1)).storable and stored:
+        learner = self.build(1, 1)
+        if stored and not learner.storable:
             raise InputError(f"{name} has a state that only a pickle could store")
         if learner.offline:
             raise InputError(f"{name} is an offline method; it cannot follow a stream")
 
     def build(self, features: int, outputs: int, label_delay: int = 0, name: str = "") -> Learner:
-        """With one target it also gives intervals. `name` is what the user called it."""
+        """The learner for a stream of this shape. With one target it also gives intervals.
+
+        `name` is what the user called the method, for messages.
+        """
         settings = settings_for(self.learner).pick(self.settings)
         learner = METHODS[self.learner](settings, StreamShape(features, outputs))
         method = f"method {name or self.learner}"
@@ -131,9 +158,12 @@ class Spec(NamedTuple):
             raise InputError(f"{method} needs a target, and this stream has none")
         if outputs > 1 and not learner.several_targets:
             raise InputError(f"{method} takes one target, and this stream has {outputs}")
-        learner = Checked(learner, outputs) if self.code else learner
-        conformal = configured(Conformal(label_delay=label_delay), vars(settings))
-        return Calibrated(learner, conformal) if outputs == 1 else learner
+        if self.code:
+            learner = Checked(learner, outputs)
+        if outputs == 1:
+            conformal = configured(Conformal(label_delay=label_delay), vars(settings))
+            learner = Calibrated(learner, conformal)
+        return learner
 
 
 def specify(method: str, values: Mapping[str, Any], plugin: str = "") -> Spec:
@@ -144,24 +174,28 @@ def specify(method: str, values: Mapping[str, Any], plugin: str = "") -> Spec:
     name = ALIASES.get(method, method)
     if plugin and METHODS.get(name) is BUILT_IN.get(name):
         raise InputError(f"method {name!r} comes from {plugin}; load that with --plugin=FILE")
-    settings, entry = asdict(settings_for(name).pick(values)), METHODS[name]
-    code = "" if entry is BUILT_IN.get(name) else fingerprint(getattr(entry, "learner", entry))
-    return Spec(name, getattr(entry, "revision", 1), settings, code, getattr(entry, "plugin", ""))
+    settings = asdict(settings_for(name).pick(values))
+    entry = METHODS[name]
+    if not isinstance(entry, Method):
+        return Spec(name, 1, settings, fingerprint(entry))
+    code = "" if entry is BUILT_IN.get(name) else fingerprint(entry.learner)
+    return Spec(name, entry.revision, settings, code, entry.plugin)
 
 
 def label_of(method: str) -> str:
-    """A name for people."""
-    label = getattr(METHODS.get(method), "label", "") or method
+    """The method's name in tables and figures."""
+    entry = METHODS.get(method)
+    label = entry.label if isinstance(entry, Method) and entry.label else method
     return f"{method.capitalize()}: {label.lower()}" if method in ALIASES else label
 
 
 def settings_for(method: str) -> type[Options]:
-    from clearjax.settings import Settings  # which is derived from this module
-
+    """The class of the settings that the method reads."""
     if method not in METHODS:
         known = ", ".join(METHODS)
         raise InputError(f"unknown method {method!r}; choose from {known}, or pass --plugin")
-    return getattr(METHODS[method], "settings", Settings)
+    entry = METHODS[method]
+    return entry.settings if isinstance(entry, Method) else AllSettings
 
 
 def make_learner(

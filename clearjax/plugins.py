@@ -27,7 +27,7 @@ from clearjax.strategies.base import Strategy
 # Any other name of ours yields to the user's, so that a new method never breaks a plug-in.
 RESERVED_METHODS = "baseline a b c recommended analytic replay der si mas lwf l2 mean linear trees"
 
-_loading: ContextVar[str] = ContextVar("loading", default="")
+_loading: ContextVar[str] = ContextVar("loading", default="")  # the name of the file being run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,12 +38,13 @@ class PluginOptions(Options):
 
 
 class Plugin(NamedTuple):
-    """A file's content travels with it, since a worker need not share our disk."""
+    """A user's Python file. Its content travels with it, as a worker need not share our disk."""
 
     path: str
     source: bytes
 
     def load(self) -> None:
+        """Runs the file as a module, so that it registers what it has."""
         path = Path(self.path)
         name = f"clearjax_plugin_{hashlib.sha256(self.path.encode()).hexdigest()[:8]}"
         module = sys.modules[name] = ModuleType(name)
@@ -64,7 +65,8 @@ LOADED: dict[str, Plugin] = {}
 
 
 def load_plugins(files: Iterable[str]) -> None:
-    for file in (Path(name).expanduser().resolve() for name in files):
+    for name in files:
+        file = Path(name).expanduser().resolve()
         if not file.is_file():
             raise InputError(f"the plug-in {file} is no file")
         Plugin(str(file), file.read_bytes()).load()
@@ -85,7 +87,7 @@ def register_method(name: str, thing: object, *, label: str = "") -> None:
     True
     """
     _check_name(name, "method", RESERVED_METHODS.split())
-    METHODS[name] = Method(as_learner(thing), 1, label, _loading.get())
+    METHODS[name] = Method(as_learner(thing), label=label, plugin=_loading.get())
 
 
 def register_dataset(name: str, data: Any) -> None:
@@ -119,6 +121,7 @@ def register_metric(name: str, metric: Callable[..., Any]) -> None:
 
 
 def as_learner(thing: object) -> Learner:
+    """The learner for anything that `register_method` takes."""
     if inspect.isclass(thing):
         raise InputError(f"a method is an instance: write {thing.__name__}()")
     if isinstance(thing, Strategy):

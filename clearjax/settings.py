@@ -1,14 +1,9 @@
 """The flat view of every built-in method's settings, as the flags and the estimator take them."""
 
-from clearjax.core.component import settings_of
-from clearjax.core.options import option_group
-from clearjax.learners.calibrated import Conformal
-from clearjax.methods import BUILT_IN
-
-_PARTS = (*(method.learner for method in BUILT_IN.values()), Conformal())
+from clearjax.methods import AllSettings
 
 
-class Settings(option_group("AllSettings", settings_of(_PARTS))):  # type: ignore[misc]
+class Settings(AllSettings):
     """Settings of the methods
 
     Each keyword is named as its flag is; `clearjax run --help` lists them. A method reads only

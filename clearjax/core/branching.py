@@ -14,7 +14,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def unbatched_on_cpu(work: Function) -> Function:
-    """For LAPACK calls. Batched, each waits for the CPU's thread pool from one of that pool's
+    """`work`, which under `vmap` on a CPU takes one lane after another.
+
+    It is for LAPACK calls. Batched, each waits for the CPU's thread pool from one of that pool's
     threads, so a few at once deadlock. `work` must take every traced value as an argument.
     """
     in_turn = jax.custom_batching.sequential_vmap(work)
@@ -22,7 +24,9 @@ def unbatched_on_cpu(work: Function) -> Function:
 
 
 def one_kernel_on_cpu(work: Function) -> Function:
-    """For many small, independent copies. Given more than eight kernels that are ready to run,
+    """`work`, compiled on a CPU as a single kernel.
+
+    It is for many small, independent copies. Given more than eight kernels that are ready to run,
     XLA hands some to another core, which takes longer than they do. `work` must hold no matmul.
     """
 
@@ -35,6 +39,12 @@ def one_kernel_on_cpu(work: Function) -> Function:
 
 def when(needed: Array, work: Callable[[State], State], state: State) -> State:
     """`work(state)` if needed, else `state`; at no cost while no seed needs it."""
-    return jax.lax.while_loop(
-        lambda carry: carry[0], lambda carry: (jnp.array(False), work(carry[1])), (needed, state)
-    )[1]
+
+    def still_needed(carry: tuple[Array, State]) -> Array:
+        return carry[0]
+
+    def work_once(carry: tuple[Array, State]) -> tuple[Array, State]:
+        return jnp.array(False), work(carry[1])
+
+    _, state = jax.lax.while_loop(still_needed, work_once, (needed, state))
+    return state

@@ -33,11 +33,13 @@ class Component(struct.PyTreeNode):
         super().__init_subclass__(**options)
 
     def _unread(self) -> tuple[str, ...]:
-        """Settings of its own or of its parts that have no effect here, or must stay."""
+        """The settings, its own or its parts', that have no effect here or must not change."""
         return ()
 
     def _settings(self) -> Iterator[Setting]:
-        return (each for each in _field_settings(self) if each[0] not in self._unread())
+        for name, value, metadata in _field_settings(self):
+            if name not in self._unread():
+                yield name, value, metadata
 
     def _configured(self, values: Mapping[str, object]) -> Self:
         read = {name: value for name, value in values.items() if name not in self._unread()}
@@ -79,8 +81,10 @@ def settings_of(part: object) -> Iterator[Setting]:
     if type(part) is tuple:
         for each in part:
             yield from settings_of(each)
-    elif isinstance(part, Component | nn.Module):
-        yield from part._settings() if isinstance(part, Component) else _field_settings(part)
+    elif isinstance(part, Component):
+        yield from part._settings()
+    elif isinstance(part, nn.Module):
+        yield from _field_settings(part)
 
 
 def configured(part: Value, values: Mapping[str, object]) -> Value:
@@ -89,10 +93,13 @@ def configured(part: Value, values: Mapping[str, object]) -> Value:
         return cast(Value, tuple(configured(each, values) for each in cast(tuple, part)))
     if isinstance(part, nn.Module):
         return part.clone(**_changes(part, values))
-    return part._configured(values) if isinstance(part, Component) else part
+    if isinstance(part, Component):
+        return part._configured(values)
+    return part
 
 
 def _fields(part: Any) -> Iterator[tuple[dataclasses.Field, Any]]:
+    """Each field that is a setting or may hold some, with its value."""
     for field in dataclasses.fields(part):
         flax_own = isinstance(part, nn.Module) and field.name in ("parent", "name")
         if not (flax_own or field.metadata.get("derived")):
@@ -113,9 +120,11 @@ def _field_settings(part: Any) -> Iterator[Setting]:
 
 
 def _changes(part: Any, values: Mapping[str, object]) -> dict[str, Any]:
-    return {
-        field.name: values.get(field.name, old)
-        if _is_setting(field, old)
-        else configured(old, values)
-        for field, old in _fields(part)
-    }
+    """The new value of each field."""
+    changes = {}
+    for field, old in _fields(part):
+        if _is_setting(field, old):
+            changes[field.name] = values.get(field.name, old)
+        else:
+            changes[field.name] = configured(old, values)
+    return changes

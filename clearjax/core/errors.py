@@ -13,6 +13,8 @@ class InputError(ValueError):
 
 
 class DamagedFile(InputError):
+    """A stored file that is cut off, altered or not ours."""
+
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(path, cause)
 
@@ -21,6 +23,8 @@ class DamagedFile(InputError):
 
 
 class NewerFormat(InputError):
+    """A stored file that a later release wrote."""
+
     def __init__(self, path: Path, version: str) -> None:
         super().__init__(path, version)
 

@@ -18,7 +18,11 @@ from clearjax.core.errors import DamagedFile, NewerFormat
 
 
 def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) -> None:
-    """Syncs are slow: a file with a checksum that can be computed again need not be `durable`."""
+    """Replaces the file in one step, through a temporary one beside it.
+
+    `durable` also syncs it to the disk, which is slow. A file that has a checksum and can be
+    computed again does not need that.
+    """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and not path.stat().st_mode & 0o222:  # a rename would not ask
@@ -39,14 +43,24 @@ def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) 
         temporary.unlink(missing_ok=True)
     if durable:
         remove_leftovers(path.parent)
-        # The rename itself must survive a power cut. Windows and SMB cannot sync a folder.
-        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-            stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
-            os.fsync(folder)
+        _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Makes a rename survive a power cut. Windows and SMB cannot sync a folder."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def remove_leftovers(folder: Path, older_than: float = 3600, of: Path | None = None) -> None:
-    """Temporary files from a kill. A young one may be another job's, which is still writing."""
+    """Deletes the temporary files that a kill left: all of them, or those `of` one file.
+
+    One younger than `older_than` seconds stays, as it may be that of a job that is still writing.
+    """
     digits = "[0-9a-f]" * 8
     for path in folder.glob(f".{_mark(of) if of else digits}{digits}.tmp"):
         with contextlib.suppress(OSError):
@@ -55,6 +69,7 @@ def remove_leftovers(folder: Path, older_than: float = 3600, of: Path | None = N
 
 
 def _mark(path: Path) -> str:
+    """Eight hex digits that tie a temporary file to the one it will replace."""
     return hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]
 
 
@@ -63,16 +78,17 @@ def write_json(path: Path, content: Any, *, durable: bool = True) -> None:
 
 
 def sealed(content: dict[str, Any], free: Collection[str] = ()) -> dict[str, Any]:
-    """With a checksum of all entries but the `free` ones."""
+    """The content with a checksum of all its entries but the `free` ones."""
     covered = {name: v for name, v in content.items() if name not in (*free, "sha256")}
     return content | {"sha256": hashlib.sha256(json.dumps(covered).encode()).hexdigest()}
 
 
 def read_sealed(path: Path, newest: int, free: Collection[str] = ()) -> dict[str, Any]:
-    """Format 1 had no checksum."""
+    """The content of a `sealed` JSON file, if it is whole and its format is at most `newest`."""
     try:
         content = json.loads(path.read_bytes())
-        newer, checked = content["format"] > newest, content["format"] > 1 or "sha256" in content
+        newer = content["format"] > newest
+        checked = content["format"] > 1 or "sha256" in content  # format 1 had no checksum
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise DamagedFile(path, "it is cut off, altered or not from clearjax") from error
     intact = content.get("sha256") == sealed(content, free)["sha256"]
@@ -84,7 +100,7 @@ def read_sealed(path: Path, newest: int, free: Collection[str] = ()) -> dict[str
 
 
 def write_csv(path: Path, lines: Iterable[Iterable[object]]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading quote."""
+    """Writes a CSV file. Text that a spreadsheet would run as a formula gets a leading quote."""
 
     def inert(cell: object) -> object:
         formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))

@@ -14,6 +14,8 @@ SEEDS = ("random_state", "seed")
 
 
 class OnlineModel(Protocol):
+    """A model that learns from batches of rows, as scikit-learn's do."""
+
     def partial_fit(self, x: np.ndarray, y: np.ndarray, /) -> object: ...
 
     def predict(self, x: np.ndarray, /) -> object: ...
@@ -21,7 +23,10 @@ class OnlineModel(Protocol):
 
 @dataclass
 class RowByRow:
-    """A model with `learn_one` and `predict_one`. A row is a dict by the columns' positions."""
+    """Makes an `OnlineModel` of one with `learn_one` and `predict_one`, as River's are.
+
+    It gets each row as a dict by the columns' positions.
+    """
 
     model: Any
 
@@ -30,13 +35,13 @@ class RowByRow:
             self.model.learn_one(_keyed(row), _keyed(target))
 
     def predict(self, x: np.ndarray) -> list[Any]:
-        outputs = (self.model.predict_one(_keyed(row)) for row in x.tolist())
-        return [[o[i] for i in sorted(o)] if isinstance(o, dict) else o for o in outputs]
+        return [_listed(self.model.predict_one(_keyed(row))) for row in x.tolist()]
 
 
 def is_model(thing: object) -> bool:
-    pairs = ("partial_fit", "predict"), ("learn_one", "predict_one")
-    return any(all(hasattr(thing, name) for name in pair) for pair in pairs)
+    by_batch = hasattr(thing, "partial_fit") and hasattr(thing, "predict")
+    by_row = hasattr(thing, "learn_one") and hasattr(thing, "predict_one")
+    return by_batch or by_row
 
 
 def online(model: Any) -> OnlineModel:
@@ -44,7 +49,7 @@ def online(model: Any) -> OnlineModel:
 
 
 def parameters(model: Any) -> dict[str, Any]:
-    """Those that a flag can set. The seed is not among them: it is the unit's."""
+    """The parameters that a flag can set. The seed is not among them: it is the unit's."""
     every = _parameters(model).items()
     return {name: value for name, value in every if is_plain(value) and not _is_seed(name)}
 
@@ -70,11 +75,16 @@ def _keyed(values: Any) -> Any:
     return dict(enumerate(values)) if isinstance(values, list) else values
 
 
+def _listed(values: Any) -> Any:
+    return [values[key] for key in sorted(values)] if isinstance(values, dict) else values
+
+
 def _is_seed(name: str) -> bool:
     return name.rpartition("__")[2] in SEEDS
 
 
 def _parameters(model: Any) -> dict[str, Any]:
+    """Every parameter, as scikit-learn or River lists them, or else as `__init__` names them."""
     if hasattr(model, "get_params"):
         return model.get_params()
     if hasattr(model, "_get_params"):
@@ -84,7 +94,10 @@ def _parameters(model: Any) -> dict[str, Any]:
 
 
 def _flat(nested: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """River gives a part as its class and parameters, and a pipeline's step as a dict."""
+    """River's nested parameters under scikit-learn's names, such as `optimizer__lr`.
+
+    River gives a part as its class and parameters, and a pipeline's step as a dict.
+    """
     for name, value in nested.items():
         inner = value[1] if _is_part(value) else value
         if isinstance(inner, dict):
@@ -98,14 +111,20 @@ def _is_part(value: Any) -> bool:
 
 
 def _river_copy(model: Any, changes: dict[str, Any]) -> Any:
-    def changed(nested: dict[str, Any], prefix: str) -> dict[str, Any]:
-        def new(value: Any, name: str) -> Any:
-            if _is_part(value):
-                return value[0], changed(value[1], f"{name}__")
-            if isinstance(value, dict):
-                return changed(value, f"{name}__")
-            return changes.get(name, value)
+    return model.clone(_nested_with(changes, model._get_params()))
 
-        return {name: new(value, f"{prefix}{name}") for name, value in nested.items()}
 
-    return model.clone(changed(model._get_params(), ""))
+def _nested_with(
+    changes: dict[str, Any], nested: dict[str, Any], prefix: str = ""
+) -> dict[str, Any]:
+    """River's nested parameters, with the changes that name them as `_flat` does."""
+    changed: dict[str, Any] = {}
+    for name, value in nested.items():
+        if _is_part(value):
+            kind, inner = value
+            changed[name] = kind, _nested_with(changes, inner, f"{prefix}{name}__")
+        elif isinstance(value, dict):
+            changed[name] = _nested_with(changes, value, f"{prefix}{name}__")
+        else:
+            changed[name] = changes.get(prefix + name, value)
+    return changed

@@ -19,15 +19,17 @@ Carry = TypeVar("Carry")
 
 LANES_A_SLOT = 8  # the queue's length, at most, for each place in the pool
 # A narrower turn would take an accelerator as long, since it waits for the launch of each kernel.
-NARROWEST_POOL = {"cpu": 2}, 128
+NARROWEST_CPU_POOL = 2
+NARROWEST_ACCELERATOR_POOL = 128
 
 # For the benchmark: called with the pool's width and the steps of each turn that is executed.
 watcher: Callable[[int, int], None] | None = None
 
 
 def pool_width(lanes: int) -> int:
-    by_platform, otherwise = NARROWEST_POOL
-    return min(lanes, max(by_platform.get(jax.default_backend(), otherwise), lanes // LANES_A_SLOT))
+    """How many of these lanes run in one turn."""
+    narrowest = NARROWEST_CPU_POOL if jax.default_backend() == "cpu" else NARROWEST_ACCELERATOR_POOL
+    return min(lanes, max(narrowest, lanes // LANES_A_SLOT))
 
 
 def take_turns(
@@ -55,7 +57,8 @@ def take_turns(
             return leaf if is_batched else jnp.broadcast_to(leaf, (lanes, *leaf.shape))
 
         context, carry = jax.tree.map(spread, tuple(batched), (context, carry))
-        width, remaining = pool_width(lanes), jax.vmap(left)
+        width = pool_width(lanes)
+        remaining = jax.vmap(left)
         run = jax.vmap(lambda context, carry: turn(context, carry, True))
 
         def next_turn(carry: Carry) -> Carry:
@@ -65,9 +68,10 @@ def take_turns(
             if width == lanes:
                 return select(wanted > 0, run(context, carry), carry)
             # Those with the most left go first, so that few are left alone at the end.
-            chosen = jax.lax.top_k(wanted, width)[1]
-            place = chosen == jnp.arange(lanes)[:, None]
-            after = take(run(*take((context, carry), chosen)), place.argmax(axis=1))
+            _, chosen = jax.lax.top_k(wanted, width)
+            place = chosen == jnp.arange(lanes)[:, None]  # (lanes, width): who is where in the pool
+            pool = run(*take((context, carry), chosen))
+            after = take(pool, place.argmax(axis=1))
             return select(place.any(axis=1) & (wanted > 0), after, carry)
 
         end = jax.lax.while_loop(lambda now: (remaining(context, now) > 0).any(), next_turn, carry)
@@ -79,7 +83,10 @@ def take_turns(
 def counted(
     count: Array, most: int, step: Callable[[Array, Carry], Carry], carry: Carry, fixed: bool
 ) -> Carry:
-    """`count` steps. A fixed loop takes `most` and drops the rest, so a GPU reads no flag back."""
+    """`count` steps, of which there are at most `most`.
+
+    A `fixed` loop takes `most` and drops the extra results, so that a GPU reads no flag back.
+    """
     if not fixed:
         return jax.lax.fori_loop(0, count, step, carry)
     return jax.lax.fori_loop(0, most, lambda i, now: select(i < count, step(i, now), now), carry)

@@ -13,7 +13,7 @@ LARGEST_INTEGER = 2**31 - 1
 
 
 def option(default: Any, meaning: str, **limits: Any) -> Any:
-    """A field. Limits: `at_least`, `above`, `at_most`, `below` or `choices`."""
+    """A field with help and limits: `at_least`, `above`, `at_most`, `below` or `choices`."""
     return dataclasses.field(default=default, metadata={"meaning": meaning, **limits})
 
 
@@ -27,7 +27,10 @@ def is_plain(value: object) -> bool:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    """Converts each value, which may be text, to the type of its default and checks its limits."""
+    """The base of every group of options.
+
+    It converts each value, which may be text, to the type of its default and checks its limits.
+    """
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -39,8 +42,9 @@ class Options:
 
     def changed(self) -> dict[str, Any]:
         """The options that are not at their defaults."""
-        fields = dataclasses.fields(self)
-        return {f.name: value for f in fields if (value := getattr(self, f.name)) != f.default}
+        defaults = {field.name: field.default for field in dataclasses.fields(self)}
+        values = {name: getattr(self, name) for name in defaults}
+        return {name: value for name, value in values.items() if value != defaults[name]}
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> Self:
@@ -68,6 +72,8 @@ _LIMITS = {
 
 
 def _checked(field: dataclasses.Field, given: Any) -> Any:
+    """The given value with the field's type, if it is within the field's limits."""
+
     def refuse(requirement: str) -> InputError:
         return InputError(f"{field.name} must be {requirement}, not {given!r}")
 
@@ -93,11 +99,15 @@ def _checked(field: dataclasses.Field, given: Any) -> Any:
     values = [given] if isinstance(given, str | numbers.Number) else given
     if field.default and not len(values):
         raise refuse("one value or more")
-    return tuple(single(value, type((*field.default, "")[0])) for value in values)
+    kind = type(field.default[0]) if field.default else str
+    return tuple(single(value, kind) for value in values)
 
 
 def _literal(given: Any) -> Any:
-    """For another library's parameter, whose default does not tell what else it takes."""
+    """Text as the Python value that it spells, if it spells a plain one.
+
+    It is for another library's parameter, whose default does not tell what else it takes.
+    """
     if isinstance(given, list | tuple):
         return tuple(map(_literal, given))
     try:

@@ -15,7 +15,7 @@ from jax import Array
 
 @contextlib.contextmanager
 def threefry() -> Iterator[None]:
-    """So that a user's `jax.random` takes our keys, whatever JAX's default generator is."""
+    """Makes threefry JAX's default generator, so that a user's `jax.random` takes our keys."""
     with jax.default_prng_impl("threefry2x32"):
         yield
 
@@ -26,12 +26,13 @@ def bits(key: Array, shape: tuple[int, ...]) -> Array:
 
 
 def fold(key: Array, number: int | Array) -> Array:
-    """The child of that number. Counted down from the top, apart from those of `bits`."""
+    """The key's child of that number. Its counters run down from the top, those of `bits` up."""
     child = _hash(key, ~(2 * jnp.uint32(number) + jnp.arange(2, dtype=jnp.uint32)))
     return jax.lax.optimization_barrier(child)  # or it would be hashed again for every draw
 
 
 def split(key: Array, count: int = 2) -> list[Array]:
+    """The key's first `count` children."""
     children = _hash(key, ~jnp.arange(2 * count, dtype=jnp.uint32))
     return list(jax.lax.optimization_barrier(children).reshape(count, 2))
 
@@ -56,7 +57,7 @@ def _hash(key: Array, counter: Array) -> Array:
 
 
 def _mix(x: Array) -> Array:
-    """The constants are those of Wellons's lowbias32."""
+    """A hash of each uint32. The constants are those of Wellons's lowbias32."""
     x = (x ^ x >> 16) * jnp.uint32(0x7FEB352D)
     x = (x ^ x >> 15) * jnp.uint32(0x846CA68B)
     return x ^ x >> 16

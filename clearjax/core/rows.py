@@ -18,7 +18,7 @@ class Rows(NamedTuple):
 
     x: Array  # (rows, features)
     y: Array  # (rows, outputs); no outputs on a stream without a target
-    mask: Array
+    mask: Array  # (rows,)
     # What to predict just before each row is learned: x itself, or a later row if labels are late.
     ahead: Array
 
@@ -37,11 +37,14 @@ def make_rows(
     >>> clearjax.make_rows([[1.0], [np.nan]], [[2.0], [3.0]], size=3).mask.tolist()
     [True, False, False]
     """
-    parts = [np.asarray(part, np.float32) for part in (x, y, x if ahead is None else ahead)]
-    return padded(masked_rows(*parts), size or len(parts[0]))
+    if ahead is None:
+        ahead = x
+    rows = masked_rows(*(np.asarray(part, np.float32) for part in (x, y, ahead)))
+    return padded(rows, size or len(rows.x))
 
 
 def masked_rows(x: np.ndarray, y: np.ndarray, ahead: np.ndarray) -> Rows:
+    """Rows on the host, masked where `x` or `y` is not finite. Such cells become zeros."""
     chex.assert_rank([x, y, ahead], 2)
     chex.assert_equal_shape_prefix([x, y, ahead], 1)
     mask = np.isfinite(x).all(axis=1) & np.isfinite(y).all(axis=1)
@@ -50,7 +53,7 @@ def masked_rows(x: np.ndarray, y: np.ndarray, ahead: np.ndarray) -> Rows:
 
 
 def padded(tree: Tree, size: int) -> Tree:
-    """On the host, with rows of zeros up to this size."""
+    """Arrays on the host, each with rows of zeros up to this size."""
 
     def grown(array: np.ndarray) -> np.ndarray:
         whole = np.zeros((size, *array.shape[1:]), array.dtype)
@@ -61,13 +64,13 @@ def padded(tree: Tree, size: int) -> Tree:
 
 
 def rounded_width(features: int) -> int:
-    """8, 16, 24, 32, 48, 64, 96 and so on."""
+    """The next of 8, 16, 24, 32, 48, 64, 96 and so on that holds so many columns."""
     step = max(8, 2 ** (int(features - 1).bit_length() - 2))
     return features + -features % step
 
 
 def widened(x: np.ndarray, columns: int) -> np.ndarray:
-    """On the host, with columns of zeros up to this many."""
+    """An array on the host, with columns of zeros up to this many."""
     if x.shape[-1] == columns:
         return x
     whole = np.zeros((*x.shape[:-1], columns), x.dtype)
@@ -82,14 +85,16 @@ class Examples(NamedTuple):
     2
     """
 
-    x: Array
-    y: Array
-    weight: Array
+    x: Array  # (rows, features)
+    y: Array  # (rows, outputs)
+    weight: Array  # (rows,)
 
     def count(self) -> Array:  # type: ignore[override]
+        """The number of rows that are no padding."""
         return jnp.sum(self.weight > 0)
 
     def only(self, keep: Array) -> Self:
+        """The same rows, with those not to keep turned into padding."""
         return self._replace(weight=jnp.where(keep, self.weight, 0))
 
 

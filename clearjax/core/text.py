@@ -14,7 +14,7 @@ def plain(name: str) -> str:
 
 
 def name_of(value: object) -> str:
-    """The number 7.0 is named 7."""
+    """A cell's value as a name. The number 7.0 is named 7."""
     return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 

@@ -25,17 +25,26 @@ _LIBRARIES: tuple[str | Path, ...] = (
 )
 # What Python, dataclasses and Flax add to a class or an object, and that defines nothing.
 _BOOKKEEPING = ("_abc_impl", "_state", "_id", "_parent_ref", "_field_defaults")
+# Our classes count by module and name. One that has moved keeps its old module here, so that the
+# hashes in stored folders and models still hold.
+_FORMER_MODULES = {
+    ("clearjax.strategies.base", "Both"): "clearjax.strategies.combined",
+    ("clearjax.strategies.base", "Combined"): "clearjax.strategies.combined",
+}
 
 
 class BrokenContract(InputError):
     """A user's function gave what it must not."""
 
     def __init__(self, culprit: Any, problem: str = "") -> None:
-        function = inspect.unwrap(culprit) if problem else None
-        code = getattr(function, "__code__", None)
-        place = f"{code.co_filename}, line {code.co_firstlineno}: " if code else ""
+        if not problem:  # from a pickle, which holds only the finished message
+            super().__init__(culprit)
+            return
+        function = inspect.unwrap(culprit)
         name = getattr(function, "__qualname__", type(culprit).__name__)
-        super().__init__(f"{place}{name} {problem}" if problem else culprit)
+        code = getattr(function, "__code__", None)  # a compiled or callable object has none
+        place = f"{code.co_filename}, line {code.co_firstlineno}: " if code else ""
+        super().__init__(f"{place}{name} {problem}")
 
 
 def place_of(error: BaseException) -> str:
@@ -78,12 +87,14 @@ def _is_users_module(name: str) -> bool:
 
 
 def _parts(thing: Any, seen: dict[int, object]) -> Iterator[str]:
+    """The lines of text that stand for a thing in its hash."""
     if thing is None or isinstance(thing, int | float | complex | str | bytes | Path | range):
         yield repr(thing)
     elif isinstance(thing, set | frozenset):
         yield from sorted(fingerprint(each) for each in thing)
     elif hasattr(thing, "__array__") and not inspect.isclass(thing):
-        array = np.asarray(thing if "key" not in str(getattr(thing, "dtype", "")) else repr(thing))
+        is_random_key = "key" in str(getattr(thing, "dtype", ""))  # NumPy cannot hold one
+        array = np.asarray(repr(thing) if is_random_key else thing)
         content = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
         yield f"{array.shape} {hashlib.sha256(content).hexdigest()}"
     elif isinstance(thing, tuple) or id(thing) not in seen:
@@ -93,6 +104,7 @@ def _parts(thing: Any, seen: dict[int, object]) -> Iterator[str]:
 
 
 def _ingredients(thing: Any) -> list[Any]:
+    """The things that define a compound one."""
     if isinstance(thing, list | tuple):
         return [type(thing), len(thing), *thing]
     if isinstance(thing, dict):
@@ -100,7 +112,9 @@ def _ingredients(thing: Any) -> list[Any]:
     if isinstance(thing, CodeType):
         return [thing.co_code, thing.co_names, thing.co_consts]
     if isinstance(thing, FunctionType):
-        return _of_function(thing)
+        if _is_users(thing.__code__.co_filename):
+            return _of_users_function(thing)
+        return _of_library_function(thing)
     if isinstance(thing, ModuleType):
         return _by_name(thing.__name__, "")
     if inspect.isclass(thing):
@@ -112,7 +126,9 @@ def _ingredients(thing: Any) -> list[Any]:
         return [thing.func, thing.args, thing.keywords]
     if isinstance(thing, property):
         return [thing.fget]
-    if inner := getattr(thing, "__func__", None) or getattr(thing, "__wrapped__", None):
+    # A bound, static or class method, or a decorated function.
+    inner = getattr(thing, "__func__", None) or getattr(thing, "__wrapped__", None)
+    if inner:
         return [inner, getattr(thing, "__self__", None)]
     if dataclasses.is_dataclass(thing) or _is_model(thing):
         return [type(thing), dict(getattr(thing, "__dict__", {}))]
@@ -124,13 +140,20 @@ def _is_model(thing: Any) -> bool:
     return library_model or _is_users_module(type(thing).__module__)
 
 
-def _of_function(function: FunctionType) -> list[Any]:
-    if not _is_users(function.__code__.co_filename):
-        if inner := getattr(function, "__wrapped__", None):
-            return [inner]
+def _of_library_function(function: FunctionType) -> list[Any]:
+    """Its name, or the function that it decorates."""
+    inner = getattr(function, "__wrapped__", None)
+    if inner:
+        return [inner]
+    name = _by_name(function.__module__ or "", function.__name__)
+    if "<locals>" in function.__qualname__:
         # What a library's closure holds, such as an optimiser's rate, was the user's choice.
-        made = "<locals>" in function.__qualname__
-        return [*_by_name(function.__module__ or "", function.__name__), made and _held(function)]
+        return [*name, _held(function)]
+    return [*name, False]  # stored hashes include this mark for "no closure"
+
+
+def _of_users_function(function: FunctionType) -> list[Any]:
+    """Its code, its defaults, and the globals and closed-over values that it names."""
     names = sorted(set(_names(function.__code__)))
     named = [function.__globals__[name] for name in names if name in function.__globals__]
     named += _held(function)
@@ -142,6 +165,7 @@ def _of_function(function: FunctionType) -> list[Any]:
 
 
 def _held(function: Callable[..., Any]) -> list[Any]:
+    """The values in its closure. Reading a cell that is still empty would raise."""
     cells = function.__closure__ or ()
     return [cell.cell_contents for cell in cells if "empty" not in repr(cell).rpartition(":")[2]]
 
@@ -154,5 +178,7 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def _by_name(module: str, name: str) -> list[Any]:
+    """A library's object counts by its name and the library's version."""
+    module = _FORMER_MODULES.get((module, name), module)
     package = sys.modules.get(module.partition(".")[0])
     return [module, name, str(getattr(package, "__version__", ""))]

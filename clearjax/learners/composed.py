@@ -17,12 +17,14 @@ Inner = TypeVar("Inner")
 
 
 class Staged(Learner[State], Generic[State, Base]):
-    """Its warm-up goes on from that of a simpler learner, as B's and C's do from A's."""
+    """A learner whose warm-up goes on from a simpler one's, as B's and C's do from A's."""
 
     def foundation(self) -> Learner[Base]:
+        """The simpler learner."""
         raise NotImplementedError
 
     def build_on(self, base: Base, key: Array, rows: Rows) -> State:
+        """The first state, from that of the foundation after its warm-up."""
         raise NotImplementedError
 
     def warm_up(self, key: Array, rows: Rows) -> State:
@@ -30,6 +32,7 @@ class Staged(Learner[State], Generic[State, Base]):
 
 
 def foundation(learner: Learner[State]) -> Learner[object]:
+    """The learner's foundation, or the learner itself if it has none."""
     return learner.foundation() if isinstance(learner, Staged) else cast(Learner[object], learner)
 
 
@@ -39,7 +42,7 @@ def build_on(learner: Learner[State], base: object, key: Array, rows: Rows) -> S
 
 
 class Wrapper(Staged[State, object], Generic[State, Inner]):
-    """Adds something to a learner, and is of the same kind."""
+    """A learner that adds something to another one, and shares its traits and its foundation."""
 
     learner: Learner[Inner]
 
@@ -67,7 +70,7 @@ class Wrapper(Staged[State, object], Generic[State, Inner]):
 
 
 class Checked(Wrapper[State, State]):
-    """Names the function of a user's learner that breaks the contract, before JAX stumbles."""
+    """A user's learner, with an error that names any function of it that breaks the contract."""
 
     outputs: int = derived(1)
 
@@ -75,20 +78,23 @@ class Checked(Wrapper[State, State]):
         return build_on(self.learner, base, key, rows)
 
     def learn(self, state: State, rows: Rows) -> tuple[State, Trace]:
-        learn, shapes = self.learner.learn, jax.tree.map(lambda leaf: leaf, state)
+        learn = self.learner.learn
+        before = jax.tree.map(lambda leaf: leaf, state)  # `learn` may change a container in place
         result = learn(state, rows)
         if not (type(result) is tuple and len(result) == 2 and isinstance(result[1], dict)):
             raise BrokenContract(learn, 'must give a state and a dict with "prediction"')
+        after, trace = result
         expected = rows.y.shape if self.outputs else rows.x.shape
-        shaped(expected, result[1].get("prediction"), learn, 'a "prediction"')
-        for name, values in result[1].items():
+        shaped(expected, trace.get("prediction"), learn, 'a "prediction"')
+        for name, values in trace.items():
             shaped((len(rows.x), *jnp.shape(values)[1:]), values, learn, f"a trace {name!r}")
         if self.storable:
-            like(shapes, result[0], learn, "the state")
+            like(before, after, learn, "the state")
         return result
 
     def predict(self, state: State, x: Array) -> Outputs:
-        outputs, head = self.learner.predict(state, x), scored_head(self.outputs)
+        outputs = self.learner.predict(state, x)
+        head = scored_head(self.outputs)
         given = outputs.get(head) if isinstance(outputs, dict) else None
         expected = (len(x), self.outputs or x.shape[1])
         shaped(expected, given, self.learner.predict, f"a dict with a {head!r}")
@@ -96,7 +102,7 @@ class Checked(Wrapper[State, State]):
 
 
 class InTurn(Wrapper[State, State]):
-    """Under `vmap` the seeds take turns. On a CPU that beats waiting for the slowest."""
+    """A learner whose seeds take turns under `vmap`, so that none waits for the slowest."""
 
     def warm_up(self, key: Array, rows: Rows) -> State:
         in_turn = jax.custom_batching.sequential_vmap(type(self.learner).warm_up)

@@ -18,7 +18,10 @@ PARAMETER = "model__"
 
 
 class HostModel(Learner[OnlineModel]):
-    """The state is a seeded copy of the model, which `learn` changes in place."""
+    """A model of scikit-learn, River or their kind, as a learner.
+
+    The state is a seeded copy of the model, which `learn` changes in place.
+    """
 
     on_host: ClassVar[bool] = True
     storable: ClassVar[bool] = False
@@ -35,17 +38,22 @@ class HostModel(Learner[OnlineModel]):
             yield PARAMETER + name, value, {"untyped": True}
 
     def _configured(self, values: Mapping[str, object]) -> Self:
-        own = foreign.parameters(self.model).items()
-        changed = ((n, new) for n, old in own if (new := values.get(PARAMETER + n, old)) != old)
+        changed = []
+        for name, old in foreign.parameters(self.model).items():
+            new = values.get(PARAMETER + name, old)
+            if new != old:
+                changed.append((name, new))
         return super()._configured(values).replace(parameters=tuple(changed))
 
     def sized(self, features: int, outputs: int) -> Self:
-        return self.replace(target_shape=(outputs,) * (outputs > 1))
+        return self.replace(target_shape=(outputs,) if outputs > 1 else ())
 
     def warm_up(self, key: Array, rows: Rows) -> OnlineModel:
-        seed, changes = int(key[-1]), dict(self.parameters)
-        model = self.model if self.in_place else foreign.copied(self.model, changes, seed)
-        self._fit(online := foreign.online(model), rows)
+        model = self.model
+        if not self.in_place:
+            model = foreign.copied(model, dict(self.parameters), seed=int(key[-1]))
+        online = foreign.online(model)
+        self._fit(online, rows)
         return online
 
     def learn(self, state: OnlineModel, rows: Rows) -> tuple[OnlineModel, Trace]:
@@ -64,5 +72,6 @@ class HostModel(Learner[OnlineModel]):
 
     def _fit(self, model: OnlineModel, rows: Rows) -> None:
         if rows.mask.any():
-            x, y = (np.asarray(part)[rows.mask] for part in (rows.x, rows.y))
+            x = np.asarray(rows.x)[rows.mask]
+            y = np.asarray(rows.y)[rows.mask]
             model.partial_fit(x, y.reshape(-1, *self.target_shape))

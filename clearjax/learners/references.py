@@ -20,7 +20,7 @@ class ReferenceState(NamedTuple, Generic[Parameters]):
 
 
 class Reference(Learner[ReferenceState[Parameters]]):
-    """Fitted once, on all rows before the evaluation phase."""
+    """A model that is fitted once, on all rows before the evaluation phase."""
 
     @property
     def offline(self) -> bool:
@@ -40,6 +40,8 @@ class Reference(Learner[ReferenceState[Parameters]]):
 
 
 class Mean(Reference[Array]):
+    """Predicts the mean of the targets."""
+
     def fit(self, rows: Rows) -> Array:
         return jnp.mean(rows.y, axis=0, where=rows.mask[:, None])
 
@@ -48,21 +50,22 @@ class Mean(Reference[Array]):
 
 
 class LinearFit(NamedTuple):
+    """ŷ = intercept + x(inputs) @ slopes."""
+
     x: Standardiser
-    slopes: Array
-    intercept: Array
+    slopes: Array  # (features, outputs)
+    intercept: Array  # (outputs,)
 
 
 class Linear(Reference[LinearFit]):
     """Ridge regression on standardised inputs, with just enough ridge for float32."""
 
     def fit(self, rows: Rows) -> LinearFit:
-        standard, mean, keep = (
-            Standardiser.fit(rows.x, rows.mask),
-            Mean().fit(rows),
-            rows.mask[:, None],
-        )
-        z, y = jnp.where(keep, standard(rows.x), 0), jnp.where(keep, rows.y - mean, 0)
+        standard = Standardiser.fit(rows.x, rows.mask)
+        mean = Mean().fit(rows)
+        keep = rows.mask[:, None]
+        z = jnp.where(keep, standard(rows.x), 0)
+        y = jnp.where(keep, rows.y - mean, 0)
         gram = column_products(z, z) + 1e-4 * rows.mask.sum() * jnp.eye(z.shape[1], dtype=z.dtype)
         slopes = unbatched_on_cpu(jnp.linalg.solve)(gram, column_products(z, y))
         return LinearFit(standard, slopes, mean)

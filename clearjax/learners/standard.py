@@ -7,6 +7,8 @@ from jax import Array
 
 
 class Standardiser(NamedTuple):
+    """z = (values − centre) / spread, for each column of (rows, columns)."""
+
     centre: Array
     spread: Array
 

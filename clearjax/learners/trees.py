@@ -22,7 +22,7 @@ SETTINGS = {
 
 
 class Forest(NamedTuple):
-    """Arrays of (trees, nodes). A leaf is its own child."""
+    """Regression trees, as arrays of (trees, nodes). A leaf is its own child."""
 
     feature: np.ndarray
     threshold: np.ndarray
@@ -32,6 +32,8 @@ class Forest(NamedTuple):
 
 
 class Trees(Reference[Forest]):
+    """Gradient-boosted trees: scikit-learn grows them, and JAX applies them."""
+
     # A long callback would hold one of the few threads that all compiled programs share.
     on_host: ClassVar[bool] = True
     several_targets: ClassVar[bool] = False
@@ -51,23 +53,32 @@ class Trees(Reference[Forest]):
                 node = jnp.where(value <= tree.threshold[node], tree.left[node], tree.right[node])
             return total + tree.value[node], None
 
-        return jax.lax.scan(add_tree, jnp.zeros(len(x), jnp.float32), fit)[0][:, None]
+        total, _ = jax.lax.scan(add_tree, jnp.zeros(len(x), jnp.float32), fit)
+        return total[:, None]
 
 
 def _empty_forest() -> Forest:
-    types = np.int32, np.float32, np.int32, np.int32, np.float32
-    return Forest(*(np.zeros((TREES, 2 ** (DEPTH + 1) - 1), dtype) for dtype in types))
+    shape = TREES, 2 ** (DEPTH + 1) - 1
+    return Forest(
+        feature=np.zeros(shape, np.int32),
+        threshold=np.zeros(shape, np.float32),
+        left=np.zeros(shape, np.int32),
+        right=np.zeros(shape, np.int32),
+        value=np.zeros(shape, np.float32),
+    )
 
 
 def _grow(*arrays: Array) -> Forest:
     from sklearn.ensemble import HistGradientBoostingRegressor
 
-    forest, (x, y, mask) = _empty_forest(), map(np.asarray, arrays)
+    x, y, mask = map(np.asarray, arrays)
     model = HistGradientBoostingRegressor(**SETTINGS).fit(x[mask], y[mask])
+    forest = _empty_forest()
     # These attributes are private; a test compares the copy with the original.
     for tree, (predictor,) in enumerate(model._predictors):
         nodes = predictor.nodes
-        used, leaf = np.arange(len(nodes)), nodes["is_leaf"].astype(bool)
+        used = np.arange(len(nodes))
+        leaf = nodes["is_leaf"].astype(bool)
         exact = nodes["num_threshold"]
         rounded = exact.astype(np.float32)
         # Rounded down, a threshold parts float32 values as the exact one does.

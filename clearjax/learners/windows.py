@@ -5,6 +5,7 @@ multiples of it, counted from the first row ever taken. A row therefore meets th
 and the same random numbers however the stream is cut into blocks.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Protocol, Self, TypeVar
 
@@ -18,6 +19,8 @@ from clearjax.learners.base import Trace
 
 
 class Counting(Protocol):
+    """A state that counts its rows."""
+
     @property
     def row(self) -> Array:
         """The rows taken so far."""
@@ -45,9 +48,12 @@ def learn_in_windows(
     """
     chex.assert_rank(rows, [2, 2, 1, 2])
     chex.assert_equal_shape_prefix(rows, 1)
-    # Packed, and moved to where each row stands in its window.
-    first, end = state.row, state.row + rows.mask.sum()
-    start, count = first - first % size, -(-len(rows.mask) // size) + 1
+    # Rows are numbered from the first ever taken. This block's are `first` up to `end`.
+    first = state.row
+    end = state.row + rows.mask.sum()
+    start = first - first % size  # of the first window
+    count = math.ceil(len(rows.mask) / size) + 1  # windows
+    # The unmasked rows go to their places in the windows, (count, size).
     place = start + jnp.arange(count * size).reshape(count, size)
     real = (first <= place) & (place < end)
     packed = take(rows, front_first(rows.mask)[jnp.where(real, place - first, 0)])
@@ -65,18 +71,24 @@ def learn_in_windows(
         trace = trace | select(here, new, {name: trace[name] for name in seen})
         return state._replace(row=state.row + taken.sum(dtype=jnp.int32)), trace
 
+    def rows_left(carry: tuple[State, Trace]) -> Array:
+        state, _ = carry
+        return state.row < end
+
+    def can_observe(carry: tuple[State, Trace]) -> Array:
+        state, _ = carry
+        return rows_left(carry) & ~due(state)
+
     def next_round(carry: tuple[State, Trace]) -> tuple[State, Trace]:
-        state, trace = jax.lax.while_loop(
-            lambda carry: (carry[0].row < end) & ~due(carry[0]), next_window, carry
-        )
+        state, trace = jax.lax.while_loop(can_observe, next_window, carry)
         state, notes = update(state)
         last = place == state.row - 1
         return state, trace | {name: jnp.where(last, notes[name], trace[name]) for name in notes}
 
-    shapes = jax.eval_shape(observe, state, take(packed, jnp.int32(0)))[2]
+    _, _, shapes = jax.eval_shape(observe, state, take(packed, jnp.int32(0)))
     shapes |= dict.fromkeys(noted, jax.ShapeDtypeStruct((size,), jnp.float32))
     blank = {name: _blank(count, like) for name, like in shapes.items()}
-    state, trace = jax.lax.while_loop(lambda carry: carry[0].row < end, next_round, (state, blank))
+    state, trace = jax.lax.while_loop(rows_left, next_round, (state, blank))
     # The very last place is never filled, and gives a masked row its blank.
     places = jnp.where(rows.mask, first - start + jnp.cumsum(rows.mask) - 1, count * size - 1)
     return state, {name: a.reshape(count * size, *a.shape[2:])[places] for name, a in trace.items()}

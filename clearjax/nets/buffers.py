@@ -12,7 +12,7 @@ from clearjax.core.rows import Examples, select, take
 
 
 class Reservoir(NamedTuple):
-    """Vitter's algorithm R, for a block of rows at a time.
+    """A uniform sample of all the rows offered, by Vitter's algorithm R, a block at a time.
 
     >>> rows = clearjax.Examples(np.ones((50, 2)), np.ones((50, 1)), np.ones(50))
     >>> held = clearjax.Reservoir.empty(10, features=2, outputs=1).offer(jax.random.key(0), rows)
@@ -26,7 +26,8 @@ class Reservoir(NamedTuple):
 
     @classmethod
     def empty(cls, capacity: int, features: int, outputs: int) -> Self:
-        x, y = (jnp.zeros((capacity, width), jnp.float32) for width in (features, outputs))
+        x = jnp.zeros((capacity, features), jnp.float32)
+        y = jnp.zeros((capacity, outputs), jnp.float32)
         return cls(x, y, jnp.int32(0))
 
     def emptied(self) -> Self:
@@ -37,16 +38,19 @@ class Reservoir(NamedTuple):
 
         `offered` is a mask or, for each row, how many it stands for once the reservoir is full.
         """
-        capacity, counts = len(self.x), jnp.int32(1)
-        seen = arrival = self.seen + jnp.cumsum(offered > 0, dtype=jnp.int32)
-        if offered.dtype != bool:
+        capacity = len(self.x)
+        arrival = self.seen + jnp.cumsum(offered > 0, dtype=jnp.int32)  # each row's number, from 1
+        if offered.dtype == bool:
+            counts = jnp.int32(1)
+            seen = arrival
+        else:
             counts = jnp.where(arrival > capacity, offered, offered > 0).astype(jnp.int32)
             seen = self.seen + jnp.cumsum(counts)
         drawn = (random_bits % jnp.maximum(seen, 1).astype(jnp.uint32)).astype(jnp.int32)
         slot = jnp.where(arrival > capacity, drawn // jnp.maximum(counts, 1), arrival - 1)
-        slot = jnp.where(offered > 0, slot, capacity)
+        slot = jnp.where(offered > 0, slot, capacity)  # a slot beyond the end drops the row
         rows = jnp.arange(len(x))
-        # Where rows draw the same slot, the last one stays.
+        # The row for each slot, or -1. Where rows draw the same slot, the last one stays.
         source = jax.lax.platform_dependent(
             slot,
             # A TPU scatters one element at a time.
@@ -63,7 +67,7 @@ class Reservoir(NamedTuple):
         return self.add(x, y, counts, random.bits(key, weight.shape))
 
     def sample(self, key: Array, rows: int) -> Examples:
-        """Drawn with replacement; all padding while it is empty."""
+        """So many rows, drawn with replacement; all padding while it is empty."""
         held = jnp.minimum(self.seen, len(self.x))
         return take(self.examples(), random.below(key, (rows,), held))
 

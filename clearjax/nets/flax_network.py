@@ -25,6 +25,8 @@ def as_vector(parameters: Any) -> Array:
 
 
 class FlaxNetwork(struct.PyTreeNode):
+    """A Linen module from (rows, features) to (rows, outputs), as an `AnyNetwork`."""
+
     module: nn.Module = struct.field(pytree_node=False)
     features: int = struct.field(pytree_node=False)
     outputs: int = struct.field(pytree_node=False)
@@ -34,7 +36,8 @@ class FlaxNetwork(struct.PyTreeNode):
 
     def __call__(self, weights: Array, x: Array) -> Array:
         output = self._apply(weights, x, "__call__")
-        output = output[:, None] if getattr(output, "ndim", 0) == 1 else output
+        if isinstance(output, Array) and output.ndim == 1:
+            output = output[:, None]
         return shaped((len(x), self.outputs), output, type(self.module).__call__, "an output")
 
     def encode(self, weights: Array, x: Array) -> Array:
@@ -64,7 +67,8 @@ class FlaxNetwork(struct.PyTreeNode):
             return total + matmul(batch.weight, rows), None
 
         batches = in_batches(examples, GRADIENT_BATCH)
-        return jax.lax.scan(add, jnp.zeros_like(weights), batches)[0] / examples.weight.sum()
+        total, _ = jax.lax.scan(add, jnp.zeros_like(weights), batches)
+        return total / examples.weight.sum()
 
     def _apply(self, weights: Array, x: Array, method: str) -> Any:
         with jax.default_matmul_precision("highest"):

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from clearjax.core.component import Component
+from clearjax.core.conformance import like, shaped
 from clearjax.core.rows import Examples
 from clearjax.nets.networks import Model
 
@@ -15,7 +16,7 @@ Tracked = TypeVar("Tracked")  # what is gathered during one
 
 
 class Rehearsal(NamedTuple):
-    """Every step adds `strength` × the loss of a batch drawn from these rows.
+    """Further rows to train on: every step adds `strength` × the loss of a batch of them.
 
     >>> rows = clearjax.Examples(x=np.ones((5, 2)), y=np.ones((5, 1)), weight=np.ones(5))
     >>> clearjax.Rehearsal(rows, strength=2.0).strength
@@ -40,12 +41,15 @@ class Step(NamedTuple):
     key: Array  # new at each step
 
     def gradient_on(self, examples: Examples) -> Array:
-        """Of the mean loss on other raw rows."""
+        """The gradient of the mean loss on other raw rows."""
         return jax.grad(self.model.mean_loss)(self.weights, examples)
 
 
 class Hooks(Component, Generic[Memory, Tracked]):
-    """Left as they are, these give plain fine-tuning. Weights are one vector, (parameters,)."""
+    """The part of a strategy that the training loop calls.
+
+    Left as they are, the hooks give plain fine-tuning. Weights are one vector, (parameters,).
+    """
 
     def penalty(self, memory: Memory, weights: Array) -> Array:
         """A scalar to add to the loss."""
@@ -68,3 +72,20 @@ class Hooks(Component, Generic[Memory, Tracked]):
     def track(self, tracked: Tracked, gradient: Array, change: Array) -> Tracked:
         """Sees each step's gradient, without the penalty, and the change to the weights."""
         return tracked
+
+
+def checked_penalty(hooks: Hooks[Memory, Tracked], memory: Memory, weights: Array) -> Array:
+    return shaped((), hooks.penalty(memory, weights), hooks.penalty, "a number")
+
+
+def checked_gradient(
+    hooks: Hooks[Memory, Tracked], memory: Memory, gradient: Array, step: Step
+) -> Array:
+    adjusted = hooks.adjust_gradient(memory, gradient, step)
+    return shaped(step.weights.shape, adjusted, hooks.adjust_gradient, "a gradient")
+
+
+def checked_track(
+    hooks: Hooks[Memory, Tracked], tracked: Tracked, gradient: Array, change: Array
+) -> Tracked:
+    return like(tracked, hooks.track(tracked, gradient, change), hooks.track)

@@ -31,14 +31,20 @@ def column_products(a: Array, b: Array) -> Array:
 
 @jax.custom_vjp
 def product(x: Array, kernel: Array) -> Array:
-    """Its gradient transposes first, which lets a CPU use its faster matmul."""
+    """x @ kernel. Its gradient transposes first, which lets a CPU use its faster matmul."""
     return matmul(x, kernel)
 
 
-product.defvjp(
-    lambda x, kernel: (matmul(x, kernel), (x, kernel)),
-    lambda saved, gradient: (matmul(gradient, saved[1].T), column_products(saved[0], gradient)),
-)
+def _product_forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
+    return matmul(x, kernel), (x, kernel)
+
+
+def _product_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    x, kernel = saved
+    return matmul(gradient, kernel.T), column_products(x, gradient)
+
+
+product.defvjp(_product_forward, _product_backward)
 
 Layers = list[dict[str, Array]]
 Loss = Callable[[Array, Array], Array]  # of a prediction and its target
@@ -65,7 +71,10 @@ class AnyNetwork(Protocol):
 
 
 class MLP(nn.Module):
-    """Leaky-ReLU layers. Returns the output and the input of every layer."""
+    """Leaky-ReLU layers. Returns the output and the input of every layer.
+
+    `nudges` are zeros added to each layer's output, so that a gradient can be taken there.
+    """
 
     widths: tuple[int, ...]
     linear_layers: tuple[int, ...]
@@ -89,7 +98,7 @@ class MLP(nn.Module):
 
 
 class Network(struct.PyTreeNode):
-    """An architecture. `widths` starts with the input; the last layer and the code are linear."""
+    """A dense network: `widths` starts with the input; the last layer and the code are linear."""
 
     slope: float
     widths: tuple[int, ...] = struct.field(pytree_node=False)
@@ -100,7 +109,7 @@ class Network(struct.PyTreeNode):
         return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(self.widths))
 
     def init(self, key: Array) -> Array:
-        """In one draw: each draw is slow to compile."""
+        """The first weights, (size,). They come from one draw, as each draw is slow to compile."""
         return random.normal(key, (self.size,)) * self.scales()
 
     def scales(self) -> np.ndarray:
@@ -112,12 +121,14 @@ class Network(struct.PyTreeNode):
         return np.hstack(scales).astype(np.float32)
 
     def __call__(self, weights: Array, x: Array) -> Array:
-        return self._forward(weights, x)[0]
+        output, _ = self._forward(weights, x)
+        return output
 
     def encode(self, weights: Array, x: Array) -> Array:
         """The output of the code layer."""
         assert self.code_layer is not None
-        return self._forward(weights, x)[1][self.code_layer + 1]
+        _, inputs = self._forward(weights, x)
+        return inputs[self.code_layer + 1]
 
     def parameters(self, weights: Array) -> Any:
         """The vector as a tree whose leaves are in its order, for optimisers that look at one."""
@@ -163,6 +174,8 @@ class Network(struct.PyTreeNode):
 
 
 class Encoder(NamedTuple):
+    """An autoencoder with its weights, of which only the code is used."""
+
     network: AnyNetwork
     weights: Array
 
@@ -186,7 +199,10 @@ class Model(struct.PyTreeNode):
 
     def inputs(self, x: Array) -> Array:
         """What the network reads for these raw rows."""
-        return x if self.encoder is None else self.encoder[0].encode(self.encoder[1], x)
+        if self.encoder is None:
+            return x
+        network, weights = self.encoder
+        return network.encode(weights, x)
 
     def encoded(self, examples: Examples) -> Examples:
         return examples._replace(x=self.inputs(examples.x))
@@ -195,11 +211,11 @@ class Model(struct.PyTreeNode):
         return self.network(weights, self.inputs(x))
 
     def row_loss(self, prediction: Array, target: Array) -> Array:
-        """As a batch of one row, so that a loss may reduce over any axis or none."""
+        """One row's loss. It goes in as a batch, so a loss may reduce over any axis or none."""
         return jnp.mean(self.loss(prediction[None], target[None]))
 
     def mean_loss(self, weights: Array, examples: Examples) -> Array:
-        """On raw rows, by their weights; 0 if there are none."""
+        """The weighted mean loss on raw rows; 0 if there are none."""
         losses = jax.vmap(self.row_loss)(self(weights, examples.x), examples.y)
         return jnp.sum(examples.weight * losses) / jnp.maximum(examples.weight.sum(), 1e-30)
 
@@ -216,7 +232,9 @@ def _unflatten(widths: tuple[int, ...], weights: Array) -> Layers:
 
 
 def _cut(widths: tuple[int, ...], weights: Array) -> Layers:
-    layers, start = [], 0
+    """Each layer's kernel and bias, in the order in which the vector holds them."""
+    layers = []
+    start = 0
     for fan_in, fan_out in pairwise(widths):
         middle = start + fan_in * fan_out
         kernel = weights[start:middle].reshape(fan_in, fan_out)

@@ -1,5 +1,6 @@
 """The one training loop: steps on shuffled batches, stopped early on validation rows."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeAlias
 
@@ -11,10 +12,19 @@ from jax import Array
 
 from clearjax.core import loops, random
 from clearjax.core.component import Component, derived, setting
-from clearjax.core.conformance import like, shaped
+from clearjax.core.conformance import shaped
 from clearjax.core.rows import Examples, concatenate, front_first, in_batches, pad, select, take
 from clearjax.nets.flax_network import as_vector
-from clearjax.nets.hooks import Hooks, Memory, Rehearsal, Step, Tracked
+from clearjax.nets.hooks import (
+    Hooks,
+    Memory,
+    Rehearsal,
+    Step,
+    Tracked,
+    checked_gradient,
+    checked_penalty,
+    checked_track,
+)
 from clearjax.nets.networks import AnyNetwork, Model
 
 # Rows scored at once: few enough to stay in a CPU's cache and to skip most padding.
@@ -29,6 +39,8 @@ Optimizer: TypeAlias = (
 
 
 class Training(Component):
+    """The settings of the training loop, and its optimiser."""
+
     learning_rate: float = setting(1e-3, "Adam's step size.", above=0)
     batch_size: int = setting(32, "Rows in a training batch.", static=True, at_least=1)
     max_epochs: int = setting(512, "Most epochs in one training.", at_least=1)
@@ -39,7 +51,9 @@ class Training(Component):
     optimizer: Optimizer | None = derived(None)  # by default Adam
 
     def _unread(self) -> tuple[str, ...]:
-        return ("learning_rate",) * isinstance(self.optimizer, optax.GradientTransformation)
+        if isinstance(self.optimizer, optax.GradientTransformation):
+            return ("learning_rate",)  # it has its own
+        return ()
 
     def on_vector(self, network: AnyNetwork) -> optax.GradientTransformation:
         """The optimiser for flat weights. A user's sees the network's own tree, for its masks."""
@@ -56,6 +70,8 @@ class Training(Component):
 
 
 class Trained(NamedTuple, Generic[Tracked]):
+    """What one training gives: its best weights, and how it went."""
+
     weights: Array
     tracked: Tracked  # on the way to these weights
     steps: Array
@@ -64,14 +80,18 @@ class Trained(NamedTuple, Generic[Tracked]):
 
 
 class _Iterate(NamedTuple, Generic[Tracked]):
+    """What changes at every step."""
+
     weights: Array
     optimiser: optax.OptState
     tracked: Tracked
 
 
 class _TrainingState(NamedTuple, Generic[Tracked]):
+    """What changes at every epoch."""
+
     iterate: _Iterate[Tracked]
-    best: tuple[Array, Tracked]
+    best: tuple[Array, Tracked]  # the weights, and what was tracked on the way to them
     best_error: Array
     best_epoch: Array
     epoch: Array
@@ -85,17 +105,20 @@ def split(key: Array, examples: Examples, validation_fraction: float) -> tuple[E
         share = numpy.round(numpy.float32(rows) * numpy.float32(validation_fraction))
         return numpy.clip(numpy.int32(share), 0, numpy.maximum(rows - 1, 0))
 
-    most = int(held_out(len(examples.x), np))
-    shuffled, cut = _shuffled(key, examples), held_out(examples.count(), jnp)
+    most = int(held_out(len(examples.x), np))  # a shape, so by NumPy
+    shuffled = _shuffled(key, examples)
+    cut = held_out(examples.count(), jnp)
     training = take(shuffled, cut + jnp.arange(len(examples.x) - most))
     return training, take(shuffled, slice(most)).only(jnp.arange(most) < cut)
 
 
 def row_errors(prediction: Array, target: Array) -> Array:
+    """Each row's mean squared error, (rows,)."""
     return jnp.mean(jnp.square(prediction - target), axis=-1)
 
 
 def mean_error(model: Model, weights: Array, examples: Examples) -> Array:
+    """The weighted mean squared error on raw rows, whatever the model's loss."""
     errors = row_errors(model(weights, examples.x), examples.y)
     return jnp.sum(examples.weight * errors) / examples.weight.sum()
 
@@ -121,29 +144,40 @@ def train(
             shaped((len(pool.x), *own.shape[1:]), given, strategy.rehearsals, f"rows with {name}")
         rehearsals.append(Rehearsal(_packed(model.encoded(pool)), strength))
     # The encoder is frozen here, so it runs once and not at every step.
-    encoded, cut = model.encoded(concatenate(training, validation)), len(training.x)
-    training, validation = take(encoded, slice(cut)), take(encoded, slice(cut, None))
-    if rows := len(validation.x):
-        stand_in = take(pad(training, 0, rows), slice(rows))
-        validation = select(validation.count() > 0, validation, stand_in)
-    validation = validation if rows else training
-    validation = validation._replace(weight=_shares(validation.weight))
+    encoded = model.encoded(concatenate(training, validation))
+    cut = len(training.x)
+    training = take(encoded, slice(cut))
+    validation = _validation_rows(take(encoded, slice(cut, None)), training)
     scale = jnp.square(validation.x).mean(axis=1) + jnp.square(validation.y).mean(axis=1)
     ceiling = DIVERGENCE * (1 + jnp.sum(validation.weight * scale))
-    job = _Trainer(
+    trainer = _Trainer(
         settings, key, model, training, validation, ceiling, rehearsals, strategy, memory
     )
 
-    tracked, zero = jax.tree.map(jnp.asarray, strategy.start_tracking(weights)), jnp.int32(0)
-    iterate = _Iterate(weights, settings.on_vector(model.network).init(weights), tracked)
+    tracked = jax.tree.map(jnp.asarray, strategy.start_tracking(weights))
     start = _TrainingState(
-        iterate, (weights, tracked), jnp.float32(jnp.inf), zero, zero, jnp.bool(False)
+        iterate=_Iterate(weights, settings.on_vector(model.network).init(weights), tracked),
+        best=(weights, tracked),
+        best_error=jnp.float32(jnp.inf),
+        best_epoch=jnp.int32(0),
+        epoch=jnp.int32(0),
+        diverged=jnp.bool(False),
     )
-    end = loops.take_turns(
-        _Trainer.epochs_left, _Trainer.epoch, job, start, -(-cut // settings.batch_size)
-    )
-    steps = (end.epoch * job.batch_count()).astype(jnp.int32)
+    most_batches = math.ceil(cut / settings.batch_size)
+    end = loops.take_turns(_Trainer.epochs_left, _Trainer.epoch, trainer, start, most_batches)
+    steps = (end.epoch * trainer.batch_count()).astype(jnp.int32)
     return Trained(*end.best, steps, end.diverged, end.best_error)
+
+
+def _validation_rows(held_out: Examples, training: Examples) -> Examples:
+    """The rows held out, or training rows if there are none, with weights that sum to 1."""
+    rows = len(held_out.x)
+    if rows:
+        stand_in = take(pad(training, 0, rows), slice(rows))
+        chosen = select(held_out.count() > 0, held_out, stand_in)
+    else:
+        chosen = training
+    return chosen._replace(weight=_shares(chosen.weight))
 
 
 class _Trainer(NamedTuple, Generic[Memory, Tracked]):
@@ -154,16 +188,16 @@ class _Trainer(NamedTuple, Generic[Memory, Tracked]):
     model: Model
     training: Examples
     validation: Examples
-    ceiling: Array
+    ceiling: Array  # a validation loss from here up has diverged
     rehearsals: list[Rehearsal]
     strategy: Hooks[Memory, Tracked]
     memory: Memory
 
     def batch_count(self) -> Array:
-        return -(-self.training.count() // self.settings.batch_size)
+        return -(-self.training.count() // self.settings.batch_size)  # rounded up
 
     def epochs_left(self, progress: _TrainingState[Tracked]) -> Array:
-        """If none of them is better than the best so far."""
+        """The epochs that remain if none of them is better than the best so far."""
         last = jnp.minimum(progress.best_epoch + self.settings.patience, self.settings.max_epochs)
         return jnp.where(progress.diverged | (self.batch_count() == 0), 0, last - progress.epoch)
 
@@ -184,18 +218,18 @@ class _Trainer(NamedTuple, Generic[Memory, Tracked]):
         return _TrainingState(iterate, *best, progress.epoch + 1, diverged)
 
     def _step(self, iterate: _Iterate[Tracked], batch: Examples, key: Array) -> _Iterate[Tracked]:
-        strategy, memory, (weights, moments, tracked) = self.strategy, self.memory, iterate
+        weights, moments, tracked = iterate
 
         def penalty(weights: Array) -> Array:
-            return 1.0 * shaped((), strategy.penalty(memory, weights), strategy.penalty, "a number")
+            return 1.0 * checked_penalty(self.strategy, self.memory, weights)  # it may be an int
 
         gradient = jax.grad(self._loss)(weights, batch)
         whole = gradient + jax.grad(penalty)(weights)
-        adjusted = strategy.adjust_gradient(memory, whole, Step(self.model, weights, key))
-        shaped(weights.shape, adjusted, strategy.adjust_gradient, "a gradient")
+        step = Step(self.model, weights, key)
+        adjusted = checked_gradient(self.strategy, self.memory, whole, step)
         optimiser = self.settings.on_vector(self.model.network)
         change, moments = optimiser.update(adjusted, moments, weights)
-        tracked = like(tracked, strategy.track(tracked, gradient, change), strategy.track)
+        tracked = checked_track(self.strategy, tracked, gradient, change)
         return _Iterate(weights + change, moments, tracked)
 
     def _loss(self, weights: Array, batch: Examples) -> Array:
@@ -204,6 +238,7 @@ class _Trainer(NamedTuple, Generic[Memory, Tracked]):
 
     def _validation_loss(self, weights: Array, batched: bool) -> Array:
         parts = in_batches(self.validation, min(SCORING_BATCH, len(self.validation.x)))
+        # The parts up to the last one that is not all padding.
         filled = jnp.max(parts.weight.any(axis=1) * (1 + jnp.arange(len(parts.x))))
 
         def add(index: Array, total: Array) -> Array:
@@ -236,9 +271,11 @@ def _shuffled(key: Array, examples: Examples) -> Examples:
 
 
 def _packed(examples: Examples) -> Examples:
+    """The rows in their order, then the padding."""
     return take(examples, front_first(examples.weight > 0))
 
 
 def _shares(weight: Array) -> Array:
+    """Weights that sum to 1 along the last axis, unless all are 0."""
     total = weight.sum(axis=-1, keepdims=True)
     return weight / jnp.where(total > 0, total, 1)

@@ -29,21 +29,35 @@ DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
 
 @dataclass
 class _Program:
+    """One function, compiled for one set of shapes and one device."""
+
     lock: threading.Lock = field(default_factory=threading.Lock)
-    own: threading.local = field(default_factory=threading.local)
+    own: threading.local = field(default_factory=threading.local)  # each thread's copy
     executable: Any = None
 
 
 PROGRAMS: dict[Any, _Program] = {}
 WATCHERS: list[Callable[[int], None]] = []  # hear 1 when a compilation starts and -1 at its end
-_codes: dict[str, str] = {}
-_waited = threading.local()
+_codes: dict[str, str] = {}  # the hash that each user's method had when it was last compiled
+
+
+class _Waited(threading.local):
+    """The time that this thread has waited for compilations."""
+
+    seconds = 0.0
+
+
+_waited = _Waited()
 
 
 def rarely_run(function: Function) -> Function:
     """Marks a function whose compiling takes longer than all its calls."""
     function.rarely_run = True  # type: ignore[attr-defined]
     return function
+
+
+def is_rarely_run(function: Callable[..., Any]) -> bool:
+    return hasattr(function, "rarely_run")
 
 
 def on_leaves(function: Callable[..., Any], arguments: Any) -> Callable[..., Any]:
@@ -81,7 +95,7 @@ def call(
 
 
 def bytes_needed(function: Callable[..., Any], *arguments: Any) -> int:
-    """The arguments may be shapes."""
+    """The memory that a call holds at once, by the compiler. The arguments may be shapes."""
     with _compiling():
         memory = _compile(function, jax.default_backend(), arguments).memory_analysis()
     return memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
@@ -89,11 +103,14 @@ def bytes_needed(function: Callable[..., Any], *arguments: Any) -> int:
 
 def clock() -> float:
     """Seconds that stand still while this thread waits for a compilation."""
-    return time.perf_counter() - getattr(_waited, "seconds", 0)
+    return time.perf_counter() - _waited.seconds
 
 
 def forget_edited(codes: Mapping[str, str]) -> None:
-    """A notebook can redefine a helper under a class whose programs are already compiled."""
+    """Drops all compiled programs if one of these methods now has another hash.
+
+    A notebook can redefine a helper under a class whose programs are already compiled.
+    """
     if any(_codes.get(name, code) != code for name, code in codes.items()):
         PROGRAMS.clear()
         jax.clear_caches()
@@ -108,7 +125,7 @@ def _compiling() -> Iterator[None]:
     try:
         yield
     finally:
-        _waited.seconds = getattr(_waited, "seconds", 0) + time.perf_counter() - start
+        _waited.seconds += time.perf_counter() - start
         for watcher in WATCHERS:
             watcher(-1)
 
@@ -117,17 +134,22 @@ def _compile(
     function: Callable[..., Any], platform: str, arguments: Any, deterministic: bool = False
 ) -> Any:
     flat = tracer(function, arguments)
-    options = _cpu_options(hasattr(function, "rarely_run")) if platform == "cpu" else {}
+    options = _cpu_options(is_rarely_run(function)) if platform == "cpu" else {}
     # For each program: XLA reads its flags once, which a running worker has already done.
-    options = options | (DETERMINISTIC if deterministic else {})
+    if deterministic:
+        options = options | DETERMINISTIC
     return jax.jit(flat).lower(*jax.tree.leaves(arguments)).compile(options)
 
 
 @functools.cache
 def _cpu_options(quick: bool) -> dict[str, Any]:
-    """The user's flags win. None if this XLA rejects one: its options come and go."""
+    """Our options for XLA, except those that the user's `XLA_FLAGS` name.
+
+    There are none if this XLA rejects one: its options come and go.
+    """
     options: dict[str, Any] = CPU_OPTIONS | (QUICK_TO_COMPILE if quick else {})
-    options = {n: v for n, v in options.items() if n not in os.environ.get("XLA_FLAGS", "")}
+    flags = os.environ.get("XLA_FLAGS", "")
+    options = {name: value for name, value in options.items() if name not in flags}
     try:
         jax.jit(lambda: 0).lower().compile(options)
     except jax.errors.JaxRuntimeError:

@@ -1,6 +1,7 @@
 """The local devices and cores, and how work is spread over them."""
 
 import itertools
+import math
 import os
 import queue
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +9,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import jax
-import numpy as np
 
 Device = Any
 Result = TypeVar("Result")
@@ -33,14 +33,18 @@ def workers(threads: int = 0) -> list[Device]:
 
 
 def default_lanes(units: int, lane_bytes: Callable[[], int]) -> int:
-    """Two on a CPU. Elsewhere a power of two that holds a device's share and fits its memory."""
+    """A group's width: two on a CPU.
+
+    Elsewhere it is a power of two that holds a device's share of the units and fits its memory.
+    """
     devices = available()
     if devices[0].platform == "cpu":
         return 2
     memory = (devices[0].memory_stats() or {}).get("bytes_limit", 2**33)
-    wanted = 2 ** int(np.ceil(np.log2(-(-units // len(devices)))))
+    share = math.ceil(units / len(devices))
+    wanted = 2 ** math.ceil(math.log2(share))
     # Half is left for the streams, the outputs and the group whose files are being written.
-    fitting = 2 ** int(np.log2(max(1, memory // 2 // max(1, lane_bytes()))))
+    fitting = 2 ** int(math.log2(max(1, memory // 2 // max(1, lane_bytes()))))
     return min(max(2, wanted), fitting, 1024)
 
 
@@ -63,7 +67,8 @@ def run_tasks(tasks: Iterable[Callable[[Device], Result]], threads: int = 0) -> 
         finally:
             free.put(device)
 
-    pool, waiting = ThreadPoolExecutor(len(devices)), iter(tasks)
+    pool = ThreadPoolExecutor(len(devices))
+    waiting = iter(tasks)
     running: set[Future[Result]] = set()
     try:
         while True:

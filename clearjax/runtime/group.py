@@ -32,14 +32,17 @@ class Group:
 
     @staticmethod
     def of(learners: Sequence[Learner], lanes: Lanes | None = None) -> "Group":
-        return (HostGroup if learners[0].on_host else Group)(learners, lanes or Lanes())
+        """The kind of group that these learners need."""
+        kind = HostGroup if learners[0].on_host else Group
+        return kind(learners, lanes or Lanes())
 
     def warm_up(self, seeds: Sequence[int], rows: Sequence[Rows], bases: Sequence[Any] = ()) -> Any:
-        """`bases` are what `warm_up_foundations` gives, if that is already known."""
+        """The first state. `bases` are what `warm_up_foundations` gives, if already known."""
         bases = self.stack(bases or self.warm_up_foundations(seeds, rows))
         return self.apply(_build_on, bases, self._keys(seeds), self._rows(rows))
 
     def warm_up_foundations(self, seeds: Sequence[int], rows: Sequence[Rows]) -> list[Any]:
+        """The state of each learner's foundation, which other groups may share."""
         group = Group.of(each_once(foundation, self.learners), self.lanes)
         states = group.apply(_warm_up, group._keys(seeds), group._rows(rows), trains=True)
         return group.unstack(states)
@@ -66,12 +69,14 @@ class Group:
 
     def bytes_needed(self, first: Rows, block: Rows) -> int:
         """What the larger of its two programs holds at once, by the compiler's account."""
-        arguments = self._stacked_learners, self._keys([0]), self._rows([first])
-        warm_up, learn = (self.lanes.batched(each, True) for each in (_warm_up, _learn))
+        learners = self._stacked_learners
+        arguments = learners, self._keys([0]), self._rows([first])
+        warm_up = self.lanes.batched(_warm_up, trains=True)
+        learn = self.lanes.batched(_learn, trains=True)
         state = jax.eval_shape(warm_up, *arguments)
         return max(
             compiling.bytes_needed(warm_up, *arguments),
-            compiling.bytes_needed(learn, arguments[0], state, self._rows([block])),
+            compiling.bytes_needed(learn, learners, state, self._rows([block])),
         )
 
     @functools.cached_property

@@ -11,21 +11,26 @@ from clearjax.runtime.group import Arrays, Group
 from clearjax.runtime.lanes import each_once
 
 # Rows in one call, to learn and to predict. Fixed, so that more rows need no other compilation.
-BLOCK, PREDICTED = 1000, 100
+BLOCK = 1000
+PREDICTED = 100
 
 
 def follow(
     group: Group, state: Any, rows: Sequence[Rows], block: int = BLOCK
 ) -> Iterator[tuple[Any, list[Arrays]]]:
     """Takes each lane along its rows. After each block, gives the state and the block's traces."""
-    for start in range(0, total := len(rows[0].x), block):
+    total = len(rows[0].x)
+    for start in range(0, total, block):
         state, traces = group.learn(state, each_once(partial(_block, group, start, block), rows))
-        yield state, traces if start + block <= total else take(traces, slice(total - start))
+        if start + block > total:
+            traces = take(traces, slice(total - start))  # without the padding
+        yield state, traces
 
 
 def predict_rows(group: Group, state: Any, inputs: Sequence[np.ndarray]) -> list[Arrays]:
     """Each head's scaled output on any number of rows."""
-    rows, size = len(inputs[0]), BLOCK if group.learners[0].on_host else PREDICTED
+    rows = len(inputs[0])
+    size = BLOCK if group.learners[0].on_host else PREDICTED
     blocks = [
         group.predict(state, each_once(partial(_block, group, start, size), inputs))
         for start in range(0, rows, size)

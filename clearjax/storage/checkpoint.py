@@ -17,6 +17,8 @@ HEADER = "__header__"
 
 
 class Checkpoint(NamedTuple):
+    """A file's content as it was read, before any migration."""
+
     path: Path
     format: int
     arrays: dict[str, np.ndarray]
@@ -24,7 +26,7 @@ class Checkpoint(NamedTuple):
 
 
 def save(path: Path, arrays: Mapping[str, Any], details: Any = None) -> None:
-    """`details` is any JSON value. After a power cut the file may be found damaged."""
+    """Stores arrays, and any JSON value as `details`. A power cut may leave it damaged."""
     write_atomically(path, encode(arrays, details), durable=False)
 
 

@@ -8,15 +8,19 @@ import numpy as np
 
 from clearjax.core.errors import NewerFormat
 from clearjax.core.rows import rounded_width
-from clearjax.methods import METHODS, Spec, settings_for
+from clearjax.methods import METHODS, Method, Spec, settings_for
 from clearjax.settings import Settings
 from clearjax.storage.checkpoint import Checkpoint
 
 Arrays = dict[str, np.ndarray]
 
 # Format 1 named each array by its path in the pytree. These rewrites apply in order.
-_CLEAR_1 = {"row$": "rows_taken", r"gates/(\w+)/novel": r"gate/\1/novelty"}
-_CLEAR_1 |= {r"gates/(\w+)/familiar": r"gate/\1/familiarity", "gates": "gate"}
+_CLEAR_1 = {
+    "row$": "rows_taken",
+    r"gates/(\w+)/novel": r"gate/\1/novelty",
+    r"gates/(\w+)/familiar": r"gate/\1/familiarity",
+    "gates": "gate",
+}
 _FORMAT_1 = {
     "analytic": {
         "(inputs|fit)/": "",
@@ -33,25 +37,30 @@ _FORMAT_1 = {
 
 
 def state(stored: Checkpoint, spec: Spec) -> Arrays:
-    arrays, current = (
-        dict(stored.arrays),
-        getattr(METHODS.get(spec.learner), "revision", spec.revision),
-    )
+    """The arrays that the learner of `spec` stored, as its current revision has them."""
+    method = METHODS.get(spec.learner)
+    current = method.revision if isinstance(method, Method) else spec.revision
     if spec.revision > current:
         raise NewerFormat(stored.path, f"revision {spec.revision} of {spec.learner}")
+    arrays = dict(stored.arrays)
     if stored.format == 1:
-        arrays.pop("state/model/fit/companion/moments/0/count", None)  # it equals the steps
-        rules = {"model/": "", "calibration/": "intervals/"} | _FORMAT_1.get(spec.learner, _CLEAR_1)
-        for old, new in rules.items():
-            arrays = {re.sub(f"^state/{old}", f"state/{new}", n): a for n, a in arrays.items()}
+        arrays = _renamed_from_format_1(arrays, spec.learner)
     for revision in range(spec.revision, current):
-        if step := STEPS.get((spec.learner, revision)):
-            arrays = step(arrays)
+        if (spec.learner, revision) in STEPS:
+            arrays = STEPS[spec.learner, revision](arrays)
+    return arrays
+
+
+def _renamed_from_format_1(arrays: Arrays, learner: str) -> Arrays:
+    arrays.pop("state/model/fit/companion/moments/0/count", None)  # it equals the steps
+    rules = {"model/": "", "calibration/": "intervals/"} | _FORMAT_1.get(learner, _CLEAR_1)
+    for old, new in rules.items():
+        arrays = {re.sub(f"^state/{old}", f"state/{new}", name): arrays[name] for name in arrays}
     return arrays
 
 
 def spec_1(method: str, settings: Mapping[str, Any]) -> Spec:
-    """Release 1 recorded every method's settings, and neither revisions nor aliases."""
+    """A method as release 1 recorded it: with every method's settings, and no revision."""
     learner = "analytic" if method == "recommended" else method
     own = (settings_for(learner) if learner in METHODS else Settings).names()
     return Spec(learner, 1, {name: settings[name] for name in own if name in settings})
@@ -66,7 +75,11 @@ def record_1(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _tickets_to_reservoir(arrays: Arrays) -> Arrays:
-    """The rows with the lowest exponential tickets had stayed; the highest tells of how many."""
+    """A replay memory as a `Reservoir`.
+
+    Revision 1 kept the rows with the lowest exponential tickets. The highest of those tells how
+    many rows it had seen.
+    """
     for memory in [name.removesuffix("/ticket") for name in arrays if name.endswith("/ticket")]:
         tickets = arrays.pop(f"{memory}/ticket").astype(float)
         held = int(np.sum(tickets < 1e29))
@@ -77,9 +90,10 @@ def _tickets_to_reservoir(arrays: Arrays) -> Arrays:
 
 
 def _padded_inputs(arrays: Arrays) -> Arrays:
-    """Inputs that are always zero change no prediction."""
+    """`analytic` with its inputs padded to `rounded_width`. Zeros change no prediction."""
     features = len(arrays["state/emphasis"])
-    extra, hidden = rounded_width(features) - features, 64
+    extra = rounded_width(features) - features
+    hidden = 64  # the width of the companion's first layer in revision 1
 
     def insert(names: str, at: int, value: float = 0, axis: int = 0, count: int = extra) -> None:
         for name in (f"state/{name}" for name in names.split()):

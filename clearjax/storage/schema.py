@@ -37,7 +37,8 @@ NAMES: dict[type, dict[str, str]] = {
 def named(tree: Any, prefix: str) -> dict[str, Any]:
     """Each leaf under its stored name, in the order of the tree's leaves."""
     children, _ = jax.tree.flatten_with_path(tree, is_leaf=lambda node: node is not tree)
-    if children and not children[0][0]:
+    paths = [path for path, _ in children]
+    if paths == [()]:  # the tree is itself a leaf
         return {prefix: tree}
     arrays: dict[str, Any] = {}
     for path, child in children:
@@ -66,5 +67,7 @@ def restore_state(stored: Checkpoint, spec: Spec, like: Tree) -> Tree:
 
 
 def state_shapes(learner: Learner, features: int, outputs: int) -> Any:
-    x, y = (np.zeros((2, columns), np.float32) for columns in (learner.columns(features), outputs))
+    """The learner's state with shapes and types in place of arrays; nothing is computed."""
+    x = np.zeros((2, learner.columns(features)), np.float32)
+    y = np.zeros((2, outputs), np.float32)
     return jax.eval_shape(learner.warm_up, np.zeros(2, np.uint32), masked_rows(x, y, x))

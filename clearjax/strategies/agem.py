@@ -3,7 +3,10 @@
 import jax.numpy as jnp
 from jax import Array
 
-from clearjax import Reservoir, Step, Strategy, Task, setting
+from clearjax.core.component import setting
+from clearjax.nets.buffers import Reservoir
+from clearjax.nets.hooks import Step
+from clearjax.strategies.base import Strategy, Task
 
 
 class AGEM(Strategy[Reservoir, None]):

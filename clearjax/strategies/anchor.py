@@ -11,6 +11,8 @@ from clearjax.strategies.base import Strategy, Task
 
 
 class Anchor(NamedTuple):
+    """Where the weights are pulled to, and how hard; each (parameters,)."""
+
     weights: Array  # θ*
     importance: Array  # Ω
 

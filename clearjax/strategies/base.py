@@ -1,12 +1,22 @@
-"""The base of all strategies."""
+"""The base of all strategies, and the sum of two."""
 
 from typing import Generic, NamedTuple, Self, cast
 
 from jax import Array
 
+from clearjax.core import random
 from clearjax.core.conformance import like
 from clearjax.core.rows import Examples
-from clearjax.nets.hooks import Hooks, Memory, Rehearsal, Tracked
+from clearjax.nets.hooks import (
+    Hooks,
+    Memory,
+    Rehearsal,
+    Step,
+    Tracked,
+    checked_gradient,
+    checked_penalty,
+    checked_track,
+)
 from clearjax.nets.networks import Model
 
 __all__ = ["Lesson", "Rehearsal", "Strategy", "Task"]
@@ -57,15 +67,87 @@ class Strategy(Hooks[Memory, Tracked]):
         return self
 
     def __add__(self, other: "Strategy[Memory, Tracked]") -> "Strategy[Memory, Tracked]":
-        from clearjax.strategies.combined import Combined  # which is a strategy itself
-
         return cast(Self, Combined(self, other))
 
     def remembered(self, memory: Memory, task: Task[Tracked]) -> Memory:
-        """`remember`, checked."""
+        """What `remember` gives, checked to have the structure of `memory`."""
         return like(memory, self.remember(memory, task), self.remember, "`empty_memory`")
 
     @property
     def tracks_steps(self) -> bool:
-        """If so it must watch the warm-up too, which it then cannot share."""
+        """Whether it overrides `track`. It then needs a warm-up of its own to track."""
         return type(self).track is not Hooks.track
+
+
+class Both(NamedTuple, Generic[Memory]):
+    """What each of two combined strategies keeps or tracks."""
+
+    first: Memory
+    second: Memory
+
+
+class Combined(Strategy[Both[Memory], Both[Tracked]]):
+    """Two strategies at once, such as Online-EWC with replay.
+
+    Penalties and rehearsals add up. The second adjusts the gradient that the first gave.
+    """
+
+    first: Strategy[Memory, Tracked]
+    second: Strategy[Memory, Tracked]
+
+    def for_head(self, head: str) -> Self:
+        return self.replace(first=self.first.for_head(head), second=self.second.for_head(head))
+
+    @property
+    def tracks_steps(self) -> bool:
+        return self.first.tracks_steps or self.second.tracks_steps
+
+    def empty_memory(self, task: Task[Both[Tracked]]) -> Both[Memory]:
+        tasks = _own_tasks(task)
+        return Both(self.first.empty_memory(tasks.first), self.second.empty_memory(tasks.second))
+
+    def remember(self, memory: Both[Memory], task: Task[Both[Tracked]]) -> Both[Memory]:
+        tasks = _own_tasks(task)
+        return Both(
+            self.first.remembered(memory.first, tasks.first),
+            self.second.remembered(memory.second, tasks.second),
+        )
+
+    def penalty(self, memory: Both[Memory], weights: Array) -> Array:
+        first = checked_penalty(self.first, memory.first, weights)
+        second = checked_penalty(self.second, memory.second, weights)
+        return first + second
+
+    def rehearsals(
+        self, memory: Both[Memory], model: Model, weights: Array, training: Examples
+    ) -> list[Rehearsal]:
+        first = self.first.rehearsals(memory.first, model, weights, training)
+        second = self.second.rehearsals(memory.second, model, weights, training)
+        return [*first, *second]
+
+    def adjust_gradient(self, memory: Both[Memory], gradient: Array, step: Step) -> Array:
+        first_key, second_key = random.split(step.key)
+        first_step, second_step = step._replace(key=first_key), step._replace(key=second_key)
+        gradient = checked_gradient(self.first, memory.first, gradient, first_step)
+        return checked_gradient(self.second, memory.second, gradient, second_step)
+
+    def start_tracking(self, weights: Array) -> Both[Tracked]:
+        return Both(self.first.start_tracking(weights), self.second.start_tracking(weights))
+
+    def track(self, tracked: Both[Tracked], gradient: Array, change: Array) -> Both[Tracked]:
+        return Both(
+            checked_track(self.first, tracked.first, gradient, change),
+            checked_track(self.second, tracked.second, gradient, change),
+        )
+
+
+def _own_tasks(task: Task[Both[Tracked]]) -> Both[Task[Tracked]]:
+    """The task as each of the two sees it: with what it tracked itself, and a key of its own."""
+    tracked = task.tracked
+    if tracked is None:  # a shared warm-up tracks nothing
+        tracked = Both(None, None)
+    first_key, second_key = random.split(task.key)
+    return Both(
+        Task(task.model, task.weights, task.examples, tracked.first, first_key),
+        Task(task.model, task.weights, task.examples, tracked.second, second_key),
+    )

@@ -27,7 +27,8 @@ class DarkReplay(Rehearsing):
     def rehearsals(
         self, memory: Reservoir, model: Model, weights: Array, training: Examples
     ) -> list[Rehearsal]:
-        stored, (targets, outputs) = memory.examples(), jnp.hsplit(memory.y, 2)
+        stored = memory.examples()
+        targets, outputs = jnp.hsplit(memory.y, 2)
         return [
             Rehearsal(stored._replace(y=targets), self.der_beta),
             Rehearsal(stored._replace(y=outputs), self.der_alpha),

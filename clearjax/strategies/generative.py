@@ -7,17 +7,22 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from clearjax import Examples, Model, Rehearsal, Strategy, Task, setting
+from clearjax.core.component import setting
+from clearjax.core.rows import Examples
+from clearjax.nets.networks import Model
+from clearjax.strategies.base import Rehearsal, Strategy, Task
 
-COMPONENTS, ROWS, EM_ROUNDS = 16, 1000, 10
+COMPONENTS = 16  # Gaussians in the mixture
+ROWS = 1000  # in one sample of it
+EM_ROUNDS = 10
 einsum = partial(jnp.einsum, precision="highest")
 
 
 class Mixture(NamedTuple):
     """Gaussians with diagonal covariances."""
 
-    rows: Array  # that each stands for
-    mean: Array
+    rows: Array  # (components,): how many rows each stands for
+    mean: Array  # (components, features)
     variance: Array
 
     def sample(self, key: Array) -> Array:

@@ -28,7 +28,9 @@ class OnlineEWC(Anchoring[None]):
 
     @property
     def strength(self) -> float:
-        return getattr(self, f"ewc_lambda_{self.head}")
+        if self.head == "autoencoder":
+            return self.ewc_lambda_autoencoder
+        return self.ewc_lambda_predictor
 
     def for_head(self, head: str) -> Self:
         return self.replace(head=head)

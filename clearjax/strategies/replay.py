@@ -21,8 +21,8 @@ class Rehearsing(Strategy[Reservoir, None]):
         return task.examples.y
 
     def empty_memory(self, task: Task[None]) -> Reservoir:
-        widths = task.examples.x.shape[1], self.labels(task).shape[1]
-        return Reservoir.empty(self.replay_buffer, *widths)
+        features = task.examples.x.shape[1]
+        return Reservoir.empty(self.replay_buffer, features, self.labels(task).shape[1])
 
     def remember(self, memory: Reservoir, task: Task[None]) -> Reservoir:
         return memory.offer(task.key, task.examples._replace(y=self.labels(task)))

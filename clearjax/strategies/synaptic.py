@@ -11,6 +11,8 @@ from clearjax.strategies.base import Task
 
 
 class PathIntegral(NamedTuple):
+    """Sums over the steps of one training, each (parameters,)."""
+
     gain: Array  # ω: how much each weight's moves lowered the loss
     distance: Array  # Δ
 

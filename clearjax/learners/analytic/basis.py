@@ -12,17 +12,23 @@ from clearjax.learners.analytic import ridge
 from clearjax.nets.networks import matmul
 
 SINGLE_INPUT_SHARE = 0.25  # of the features; the others mix all inputs
-MIXED_STEEPNESS, SINGLE_STEEPNESS = 1.3, 3.0
-RELEVANCE_ROUNDS, RELEVANCE_RIDGE = 2, 10.0
+MIXED_STEEPNESS = 1.3
+SINGLE_STEEPNESS = 3.0
+RELEVANCE_ROUNDS = 2
+RELEVANCE_RIDGE = 10.0
 EVEN_RELEVANCE = 0.05  # spread over all inputs, since one may start to matter later
 # The sizes of the columns, which set their shares of the prior.
-INTERCEPT, LINEAR, TANH = 3.0, 0.2, 18.0**0.5
+INTERCEPT = 3.0
+LINEAR = 0.2
+TANH = 18.0**0.5
 TREND = 10.0  # so large that a trend goes into its linear column, and not into the curved ones
 
 
 class Basis(NamedTuple):
+    """The columns of the ridge fits: 1, z, and tanh(z @ directions + offsets), each scaled."""
+
     directions: Array  # (inputs, features)
-    offsets: Array
+    offsets: Array  # (features,)
     group: Array  # of each column; columns in a group share a ridge strength
     trending: Array  # inputs that rose or fell with time; their linear columns extrapolate
 
@@ -47,6 +53,7 @@ class Basis(NamedTuple):
         centres = z[_draw(uniform[0], weight)].T + noise[inputs:-1]
 
         def build(relevance: Array, single: np.ndarray) -> "Basis":
+            """`single` marks the features that read one input only."""
             chosen = _draw(uniform[1], jnp.sqrt(relevance))
             alone = SINGLE_STEEPNESS * (jnp.arange(inputs)[:, None] == chosen)
             mixed = MIXED_STEEPNESS * jnp.sqrt(relevance)[:, None]
@@ -79,6 +86,7 @@ class Basis(NamedTuple):
         return TANH / len(self.offsets) ** 0.5
 
     def _slopes(self, z: Array, coefficients: Array) -> Array:
+        """The fit's gradient by the inputs at each row, (rows, inputs), without the trends."""
         linear, curved = jnp.split(coefficients[1:], [z.shape[1]])
         through_tanh = self._size() * curved * (1 - jnp.square(self._tanh(z)))
         return LINEAR * linear * ~self.trending + matmul(through_tanh, self.directions.T)

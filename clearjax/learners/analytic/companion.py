@@ -22,6 +22,8 @@ def _network(inputs: int) -> Network:
 
 
 class Companion(NamedTuple):
+    """The network's weights, their moving average, and the state of its optimiser."""
+
     weights: Array
     averaged: Array  # these predict: they lack most of the steps' noise
     first_moment: Array  # Adam's
@@ -30,8 +32,9 @@ class Companion(NamedTuple):
 
     @classmethod
     def start(cls, key: Array, inputs: int, real: int) -> Self:
-        """With the weights that it would have without the padding after its `real` inputs."""
-        scales, first = _network(inputs).scales(), inputs * HIDDEN[0]
+        """A new network, with the weights it would have if it had only its `real` inputs."""
+        scales = _network(inputs).scales()
+        first = inputs * HIDDEN[0]  # the size of the first kernel, which holds the padding
         place = jnp.arange(len(scales))
         noise = jax.random.normal(key, scales.shape, jnp.float32)
         noise = noise[jnp.where(place < first, place, place - (inputs - real) * HIDDEN[0])]
@@ -43,8 +46,13 @@ class Companion(NamedTuple):
         return _network(x.shape[1])(self.averaged, x)[:, 0]
 
     def trained(self, key: Array, new: Examples, old: Examples, steps: int | Array) -> Self:
-        """Half of each batch is new rows and half old. Both come with their padding last."""
-        network, rows = _network(new.x.shape[1]), concatenate(new, old)
+        """After so many steps on batches of half new rows and half old.
+
+        Both sets of rows must have their padding last.
+        """
+        network = _network(new.x.shape[1])
+        rows = concatenate(new, old)
+        # For each place in a batch: how many rows it draws from, and the first of them.
         counts = jnp.repeat(jnp.stack([new.count(), old.count()]), HALF_BATCH).astype(jnp.uint32)
         firsts = jnp.repeat(jnp.array([0, len(new.x)], jnp.uint32), HALF_BATCH)
 

@@ -23,17 +23,20 @@ from clearjax.nets.buffers import Reservoir
 from clearjax.nets.networks import matmul
 
 WARMUP_STEPS = 400
-TREND_CORRELATION, TREND_ROWS = 0.98, 200  # with the rows' order, in a warm-up so long
+# An input trends if it correlates so much with the rows' order, in a warm-up of so many rows.
+TREND_CORRELATION = 0.98
+TREND_ROWS = 200
 EVIDENCE_EVERY = 4  # refits
-# The recent fit: its pull toward the lasting one, and the prior deviation of a change in gain.
-RECENT_STRENGTH, GAIN_DEVIATION = 50.0, 0.3
+RECENT_STRENGTH = 50.0  # the recent fit's pull toward the lasting one
+GAIN_DEVIATION = 0.3  # its prior deviation of a change in gain
 RECENT_BLEND_ROWS, COMPANION_BLEND_ROWS = 1000.0, 4000.0  # half-lives
 # A target is learned as if at most this far off: in warm-up deviations, plus in median errors.
-OUTLIER_DEVIATIONS, OUTLIER_MEDIANS = 5.0, 10.0
+OUTLIER_DEVIATIONS = 5.0
+OUTLIER_MEDIANS = 10.0
 
 
 class Transforms(NamedTuple):
-    """All that warm-up fixes."""
+    """The maps from raw rows to what the fits read. The warm-up fixes them."""
 
     x: Standardiser
     y: Standardiser
@@ -46,13 +49,13 @@ class AnalyticFit(NamedTuple):
 
     lasting_sums: ridge.KahanSum
     recent_sums: Array
-    strength: Array
+    strength: Array  # of the ridge, for each column
     coefficients: Array  # (columns, 2): lasting and recent
     companion: Companion
     reservoir: Reservoir
     recent_blend: Blend
     companion_blend: Blend
-    lowest: Array
+    lowest: Array  # of the standardised targets
     highest: Array
 
 
@@ -73,6 +76,12 @@ class AnalyticState(NamedTuple):
 
 
 class Analytic(Learner[AnalyticState]):
+    """A blend of three experts: a lasting ridge fit, a recent one, and a small network.
+
+    The ridge fits share random features and are solved from running sums, so the lasting one
+    forgets nothing. All three are refitted every `refit_every` rows.
+    """
+
     several_targets: ClassVar[bool] = False
 
     basis_size: int = setting(
@@ -98,14 +107,15 @@ class Analytic(Learner[AnalyticState]):
         chex.assert_shape(rows.y, (None, 1))
         rows = take(rows, front_first(rows.mask))
         basis_key, companion_key, key = jax.random.split(key, 3)
-        standards = Standardiser.fit(rows.x, rows.mask), Standardiser.fit(rows.y, rows.mask)
-        z = jnp.where(rows.mask[:, None], _squashed(standards[0](rows.x)), 0)
-        y = jnp.where(rows.mask[:, None], standards[1](rows.y), 0)
+        x_scale = Standardiser.fit(rows.x, rows.mask)
+        y_scale = Standardiser.fit(rows.y, rows.mask)
+        z = jnp.where(rows.mask[:, None], _squashed(x_scale(rows.x)), 0)
+        y = jnp.where(rows.mask[:, None], y_scale(rows.y), 0)
         examples = Examples(z, y, rows.mask.astype(jnp.float32))
 
-        trending = _trending(standards[0](rows.x), rows.mask)
+        trending = _trending(x_scale(rows.x), rows.mask)
         basis, relevance = Basis.fit(basis_key, examples, self.basis_size, self.features, trending)
-        inputs = Transforms(*standards, basis, (relevance / relevance.max()) ** 0.25)
+        inputs = Transforms(x_scale, y_scale, basis, emphasis=(relevance / relevance.max()) ** 0.25)
         sums = ridge.sums(basis(z), y, examples.weight)
         strength = jax.lax.fori_loop(
             0,
@@ -118,19 +128,21 @@ class Analytic(Learner[AnalyticState]):
         bits = jax.random.bits(companion_key, rows.mask.shape, jnp.uint32)
         reservoir = Reservoir.empty(self.reservoir_rows, z.shape[1], 1)
         fit = AnalyticFit(
-            ridge.KahanSum(sums, jnp.zeros_like(sums)),
-            sums * 0.5 ** (rows.mask.sum() / 2 / self.recent_half_life),  # by the rows' mean age
-            strength,
-            jnp.stack([ridge.solve(sums, strength)] * 2, axis=1),
-            companion.trained(key, emphasised, emphasised, WARMUP_STEPS),
-            reservoir.add(emphasised.x, y, rows.mask, bits),
-            Blend.even(),
-            Blend.even(),
-            y.min(),
-            y.max(),
+            lasting_sums=ridge.KahanSum(sums, jnp.zeros_like(sums)),
+            # Decayed by the rows' mean age.
+            recent_sums=sums * 0.5 ** (rows.mask.sum() / 2 / self.recent_half_life),
+            strength=strength,
+            coefficients=jnp.stack([ridge.solve(sums, strength)] * 2, axis=1),
+            companion=companion.trained(key, emphasised, emphasised, WARMUP_STEPS),
+            reservoir=reservoir.add(emphasised.x, y, rows.mask, bits),
+            recent_blend=Blend.even(),
+            companion_blend=Blend.even(),
+            lowest=y.min(),
+            highest=y.max(),
         )
         pending = PendingRows(
-            *(jnp.zeros((self.refit_every, a.shape[1]), jnp.float32) for a in (z, y))
+            x=jnp.zeros((self.refit_every, z.shape[1]), jnp.float32),
+            y=jnp.zeros((self.refit_every, 1), jnp.float32),
         )
         counts = {PREDICTOR: Counts.zero()._replace(steps=fit.companion.steps)}
         return AnalyticState(jax.random.key_data(key), jnp.int32(0), inputs, fit, pending, counts)
@@ -161,8 +173,11 @@ class Analytic(Learner[AnalyticState]):
         return when(self._due(state), self._refit, state), {}
 
     def _refit(self, state: AnalyticState) -> AnalyticState:
-        inputs, fit, counts = state.inputs, state.fit, state.counts[PREDICTOR]
-        z, y = _squashed(inputs.x(state.pending.x)), inputs.y(state.pending.y)[:, 0]
+        """Learns the pending rows. A fit that is not finite is dropped, and counted."""
+        inputs, fit = state.inputs, state.fit
+        counts = state.counts[PREDICTOR]
+        z = _squashed(inputs.x(state.pending.x))
+        y = inputs.y(state.pending.y)[:, 0]
 
         # These rows are still unseen, so they can judge the blends.
         lasting, recent, companion = _experts(inputs, fit, z)
@@ -197,11 +212,15 @@ class Analytic(Learner[AnalyticState]):
 
 
 def _squashed(standardised: Array) -> Array:
-    """Near the identity within two deviations and logarithmic beyond, where drift takes inputs."""
+    """2 asinh(z / 2): near the identity within two deviations, and logarithmic beyond.
+
+    Drift takes inputs that far out.
+    """
     return 2 * jnp.arcsinh(standardised / 2)
 
 
 def _trending(standardised: Array, mask: Array) -> Array:
+    """For each input, whether it rose or fell steadily through these rows."""
     place = jnp.arange(len(mask), dtype=jnp.float32)[:, None]
     products = standardised * Standardiser.fit(place, mask)(place)
     correlation = jnp.mean(products, axis=0, where=mask[:, None])
@@ -213,17 +232,20 @@ def _experts(inputs: Transforms, fit: AnalyticFit, z: Array) -> list[Array]:
 
     Without a trend they stay within the range of targets seen.
     """
-    experts = *matmul(inputs.basis(z), fit.coefficients).T, fit.companion(z * inputs.emphasis)
+    lasting, recent = matmul(inputs.basis(z), fit.coefficients).T
+    experts = lasting, recent, fit.companion(z * inputs.emphasis)
     beyond = jnp.where(inputs.basis.trending.any(), jnp.inf, 0)
     return [jnp.clip(expert, fit.lowest - beyond, fit.highest + beyond) for expert in experts]
 
 
 def _by_evidence(inputs: Transforms, sums: Array, strength: Array) -> Array:
-    rows, groups = sums[0, 0] / INTERCEPT**2, 4 + len(inputs.emphasis)
+    rows = sums[0, 0] / INTERCEPT**2
+    groups = 4 + len(inputs.emphasis)  # as `Basis.fit` numbers them
     return ridge.by_evidence(sums, rows, strength, inputs.basis.group, groups)
 
 
 def _coefficients(lasting_sums: Array, recent_sums: Array, strength: Array) -> Array:
+    """The coefficients of the lasting and of the recent fit, (columns, 2)."""
     lasting = ridge.solve(lasting_sums, strength)
     # Drift often scales or shifts the whole response, so those two changes come cheap.
     gain_and_shift = jnp.stack([lasting, (jnp.arange(len(lasting)) == 0) / INTERCEPT], axis=1)

@@ -22,7 +22,7 @@ CAUTION = 3.0
 
 
 class KahanSum(NamedTuple):
-    """A Kahan sum. A plain float32 sum would slowly stop noticing new rows."""
+    """A sum that keeps its rounding error. In plain float32 it would stop noticing new rows."""
 
     value: Array
     lost: Array
@@ -34,6 +34,7 @@ class KahanSum(NamedTuple):
 
 
 def sums(columns: Array, y: Array, weight: Array | None = None) -> Array:
+    """[columns, y]ᵀ diag(weight) [columns, y], for `y` of (rows, 1)."""
     both = jnp.hstack([columns, y])
     return column_products(both, both if weight is None else both * weight[:, None])
 
@@ -59,7 +60,8 @@ def solve_near(sums: Array, centre: Array, strength: float, loose: Array) -> Arr
 
 def by_evidence(sums: Array, rows: Array, strength: Array, group: Array, groups: int) -> Array:
     """One step of MacKay's update of each group's ridge strength."""
-    inverse, moments = _inverse_factor(sums[:-1, :-1], strength), sums[-1, :-1]
+    inverse = _inverse_factor(sums[:-1, :-1], strength)
+    moments = sums[-1, :-1]
     coefficients = matmul(matmul(inverse, moments), inverse)
     determined = 1 - strength * jnp.sum(jnp.square(inverse), axis=0)
     residual = sums[-1, -1] - jnp.sum(coefficients * (moments + strength * coefficients))
@@ -78,7 +80,9 @@ def _inverse_factor(gram: Array, strength: Array) -> Array:
 
 
 def _factor(gram: Array, strength: Array) -> Array:
+    """The lower Cholesky factor of gram + diag(strength), with a little jitter."""
     # A trend's column may outgrow the intercept's without end, and must not swamp the others.
-    usual = jnp.minimum(diagonal := jnp.diag(gram), gram[0, 0])
+    diagonal = jnp.diag(gram)
+    usual = jnp.minimum(diagonal, gram[0, 0])
     regular = gram + jnp.diag(strength + JITTER * (usual.sum() + diagonal - usual))
     return jnp.linalg.cholesky(regular, symmetrize_input=False)

@@ -41,12 +41,11 @@ class Architecture(Component):
                 raise InputError(f"{name} may give at most {MOST_WEIGHTS:,} weights")
 
     def _unread(self) -> tuple[str, ...]:
-        our_encoder, our_predictor = (
-            self.has_autoencoder and not self.autoencoder,
-            not self.predictor,
-        )
-        read = {"encoder_widths": our_encoder, "predictor_widths": our_predictor}
-        read |= {
+        our_encoder = self.has_autoencoder and not self.autoencoder
+        our_predictor = not self.predictor
+        read = {
+            "encoder_widths": our_encoder,
+            "predictor_widths": our_predictor,
             "leaky_slope": our_encoder or our_predictor,
             "predictor_input": self.has_autoencoder,
         }
@@ -54,31 +53,40 @@ class Architecture(Component):
 
     @property
     def heads(self) -> tuple[str, ...]:
-        return (AUTOENCODER,) * self.has_autoencoder + (PREDICTOR,) * bool(self.outputs)
+        """Its heads, in the order in which they train."""
+        heads = []
+        if self.has_autoencoder:
+            heads.append(AUTOENCODER)
+        if self.outputs:
+            heads.append(PREDICTOR)
+        return tuple(heads)
 
     def model(self, head: str, weights: dict[str, Array]) -> Model:
+        """A head's network and loss. A predictor on the code takes its encoder from `weights`."""
         if head == AUTOENCODER:
             return Model(self._autoencoder(), None, self.autoencoder_loss)
-        encoder, inputs = None, self.features
         if self.has_autoencoder and self.predictor_input == "code":
-            encoder, inputs = Encoder(self._autoencoder(), weights[AUTOENCODER]), self._code_width()
+            encoder = Encoder(self._autoencoder(), weights[AUTOENCODER])
+            return Model(self._predictor(self._code_width()), encoder, self.predictor_loss)
+        return Model(self._predictor(self.features), None, self.predictor_loss)
+
+    def _predictor(self, inputs: int) -> AnyNetwork:
         if self.predictor:
-            return Model(
-                FlaxNetwork(self.predictor, inputs, self.outputs), encoder, self.predictor_loss
-            )
-        widths = (inputs, *self.predictor_widths, self.outputs)
-        return Model(Network(self.leaky_slope, widths), encoder, self.predictor_loss)
+            return FlaxNetwork(self.predictor, inputs, self.outputs)
+        return Network(self.leaky_slope, (inputs, *self.predictor_widths, self.outputs))
 
     def _autoencoder(self) -> AnyNetwork:
         if self.autoencoder:
             return FlaxNetwork(self.autoencoder, self.features, self.features)
         encoder = (self.features, *self.encoder_widths)
-        return Network(self.leaky_slope, encoder + encoder[-2::-1], len(encoder) - 2)
+        decoder = tuple(reversed(encoder[:-1]))
+        return Network(self.leaky_slope, encoder + decoder, code_layer=len(self.encoder_widths) - 1)
 
     def _code_width(self) -> int:
         if not self.autoencoder:
             return self.encoder_widths[-1]
-        network, row = self._autoencoder(), jnp.zeros((1, self.features))
+        network = self._autoencoder()
+        row = jnp.zeros((1, self.features))
         return jax.eval_shape(lambda: network.encode(network.init(jax.random.key(0)), row)).shape[1]
 
     def predict(self, weights: dict[str, Array], x: Array) -> Outputs:
@@ -86,5 +94,6 @@ class Architecture(Component):
 
 
 def head_examples(head: str, rows: Rows) -> Examples:
+    """The rows as a head learns them: the autoencoder's targets are the inputs."""
     x, y = (jnp.where(rows.mask[:, None], part, 0) for part in (rows.x, rows.y))
     return Examples(x, x if head == AUTOENCODER else y, rows.mask.astype(jnp.float32))

@@ -16,6 +16,8 @@ from clearjax.strategies.base import Strategy, Task
 
 
 class FrozenState(NamedTuple, Generic[Tracked]):
+    """What the warm-up gave, by head."""
+
     weights: dict[str, Array]
     tracked: dict[str, Tracked]
     counts: dict[str, Counts]
@@ -46,12 +48,14 @@ class Frozen(Learner[FrozenState[Tracked]], Generic[Memory, Tracked]):
         split_key, task_key, *keys = random.split(key, 6)
         for head, tracker in zip(self.architecture.heads, self.trackers, strict=False):
             model = self.architecture.model(head, state.weights)
-            weights, examples = model.network.init(keys.pop()), head_examples(head, rows)
+            weights = model.network.init(keys.pop())
+            examples = head_examples(head, rows)
             parts = split(split_key, examples, self.training.validation_fraction)
             untrained = Task(model, weights, examples, tracker.start_tracking(weights), task_key)
             memory = tracker.empty_memory(untrained)
             trained = train(self.training, keys.pop(), model, weights, *parts, tracker, memory)
-            state.weights[head], state.tracked[head] = trained.weights, trained.tracked
+            state.weights[head] = trained.weights
+            state.tracked[head] = trained.tracked
             state.counts[head] = Counts(jnp.int32(0), trained.steps, jnp.int32(trained.diverged))
         return state
 

@@ -36,11 +36,15 @@ class Detector(Component, Generic[Evidence]):
 
 
 class DetectorState(NamedTuple):
+    """A detector's evidence, and whether it has raised the alarm since the last update."""
+
     evidence: object
     alarm: Array
 
 
 class GateState(NamedTuple):
+    """A head's threshold, and its rows since the last update: above it, and not."""
+
     threshold: Array
     novel: Reservoir
     familiar: Reservoir
@@ -51,7 +55,10 @@ class GateState(NamedTuple):
 
 
 class Gate(Component):
-    """Opens on a full novelty buffer, after so many rows of any kind, or when a detector says."""
+    """Decides when a head is updated.
+
+    It opens on a full novelty buffer, after so many rows of any kind, or when a detector says.
+    """
 
     novelty_buffer: int = setting(
         1000, "Novel rows that trigger an update.", at_least=1, at_most=LARGEST_SIZE
@@ -76,6 +83,7 @@ class Gate(Component):
 
     @property
     def level(self) -> int:
+        """The number of rows at which it opens."""
         return self.gate_period if self.gate == "periodic" else self.novelty_buffer
 
     def sized(self) -> Self:
@@ -83,6 +91,7 @@ class Gate(Component):
         return self.replace(novel_capacity=self.level + -self.level % self.familiarity_buffer)
 
     def start(self, error: Array, features: int, outputs: int) -> GateState:
+        """An empty gate for a head with this MSE after warm-up."""
         return GateState(
             jnp.float32(self.threshold_factor * error),
             Reservoir.empty(self.novel_capacity, features, outputs),
@@ -91,6 +100,7 @@ class Gate(Component):
         )
 
     def restart(self, state: GateState, error: Array) -> GateState:
+        """The gate emptied after an update. An MSE that is not finite leaves the threshold."""
         threshold = jnp.where(jnp.isfinite(error), self.threshold_factor * error, state.threshold)
         buffers = state.novel.emptied(), state.familiar.emptied()
         return GateState(jnp.float32(threshold), *buffers, self._watch(jnp.nan_to_num(error)))
@@ -103,22 +113,25 @@ class Gate(Component):
     ) -> tuple[Array, DetectorState | None]:
         """For each row of a window: would the gate be open once the rows up to it are in?
 
-        With a detector, also its watch after each of them.
+        With a detector, also its state after each of them.
         """
-        if not (detector := self.detector):
+        detector = self.detector
+        if not detector:
             counted = mask if self.gate == "periodic" else mask & (errors > state.threshold)
             return self._fill(state) + jnp.cumsum(counted) >= self.level, None
 
         def observe(
             old: DetectorState, row: tuple[Array, Array]
         ) -> tuple[DetectorState, DetectorState]:
-            evidence, alarm = detector.observe(old.evidence, row[0])
+            error, real = row
+            evidence, alarm = detector.observe(old.evidence, error)
             like(old.evidence, evidence, detector.observe)
             alarm = old.alarm | shaped((), alarm, detector.observe, "a truth value")
-            return (select(row[1], DetectorState(evidence, alarm), old),) * 2
+            new = select(real, DetectorState(evidence, alarm), old)
+            return new, new
 
         assert state.watch
-        watches = jax.lax.scan(observe, state.watch, (errors, mask))[1]
+        _, watches = jax.lax.scan(observe, state.watch, (errors, mask))
         return watches.alarm, watches
 
     def sorted_in(
@@ -129,12 +142,13 @@ class Gate(Component):
         watches: DetectorState | None,
         random_bits: Array,
     ) -> GateState:
-        """With the rows of a window that have a weight in its buffers."""
-        mask, novel = taken.weight > 0, errors > state.threshold
+        """The state with a window's rows in its buffers, except those without a weight."""
+        mask = taken.weight > 0
+        novel = errors > state.threshold
         return state._replace(
             novel=state.novel.add(taken.x, taken.y, mask & novel, random_bits),
             familiar=state.familiar.add(taken.x, taken.y, mask & ~novel, random_bits),
-            watch=take(watches, jnp.max(mask * jnp.arange(len(mask)))),
+            watch=take(watches, jnp.max(mask * jnp.arange(len(mask)))),  # after the last row taken
         )
 
     def _watch(self, error: Array) -> DetectorState | None:
@@ -143,4 +157,5 @@ class Gate(Component):
         return DetectorState(jax.tree.map(jnp.asarray, self.detector.start(error)), jnp.bool(False))
 
     def _fill(self, state: GateState) -> Array:
+        """The rows that count toward the level."""
         return state.novel.seen + (state.familiar.seen if self.gate == "periodic" else 0)

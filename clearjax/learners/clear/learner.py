@@ -21,10 +21,12 @@ from clearjax.nets.hooks import Memory, Tracked
 from clearjax.nets.training import Training, mean_error, row_errors, split, train
 from clearjax.strategies.base import Strategy, Task
 
-WINDOW = 125
+WINDOW = 125  # rows that are scored at once
 
 
 class ClearState(NamedTuple, Generic[Memory]):
+    """CLeaR along a stream. Each dict is by head."""
+
     key: Array
     row: Array  # rows taken since warm-up
     weights: dict[str, Array]
@@ -34,6 +36,11 @@ class ClearState(NamedTuple, Generic[Memory]):
 
 
 class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tracked]):
+    """CLeaR: a head's gate collects rows, and once it opens the head trains on them.
+
+    The head's strategy protects what it has learned before. The warm-up is that of `Frozen`.
+    """
+
     architecture: Architecture = Architecture()
     training: Training = Training()
     gate: Gate = Gate()
@@ -47,25 +54,26 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
         return not self.architecture.has_autoencoder
 
     def _unread(self) -> tuple[str, ...]:
+        if self.architecture.has_autoencoder:
+            return ()
+        # This is `periodic_learner`, which has fixed its gate.
         gate = "gate", "novelty_buffer", "familiarity_buffer", "threshold_factor", "train_on"
-        return () if self.architecture.has_autoencoder else (*gate, "ewc_lambda_autoencoder")
+        return (*gate, "ewc_lambda_autoencoder")
 
     def sized(self, features: int, outputs: int) -> Self:
         architecture = self.architecture.replace(features=features, outputs=outputs)
-        strategies = (
-            s.for_head(h) for s, h in zip(self.strategies, architecture.heads, strict=False)
-        )
+        pairs = zip(self.strategies, architecture.heads, strict=False)
+        strategies = tuple(strategy.for_head(head) for strategy, head in pairs)
         return self.replace(
-            architecture=architecture, gate=self.gate.sized(), strategies=tuple(strategies)
+            architecture=architecture, gate=self.gate.sized(), strategies=strategies
         )
 
     def foundation(self) -> Frozen[Memory, Tracked]:
         plain: Frozen[Memory, Tracked] = Frozen(self.architecture, self.training)
         if not any(strategy.tracks_steps for strategy in self.strategies):
             return plain
-        return plain.replace(
-            trackers=tuple(s if s.tracks_steps else Strategy() for s in self.strategies)
-        )
+        trackers = tuple(each if each.tracks_steps else Strategy() for each in self.strategies)
+        return plain.replace(trackers=trackers)
 
     @random.threefry()
     def build_on(self, base: FrozenState[Tracked], key: Array, rows: Rows) -> ClearState[Memory]:
@@ -74,7 +82,8 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
         key = random.fold(key, 2**16)
         memory, gates = {}, {}
         for head, strategy in zip(self.architecture.heads, self.strategies, strict=True):
-            model, examples = self.architecture.model(head, weights), head_examples(head, rows)
+            model = self.architecture.model(head, weights)
+            examples = head_examples(head, rows)
             task = Task(model, weights[head], examples, tracked[head], key)
             memory[head] = strategy.remembered(strategy.empty_memory(task), task)
             error = mean_error(model, weights[head], examples)
@@ -83,8 +92,9 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
 
     @random.threefry()
     def learn(self, state: ClearState[Memory], rows: Rows) -> tuple[ClearState[Memory], Trace]:
-        steps = self._observe, self._due, self._update_due
-        return learn_in_windows(state, rows, WINDOW, *steps, noted=self._losses)
+        return learn_in_windows(
+            state, rows, WINDOW, self._observe, self._due, self._update_due, noted=self._losses
+        )
 
     def predict(self, state: ClearState[Memory], x: Array) -> Outputs:
         return self.architecture.predict(state.weights, x)
@@ -96,9 +106,11 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
     def _observe(
         self, state: ClearState[Memory], window: Rows
     ) -> tuple[ClearState[Memory], Array, Trace]:
+        """Scores a window, and sorts its rows into the buffers until a gate opens."""
         heads = self.architecture.heads
         both = self.predict(state, jnp.concatenate([window.x, window.ahead]))
-        outputs, ahead = take(both, slice(WINDOW)), take(both, slice(WINDOW, None))
+        outputs = take(both, slice(WINDOW))
+        ahead = take(both, slice(WINDOW, None))
         targets = {head: head_examples(head, window).y for head in heads}
         errors = {head: row_errors(outputs[head], targets[head]) for head in heads}
         opens, watches = {}, {}
@@ -112,9 +124,11 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
 
         window_key = random.fold(state.key, 2 * (state.row // WINDOW))
         random_bits = random.bits(window_key, (len(heads), WINDOW))
-        gates, trace = {}, {"prediction": ahead[heads[-1]]}
+        gates = {}
+        trace = {"prediction": ahead[heads[-1]]}
         for head, bits in zip(heads, random_bits, strict=True):
-            gate, rows = state.gates[head], Examples(window.x, targets[head], taken)
+            gate = state.gates[head]
+            rows = Examples(window.x, targets[head], taken)
             gates[head] = self.gate.sorted_in(gate, rows, errors[head], watches[head], bits)
             trace |= {
                 f"{head}/error": errors[head],
@@ -137,22 +151,29 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
     def _update(
         self, carry: tuple[ClearState[Memory], Trace], head: str
     ) -> tuple[ClearState[Memory], Trace]:
+        """Trains one head on its buffers, lets its strategy remember, and empties its gate."""
         state, losses = carry
         index = self.architecture.heads.index(head)
-        strategy, gate, memory = self.strategies[index], state.gates[head], state.memory[head]
+        strategy = self.strategies[index]
+        gate = state.gates[head]
+        memory = state.memory[head]
         # Under `vmap` a lane whose gate is shut comes here too. Without rows it takes no turn.
         due = self.gate.is_open(gate)
-        model, examples = self.architecture.model(head, state.weights), gate.examples().only(due)
+        model = self.architecture.model(head, state.weights)
+        examples = gate.examples().only(due)
         # Odd children of the key serve updates, even ones the windows.
         row_key = random.fold(state.key, 2 * state.row + 1)
-        train_key, split_key, task_key = random.split(row_key, 6)[3 * index :][:3]
+        keys = random.split(row_key, 6)  # three for each head
+        train_key, split_key, task_key = keys[3 * index : 3 * index + 3]
 
         if self.train_on == "both":
-            parts = split(split_key, examples, self.training.validation_fraction)
+            training, validation = split(split_key, examples, self.training.validation_fraction)
         else:
-            parts = gate.novel.examples().only(due), gate.familiar.examples()
+            training = gate.novel.examples().only(due)
+            validation = gate.familiar.examples()
+        weights = state.weights[head]
         weights, tracked, steps, diverged, validation_loss = train(
-            self.training, train_key, model, state.weights[head], *parts, strategy, memory
+            self.training, train_key, model, weights, training, validation, strategy, memory
         )
 
         error = mean_error(model, weights, examples)
@@ -161,7 +182,7 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
         old = state.counts[head]
         counts = Counts(old.updates + 1, old.steps + steps, old.diverged + (diverged | ~sound))
         losses = losses | {
-            f"{head}/training_loss": model.mean_loss(weights, parts[0]),
+            f"{head}/training_loss": model.mean_loss(weights, training),
             f"{head}/validation_loss": validation_loss,
         }
         state = state._replace(

@@ -5,10 +5,13 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from clearjax import Detector, setting
+from clearjax.core.component import setting
+from clearjax.learners.clear.gate import Detector
 
 
 class PageHinkleyState(NamedTuple):
+    """The test's statistics since the last training."""
+
     usual: Array  # the RMSE after the last training
     mean: Array  # 0.8 for normal errors of that size
     total: Array  # m − min m
@@ -28,12 +31,16 @@ class PageHinkley(Detector[PageHinkleyState]):
 
     def start(self, error: Array) -> PageHinkleyState:
         return PageHinkleyState(
-            jnp.sqrt(error) + 1e-12, jnp.float32(0.8), jnp.float32(0), jnp.float32(0)
+            usual=jnp.sqrt(error) + 1e-12,
+            mean=jnp.float32(0.8),
+            total=jnp.float32(0),
+            rows=jnp.float32(0),
         )
 
     def observe(self, evidence: PageHinkleyState, error: Array) -> tuple[PageHinkleyState, Array]:
         usual, mean, total, rows = evidence
-        size, rows = jnp.sqrt(error) / usual, rows + 1
+        size = jnp.sqrt(error) / usual
+        rows += 1
         mean += (size - mean) / (rows + self.page_hinkley_rows)
         total = jnp.maximum(total + size - mean - self.page_hinkley_delta, 0)
         alarm = (total > self.page_hinkley_lambda) & (rows >= self.page_hinkley_rows)

@@ -52,9 +52,10 @@ def gated_learner(
         autoencoder_loss=autoencoder_loss,
         predictor_loss=loss,
     )
-    strategies = (strategy or Strategy(),) * 2
-    gate, training = Gate(detector=detector), Training(optimizer=optimizer)
-    return _with(settings, Clear(architecture, training, gate, strategies=strategies))
+    strategy = strategy or Strategy()
+    gate = Gate(detector=detector)
+    training = Training(optimizer=optimizer)
+    return _with(settings, Clear(architecture, training, gate, strategies=(strategy, strategy)))
 
 
 def periodic_learner(
@@ -79,7 +80,9 @@ def periodic_learner(
     # Below zero, the threshold makes every row novel.
     gate = Gate(gate="periodic", threshold_factor=-1.0, familiarity_buffer=1)
     training = Training(optimizer=optimizer)
-    return _with(settings, Clear(architecture, training, gate, "both", (strategy or Strategy(),)))
+    strategy = strategy or Strategy()
+    learner = Clear(architecture, training, gate, train_on="both", strategies=(strategy,))
+    return _with(settings, learner)
 
 
 def _module(given: nn.Module | None) -> nn.Module | None:
@@ -90,8 +93,10 @@ def _module(given: nn.Module | None) -> nn.Module | None:
 
 
 def _with(settings: dict[str, object], learner: Part) -> Part:
+    """The learner with these settings, converted and checked."""
     group = option_group("Settings", settings_of(learner))
-    if unknown := sorted(settings.keys() - set(group.names())):
+    unknown = sorted(settings.keys() - set(group.names()))
+    if unknown:
         raise InputError(f"unknown setting {unknown[0]!r}; choose from {', '.join(group.names())}")
     checked = vars(group.pick(settings))
     return configured(learner, {name: checked[name] for name in settings})

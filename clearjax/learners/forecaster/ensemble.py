@@ -18,32 +18,36 @@ from clearjax.nets.networks import product
 
 ADAM = optax.scale_by_adam(b2=0.99)
 SPARSITY = 0.02, 0.14  # of the first and the last member, as shares of a full step
-DECAY, AVERAGING = 0.1, 0.02
+DECAY = 0.1  # AdamW's, of the weights
+AVERAGING = 0.02  # the share of each step's weights in their moving average
 OLD = 3.0  # the size of the input that marks a row as old
 SMOOTHING = 0.02  # the pinball loss is a parabola this near its kink
-JUDGED_OVER, KEENNESS = 40, 20.0  # updates; a member whose loss is 5% higher counts 1 / e as much
+JUDGED_OVER = 40  # updates
+KEENNESS = 20.0  # a member whose loss is 5% higher counts 1 / e as much
 
 
 class MemberWeights(NamedTuple):
-    """Each with a leading axis of members."""
+    """The weights of all members, each a network of two hidden layers."""
 
-    first: Array  # its last column is the linear path
-    second: Array
-    last: Array
-    biases: Array
+    first: Array  # (members, inputs, width + 1); the last column is the linear path
+    second: Array  # (members, width, width)
+    last: Array  # (members, width, levels)
+    biases: Array  # (members, 3 × width + levels); see `_forward`
 
 
 class Ensemble(NamedTuple):
+    """The members' weights, their moving average, Adam's state, and their recent losses."""
+
     weights: MemberWeights
     averaged: MemberWeights  # these predict: they lack most of the steps' noise
     first_moment: MemberWeights  # Adam's
     second_moment: MemberWeights
     steps: Array
-    losses: Array
+    losses: Array  # (2 × members,), in the order of `_experts`
 
     @classmethod
     def start(cls, key: Array, members: int, inputs: int, real: int, width: int) -> Self:
-        """Inputs after the `real` ones are padding."""
+        """An untrained ensemble. Inputs after the `real` ones are padding."""
         keys = random.split(key)
         first = random.normal(keys[0], (members, inputs, width + 1)) * jnp.float32(real) ** -0.5
         biases = np.hstack([np.zeros(3 * width), 0.3 * probits(LEVELS)]).astype(np.float32)
@@ -59,40 +63,52 @@ class Ensemble(NamedTuple):
         )
 
     def __call__(self, z: Array) -> Array:
-        """(rows, levels), in order."""
+        """The quantiles for standardised inputs: (rows, levels), rising along a row."""
         shares = jax.nn.softmax(-KEENNESS * self.losses / (self.losses.mean() + 1e-12))
         return jnp.sort(jnp.sum(shares[:, None, None] * self._experts(z), axis=0), axis=1)
 
     def judged(self, z: Array, y: Array) -> Self:
+        """With its losses moved toward those on these rows, which it has not learned yet."""
         losses = jax.vmap(_pinball, (0, None))(self._experts(z), y)
         before = jnp.where(self.losses.any(), self.losses, losses.mean())
         return self._replace(losses=before + (losses - before) / JUDGED_OVER)
 
     def stepped(self, z: Array, y: Array, rate: float) -> Self:
-        """AdamW on the pinball loss. Each member has its own batch, whose first half is old."""
+        """After one step of AdamW on the pinball loss.
+
+        `z` is (members, batch, inputs): each member has its own batch, whose first half is old.
+        """
         adam = optax.ScaleByAdamState(self.steps, self.first_moment, self.second_moment)
         old = (jnp.arange(z.shape[1]) < z.shape[1] // 2)[:, None]
-        loss = jax.grad(lambda weights, z, y: _pinball(_forward(weights, z, old), y))
-        gradient = jax.vmap(loss)(self.weights, z, y)
+        member_gradient = jax.grad(lambda weights, z, y: _pinball(_forward(weights, z, old), y))
+        gradient = jax.vmap(member_gradient)(self.weights, z, y)
         change, adam = ADAM.update(gradient, adam)
         first, second, last, _ = self.weights
         sparsity = np.geomspace(*SPARSITY, len(first), dtype=np.float32)[:, None, None]
-        pulls = DECAY * first + sparsity * jnp.sign(first), DECAY * second, DECAY * last, 0
-        weights = MemberWeights(
-            *(w - rate * (c + p) for w, c, p in zip(self.weights, change, pulls, strict=True))
+        pulls = MemberWeights(
+            first=DECAY * first + sparsity * jnp.sign(first),
+            second=DECAY * second,
+            last=DECAY * last,
+            biases=jnp.float32(0),
+        )
+        weights = jax.tree.map(
+            lambda weight, step, pull: weight - rate * (step + pull), self.weights, change, pulls
         )
         share = jnp.maximum(AVERAGING, 5 / (self.steps.astype(jnp.float32) + 5))
         averaged = jax.tree.map(lambda a, w: a + share * (w - a), self.averaged, weights)
         return type(self)(weights, averaged, adam.mu, adam.nu, self.steps + 1, self.losses)
 
     def _experts(self, z: Array) -> Array:
-        """Each member by today's rule, then each by the lasting one."""
+        """Quantiles, (2 × members, rows, levels): by today's rule, then by the lasting one."""
         members = jax.vmap(_forward, (0, None, None))
         return jnp.vstack([members(self.averaged, z, old) for old in (0.0, 1.0)])
 
 
 def _forward(weights: MemberWeights, z: Array, old: Array | float) -> Array:
-    """Old rows get biases of their own, so that a changed rule does not blur today's."""
+    """One member's quantiles, (rows, levels).
+
+    Old rows get biases of their own, so that a changed rule does not blur today's.
+    """
     width = len(weights.second)
     first, second, shift, last = jnp.split(weights.biases, [width, 2 * width, 3 * width])
     first += OLD * old * shift
@@ -102,6 +118,7 @@ def _forward(weights: MemberWeights, z: Array, old: Array | float) -> Array:
 
 
 def _pinball(quantiles: Array, y: Array) -> Array:
+    """The mean pinball loss over rows and levels, with its slope smoothed near the kink."""
     error = y - quantiles
     slope = np.array(LEVELS, np.float32) - 0.5 + jnp.clip(error / SMOOTHING, -0.5, 0.5)
     return jnp.mean(jax.lax.stop_gradient(slope) * error)

@@ -27,10 +27,13 @@ WINDOW = 64
 WARMUP_STEPS = 100, 1000  # half as many as it has rows, within these
 RESCALE_EVERY = 8  # updates
 # For the scales, a value counts as at most so many deviations off, and no column as constant.
-WINSOR, SMALLEST_VARIANCE = 5.0, 0.05
+WINSOR = 5.0
+SMALLEST_VARIANCE = 0.05
 
 
 class ScaledEnsemble(NamedTuple):
+    """The ensemble, with the scales of its inputs and its target."""
+
     x: Standardiser
     y: Standardiser
     ensemble: Ensemble
@@ -49,6 +52,11 @@ class ForecasterState(NamedTuple):
 
 
 class QuantileNetworks(Learner[ForecasterState]):
+    """Predicts a target's quantiles, and their mean, with an ensemble of small networks.
+
+    Every `update_every` rows it takes a few steps on the latest rows and replayed older ones.
+    """
+
     several_targets: ClassVar[bool] = False
 
     members: int = setting(4, "Networks of forecaster.", static=True, at_least=1, at_most=64)
@@ -72,9 +80,13 @@ class QuantileNetworks(Learner[ForecasterState]):
     def warm_up(self, key: Array, rows: Rows) -> ForecasterState:
         chex.assert_shape(rows.y, (None, 1))
         x, y, mask, _ = take(rows, front_first(rows.mask))
-        inputs, (weight_key, memory_key, key) = x.shape[1], random.split(key, 3)
-        empty = (Reservoir.empty(size, inputs, 1) for size in (self.memory_rows, self.latest_rows))
-        memory = ReplayMemory(*empty).add(memory_key, x, y, mask)
+        inputs = x.shape[1]
+        weight_key, memory_key, key = random.split(key, 3)
+        empty = ReplayMemory(
+            reservoir=Reservoir.empty(self.memory_rows, inputs, 1),
+            latest=Reservoir.empty(self.latest_rows, inputs, 1),
+        )
+        memory = empty.add(memory_key, x, y, mask)
         ensemble = Ensemble.start(
             weight_key, self.members, inputs, self.features, self.member_width
         )
@@ -112,7 +124,8 @@ class QuantileNetworks(Learner[ForecasterState]):
 
     def _update_if_due(self, state: ForecasterState) -> tuple[ForecasterState, Trace]:
         def update(old: tuple[ScaledEnsemble, Counts]) -> tuple[ScaledEnsemble, Counts]:
-            (fit, counts), memory = old, state.memory
+            fit, counts = old
+            memory = state.memory
             review = (counts.updates % RESCALE_EVERY == 0) | (counts.updates < RESCALE_EVERY**2)
             unseen = memory.among_latest(
                 jnp.arange(WINDOW, dtype=jnp.float32) / WINDOW, state.waiting
@@ -134,21 +147,26 @@ class QuantileNetworks(Learner[ForecasterState]):
     ) -> ScaledEnsemble:
         def step(_: Array, now: Ensemble) -> Ensemble:
             rows = memory.sample(random.fold(key, now.steps), self.members * self.update_batch)
-            z, y = (
-                part.reshape(self.update_batch, self.members, -1).swapaxes(0, 1)
-                for part in fit.scaled(*rows)
-            )
-            return now.stepped(z, y, self.update_rate)
+            z, y = fit.scaled(*rows)
+            return now.stepped(self._by_member(z), self._by_member(y), self.update_rate)
 
         return fit._replace(ensemble=jax.lax.fori_loop(0, steps, step, fit.ensemble))
 
+    def _by_member(self, rows: Array) -> Array:
+        """Deals rows out in turn, to (members, batch, columns), so that each gets old and new."""
+        return rows.reshape(self.update_batch, self.members, -1).swapaxes(0, 1)
+
 
 def _rescaled(memory: ReplayMemory, fit: ScaledEnsemble) -> ScaledEnsemble:
-    """From the reservoir. One wild value counts little, and a lasting change soon gets through."""
+    """The fit with its scales revised from the reservoir.
+
+    One wild value counts little, and a lasting change soon gets through.
+    """
     x, y, weight = memory.reservoir.examples()
 
     def revised(old: Standardiser, values: Array) -> Standardiser:
-        z, share = jnp.clip(old(values), -WINSOR, WINSOR), weight / weight.sum()
+        z = jnp.clip(old(values), -WINSOR, WINSOR)
+        share = weight / weight.sum()
         mean = matmul(share, z)
         variance = (matmul(share, z * z) - mean * mean) * old.spread**2
         return Standardiser(old.undo(mean), jnp.sqrt(jnp.maximum(variance, 0) + SMALLEST_VARIANCE))
@@ -157,12 +175,12 @@ def _rescaled(memory: ReplayMemory, fit: ScaledEnsemble) -> ScaledEnsemble:
 
 
 def _softened(z: Array) -> Array:
-    """Near the identity for usual values, and like a root beyond. Cheaper than asinh."""
+    """z / √(1 + |z| / 4), for inputs: near z for usual values, and cheaper than asinh."""
     return z * jax.lax.rsqrt(1 + jnp.abs(z) / 4)
 
 
 def _squashed(z: Array) -> Array:
-    """Quantiles pass through any rising map, so nothing is lost by it."""
+    """2 asinh(z / 2), for the target. Quantiles pass through a rising map, so nothing is lost."""
     return 2 * jnp.arcsinh(z / 2)
 
 
