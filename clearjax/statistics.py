@@ -19,10 +19,12 @@ __all__ = [
 # With fewer units a bootstrap is too narrow: at five it covers 83%, not 95%.
 BOOTSTRAP_FROM = 20
 RESAMPLES = 2000
+# More would sharpen an interval little, and let in errors that go together over long spans.
+MOST_COSINES = 20
 
 
 class Estimate(NamedTuple):
-    """`low` and `high` are NaN when there are too few units for an interval.
+    """A value with its interval. `low` and `high` are NaN when there are too few units for one.
 
     >>> mean([2, np.nan])
     Estimate(value=2.0, low=nan, high=nan, units=1, undefined=1)
@@ -41,7 +43,7 @@ class Estimate(NamedTuple):
 
 
 def mean(values: ArrayLike, confidence: float = 0.95, seed: int = 0) -> Estimate:
-    """With a t interval below 20 units, and a seeded bootstrap from there on.
+    """The mean, with a t interval below 20 units, and a seeded bootstrap from there on.
 
     `values` has one number a unit, and `seed` is the bootstrap's.
 
@@ -106,6 +108,43 @@ def holm(p_values: Sequence[float]) -> list[float]:
     order = np.argsort(p_values)
     scaled = np.take(p_values, order) * np.arange(len(order), 0, -1)
     return np.minimum(np.maximum.accumulate(scaled), 1)[np.argsort(order)].tolist()
+
+
+def serial_mean(values: ArrayLike, confidence: float = 0.95) -> Estimate:
+    """The mean of a series in time order, with an interval that allows for correlated values."""
+    from scipy import stats
+
+    series = _finite(values)
+    counts = len(series), np.size(values) - len(series)
+    if len(series) < 2:
+        return Estimate(float(series[0]) if series.size else np.nan, np.nan, np.nan, *counts)
+    error, freedom = _serial_error(series)
+    centre, reach = float(series.mean()), float(error * stats.t.ppf((1 + confidence) / 2, freedom))
+    return Estimate(centre, centre - reach, centre + reach, *counts)
+
+
+def diebold_mariano(first: ArrayLike, second: ArrayLike) -> float:
+    """The two-sided p-value for equal mean losses of two forecasts, each in time order."""
+    from scipy import stats
+
+    differences = _finite(_differences(first, second))
+    if len(differences) < 2 or not differences.any():
+        return 1.0
+    error, freedom = _serial_error(differences)
+    return float(2 * stats.t.sf(abs(differences.mean()) / error, freedom)) if error else 0.0
+
+
+def _serial_error(series: np.ndarray) -> tuple[float, int]:
+    """The standard error of a series' mean, and its degrees of freedom.
+
+    The long-run variance is the mean square of the slowest cosine components, as many as Lazarus,
+    Lewis, Stock and Watson (2018) advise. Newey and West's estimate rejects too often.
+    """
+    length = len(series)
+    cosines = int(np.clip(0.4 * length ** (2 / 3), 1, MOST_COSINES))
+    angles = np.pi * np.outer(np.arange(1, cosines + 1), np.arange(length) + 0.5) / length
+    components = np.sqrt(2 / length) * np.cos(angles) @ (series - series.mean())
+    return float(np.sqrt(np.mean(components**2) / length)), cosines
 
 
 def _differences(first: ArrayLike, second: ArrayLike) -> np.ndarray:

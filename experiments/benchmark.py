@@ -6,11 +6,12 @@ import tempfile
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option
 from clearjax.data.sources import DataOptions
+from clearjax.protocols.phases.protocol import ThreePhases
 from clearjax.runtime import devices
 from clearjax.settings import Settings
 from clearjax.study.environment import environment
@@ -70,9 +71,10 @@ def benchmark(call: Call) -> int:
     chosen = BenchmarkOptions.pick(call.options)
     options = call.options | {"seeds": chosen.seeds}
     study = Study.load(options, notify)
-    if not study.sources[0].stream(0).y.size:
+    sources = list(cast(ThreePhases, study.protocol).sources.values())
+    if not sources[0].stream(0).y.size:
         raise InputError("the benchmark needs a stream with a target")
-    if len(study.sources) > 1 and "end_to_end" in chosen.parts:
+    if len(sources) > 1 and "end_to_end" in chosen.parts:
         raise InputError("end_to_end takes one stream; name one file, or other --parts")
     flags = [
         f"--{name}={','.join(value) if isinstance(value, list) else value}"
@@ -87,11 +89,10 @@ def benchmark(call: Call) -> int:
             say(f"\n{PARTS[part].__doc__}\n")
             sizes = chosen.seed_counts, chosen.timed, chosen.widths
             series = Path(chosen.series).expanduser() if chosen.series else None
-            PARTS[part](
-                context := Context(
-                    study, flags, *sizes, Path(scratch), series, chosen.rivals, chosen.levels
-                )
+            context = Context(
+                study, flags, *sizes, Path(scratch), series, chosen.rivals, chosen.levels
             )
+            PARTS[part](context)
             found[part] = context.figures
     if chosen.json:
         say(json.dumps(found, indent=1))

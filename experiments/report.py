@@ -5,7 +5,7 @@ from pathlib import Path
 
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option
-from clearjax.report.outputs import require_libraries, write_outputs
+from clearjax.report.outputs import report_of, require_libraries, write_outputs
 from clearjax.study import record
 from clearjax.study.options import Output
 from clearjax.study.results import load_results
@@ -32,7 +32,7 @@ def report(call: Call) -> int:
         raise InputError(f"{edits[0]}. Repeat the run to compute it again, or leave out --plugin")
     if names := ReportOptions.pick(call.options).tune_on:
         stored["tune_on"] = record.tuning_streams(names, stored["streams"])
-    for path in write_outputs(folder, results, wanted, notify).values():
+    for path in write_outputs(report_of(folder, results, notify), wanted).values():
         say(f"Wrote {path}")
     return 0
 

@@ -26,12 +26,14 @@ def reproduce(call: Call) -> int:
     job = Reproduction.plan(folder, options.data, notify)
     changes = record.environment_differences(job.record) + job.revisions()
     say("\n  ".join(["Environment:", *(changes or ["the same"])]))
-    for edit in (edits := record.code_changes(job.record, record.loaded_code(job.record))):
+    edits = record.code_changes(job.record, record.loaded_code(job.record))
+    for edit in edits:
         say(f"{edit} since the run.")
     if changed := job.data_differences():
         say("\n  ".join(["Data:", *changed]) + f"\n{DIFFERENT}")
         return 1
-    with progress_bar(count := sum(map(len, job.units.values()))) as advance:
+    count = sum(map(len, job.units.values()))
+    with progress_bar(count) as advance:
         found, now = job.run(advance, notify)
     say(f"Computed {count:,} units again from the same data; {len(found):,} values differ.")
     for difference in sorted(found, key=lambda each: -each.relative)[:10]:

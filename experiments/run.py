@@ -1,17 +1,17 @@
 """Evaluates methods on streams: warm-up, update and evaluation, over several seeds."""
 
-from clearjax.study.options import STUDY_OPTIONS
+from clearjax.api.studies import STUDY_OPTIONS
 from experiments._cli import studies
 from experiments._cli.command import Call, Command
 
 
 def run(call: Call) -> int:
     job = studies.plan(call.options | {"keep_arrays": True})
-    results, failures = studies.compute(job, call)
-    troubled = studies.show_trouble(results.rows, failures)
-    if results.rows:
-        studies.show_results(results)
-    studies.conclude(results, job, call)
+    computed = studies.compute(job, call)
+    troubled = studies.show_trouble(computed)
+    if computed.results.rows:
+        studies.show_results(computed.report, computed.results.rows)
+    studies.conclude(computed)
     return 1 if troubled else 0
 
 

@@ -2,16 +2,13 @@
 
 import math
 
+from clearjax.api.studies import STUDY_OPTIONS
+from clearjax.report.study_report import StudyReport
 from clearjax.study.comparison import (
-    by_condition,
-    comparisons,
-    main_table,
-    pairs_table,
     scored_rows,
 )
-from clearjax.study.grid import columns_of
-from clearjax.study.options import STUDY_OPTIONS, Sweep
-from clearjax.study.results import Results
+from clearjax.study.options import Sweep
+from clearjax.study.record import grid_columns
 from clearjax.study.summary import group_by
 from experiments._cli import studies
 from experiments._cli.command import Call, Command
@@ -25,27 +22,28 @@ def sweep(call: Call) -> int:
     study = job.study
     plain = math.prod(len(values) for axis, values in study.grid.items() if ":" not in axis)
     cells = max(plain, *(len(study.cells(method)) for method in study.specs))
-    sizes = len(study.sources), len(study.specs), cells, len(study.seeds)
+    sizes = len(study.protocol.streams), len(study.specs), cells, len(study.seeds)
     say("streams × methods × settings × seeds: {} × {} × {} × {}".format(*sizes))
     share = f" in shard {job.sweep.shard}" if job.sweep.share[1] > 1 else ""
     say(f"{job.size:,} units{share}, {len(job.unfinished):,} to compute")
     if job.sweep.dry_run:
         return 0
-    results, failures = studies.compute(job, call)
-    if results.rows:
-        _show(results)
-    studies.conclude(results, job, call)
-    return 1 if studies.show_trouble(results.rows, failures) else 0
+    computed = studies.compute(job, call)
+    if computed.results.rows:
+        _show(computed.report)
+    studies.conclude(computed)
+    return 1 if studies.show_trouble(computed) else 0
 
 
-def _show(results: Results) -> None:
-    compared, rows = comparisons(results), scored_rows(results)
-    if len(group_by(rows, "method", *columns_of(results.record["grid"]))) <= MOST_LINES:
-        studies.show_results(results._replace(rows=rows))
-    chosen = f", each {compared[0].choice}" * bool(compared[0].grid)
-    say(f"\nMeans with 95% intervals over {compared[0].unit}s{chosen}\n")
-    show_table(by_condition(compared, main_table))
-    if (pairs := by_condition(compared, pairs_table))[1:]:
+def _show(report: StudyReport) -> None:
+    rows, first = scored_rows(report.results), report.compared[0]
+    if len(group_by(rows, "method", *grid_columns(report.record))) <= MOST_LINES:
+        studies.show_results(report, rows)
+    chosen = f", each {first.choice}" if first.grid else ""
+    say(f"\nMeans with 95% intervals over {first.over}{chosen}\n")
+    show_table(report.main_table())
+    pairs = report.pairs_table()
+    if pairs[1:]:
         say()
         show_table(pairs)
 

@@ -10,8 +10,8 @@ from clearjax.core.foreign import OnlineModel
 from clearjax.data.arrays import array_stream
 from clearjax.learners.base import PREDICTOR
 from clearjax.learners.host import HostModel
-from clearjax.protocols.phases.course import Course
 from clearjax.protocols.phases.feed import Feed
+from clearjax.protocols.phases.loop import PhaseLoop
 from clearjax.protocols.phases.scores import score_heads
 from clearjax.runtime.group import Group
 
@@ -54,7 +54,9 @@ def evaluate(
     feed = Feed.of(replace(stream, arrives_scaled=not standardize), label_delay)
     feed = feed if standardize else replace(feed, x=stream.x, y=stream.y)
     learner = HostModel(model, batch_size, in_place=True, target_shape=np.shape(y)[1:])
-    course = Course(Group.of([learner]), [feed])
-    early = course.survey(state := course.warm_up([0]))
-    (scores,) = score_heads(course, early, *course.update(state, early)[1:])
+    loop = PhaseLoop(Group.of([learner]), [feed])
+    warm = loop.warm_up([0])
+    early = loop.snapshot(warm)
+    _, late, traces = loop.update(warm, early)
+    (scores,) = score_heads(loop, early, late, traces)
     return scores[PREDICTOR] | {"skipped_rows": skipped}

@@ -1,155 +1,97 @@
-"""Studies from Python: run one, open one, and look inside its units."""
+"""Studies: run one, or open one. The commands call `plan_study` and `compute_study`."""
 
-import hashlib
-import logging
-import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
-import pandas as pd
-
+from clearjax.api.stored_study import StoredStudy
 from clearjax.core.errors import InputError
-from clearjax.core.files import write_atomically
-from clearjax.learners.base import PREDICTOR
-from clearjax.plugins import PluginOptions, load_plugins, register_dataset, register_method
-from clearjax.report.markup import latex_table
-from clearjax.report.outputs import require_libraries, write_outputs
-from clearjax.storage import checkpoint, migrations
-from clearjax.study import comparison, record, results, unit_files
-from clearjax.study.grid import spelled
+from clearjax.core.notices import Notify, ResultsWarning, warn_or_log
+from clearjax.data.options import DataOptions
+from clearjax.plugins import PluginOptions, load_plugins
+from clearjax.protocols.phases.scenario import Scenario
+from clearjax.report.outputs import report_of, require_libraries, write_outputs
+from clearjax.report.study_report import StudyReport
+from clearjax.settings import Settings
+from clearjax.study import record, results
 from clearjax.study.job import Job
-from clearjax.study.options import STUDY_OPTIONS, Output, Sweep
+from clearjax.study.options import Execution, Output, Scope, Sweep
+from clearjax.study.results import Results
+from clearjax.study.unit_files import Outcome, by_cause
 
-notify = logging.getLogger("clearjax").info
+STUDY_OPTIONS = (DataOptions, Scope, Output, Scenario, Settings, Execution)
 
-
-@dataclass(frozen=True)
-class StoredUnit:
-    """One method on one stream with one seed and setting. Arrays are named as in the files."""
-
-    folder: Path
-    _metrics: unit_files.Metrics
-    _record: record.Record
-
-    @property
-    def seconds(self) -> float | None:
-        return self._metrics.seconds
-
-    @property
-    def losses(self) -> pd.DataFrame:
-        """A row for each update."""
-        return pd.DataFrame(self._metrics.losses)
-
-    @property
-    def trace(self) -> dict[str, np.ndarray]:
-        return self._load(unit_files.TRACE).arrays
-
-    @property
-    def predictions(self) -> dict[str, np.ndarray]:
-        return self._load(unit_files.PREDICTIONS).arrays
-
-    def state(self, phase: str = "update") -> dict[str, np.ndarray]:
-        """At the end of the "warmup" or the "update" phase."""
-        if phase not in ("warmup", "update"):
-            raise InputError(f'phase must be "warmup" or "update", not {phase!r}')
-        spec = record.spec_of(self._record, self._metrics.rows[0]["method"])
-        arrays = migrations.state(self._load(f"{phase}.npz"), spec).items()
-        return {n.removeprefix("state").lstrip("/"): a for n, a in arrays if n.startswith("state")}
-
-    def fisher(self, head: str = PREDICTOR, phase: str = "update") -> np.ndarray:
-        """One number for each weight: Online-EWC's Fisher, or another anchor's importance."""
-        for name, array in self.state(phase).items():
-            if name.startswith(f"memory/{head}/") and name.endswith("/importance"):
-                return array
-        raise InputError(f"this unit keeps no importance for a head {head!r}")
-
-    def _load(self, name: str) -> checkpoint.Checkpoint:
-        if not (self.folder / name).exists():
-            why = "a sweep needs keep_arrays for it, and a host model's state is never stored"
-            raise InputError(f"{self.folder} has no {name}; {why}")
-        return checkpoint.load(self.folder / name)
+Names = str | Sequence[str]
 
 
-@dataclass(frozen=True, repr=False)
-class StoredStudy:
-    """What `run_study` and `load_study` give."""
+class Computed(NamedTuple):
+    """A job that has ended."""
 
-    folder: Path
-    _results: results.Results
-
-    @cached_property
-    def results(self) -> pd.DataFrame:
-        """The rows and columns of `results.csv`."""
-        return pd.DataFrame(self._results.rows, columns=results.result_columns(self._results))
-
-    @cached_property
-    def comparisons(self) -> pd.DataFrame:
-        """The paired tests, each method at its chosen setting."""
-        return pd.DataFrame(
-            each.condition
-            | {"metric": pair.metric, "first": pair.first, "second": pair.second}
-            | dict(zip(("difference", "low", "high", "units"), pair.difference, strict=False))
-            | {"probability_of_improvement": pair.improvement, "p_value": pair.p_value}
-            for each in self._compared
-            for pair in each.main_pairs
-        )
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """The report's main table, as text."""
-        header, *lines = self._table
-        return pd.DataFrame(lines, columns=header)
-
-    @property
-    def latex(self) -> str:
-        return latex_table(self._table)
-
-    @property
-    def verdict(self) -> str:
-        return "\n".join(each.verdict() for each in self._compared)
-
-    def unit(self, method: str, **keys: object) -> StoredUnit:
-        """The first unit of this method with these values of `seed`, `stream` and any axis."""
-        stored = self._results
-        wanted = {name: spelled(value) for name, value in keys.items()} | {"method": method}
-        for row in stored.rows:
-            if wanted.items() <= row.items():
-                path, metrics = stored.units[results.identity(row, stored.record)]
-                return StoredUnit(self.folder / path, metrics, stored.record)
-        raise InputError(f"{self.folder} has no finished unit with {wanted}")
-
-    @cached_property
-    def _compared(self) -> list[comparison.Comparison]:
-        return comparison.comparisons(self._results)
-
-    @property
-    def _table(self) -> comparison.Table:
-        if not self._compared:
-            raise InputError(f"{self.folder} holds no finished unit")
-        return comparison.by_condition(self._compared, comparison.main_table)
-
-    def __repr__(self) -> str:
-        return f"Study in {self.folder}: {len(self._results.units):,} units. {self.verdict}"
-
-    def _repr_html_(self) -> str | None:
-        return self.table.to_html(index=False) if self._compared else None
+    results: Results
+    report: StudyReport
+    failures: list[Outcome]
+    written: dict[str, Path]  # the files for people, by what they are
 
 
-def run_study(**flags: Any) -> StoredStudy:
+def run_study(
+    *,
+    data: Any = None,
+    dataset: str | None = None,
+    target: str | None = None,
+    features: Names | None = None,
+    time: Names | None = None,
+    warmup: float | None = None,
+    update: float | None = None,
+    evaluation: float | None = None,
+    context: bool | None = None,
+    holidays: str | None = None,
+    methods: Names | Mapping[str, object] | None = None,
+    seeds: int | None = None,
+    first_seed: int | None = None,
+    grid: Names | Mapping[str, Any] | None = None,
+    set: Names | Mapping[str, Any] | None = None,
+    tune_on: Names | None = None,
+    reference: str | None = None,
+    ablate: bool | None = None,
+    label_delay: int | None = None,
+    drift: Literal["none", "step", "gradual", "recurring", "offset"] | None = None,
+    drift_size: float | None = None,
+    drift_start: float | None = None,
+    drift_feature: str | None = None,
+    shuffle: bool | None = None,
+    out: str | PathLike[str] | None = None,
+    report: bool | None = None,
+    tensorboard: bool | None = None,
+    keep_arrays: bool | None = None,
+    plugin: Names | PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    shard: str | None = None,
+    dry_run: bool | None = None,
+    lanes: int | None = None,
+    training: Literal["auto", "lockstep", "in_turn"] | None = None,
+    deterministic: bool | None = None,
+    missing: str | Sequence[str | float] | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    timezone: str | None = None,
+    decimal: Literal["auto", "point", "comma"] | None = None,
+    date_order: Literal["auto", "dmy", "mdy", "ymd"] | None = None,
+    midnight: Literal["auto", "start", "end"] | None = None,
+    **settings: Any,
+) -> StoredStudy:
     """Does what `clearjax sweep` does, and keeps every unit's arrays. It prints nothing.
 
-    Failed units and edited code give warnings; other remarks go to the logger "clearjax".
+    Each keyword is a flag of `sweep`, and None leaves it at its default. Lists may be lists.
+    Failed units and edited code give warnings; notes go to the logger "clearjax".
 
     Args:
-        **flags: those of `sweep`. Lists may be lists, and these take more:
-            `data`: a data frame (with `target`), a pair `(x, y)`, or a dict of either by name.
-            `methods`: a dict from names to what `register_method` takes, or to None for ours.
-            `grid`, `set`: dicts such as `{"c:ewc_gamma": [0.5, 0.9]}`.
+        data: paths, a data frame (with `target`), a pair `(x, y)`, or a dict of those by name.
+        methods: names, or a dict from names to what `register_method` takes, or to None for ours.
+        grid: also a dict, such as `{"c:ewc_gamma": [0.5, 0.9]}`.
+        set: also a dict, such as `{"c:patience": 10}`.
+        **settings: the methods' settings, as `clearjax.Settings` takes them.
 
     Returns:
         An object with `results`, `comparisons`, `table`, `latex`, `verdict`, `folder` and
@@ -163,23 +105,15 @@ def run_study(**flags: Any) -> StoredStudy:
     >>> bool(study.results["r2"].min() > 0.99)
     True
     """
+    keywords = dict(locals())
+    keywords |= keywords.pop("settings")
+    from clearjax.api import study_inputs  # with pandas, which the commands may not need
+
     groups = (*STUDY_OPTIONS, Sweep, PluginOptions)
-    if unknown := flags.keys() - {name for group in groups for name in group.names()}:
-        raise InputError(f"unknown flag {min(unknown)!r}; see clearjax sweep --help")
-    options = {"keep_arrays": True} | {n: _as_flag(n, v) for n, v in flags.items() if v is not None}
+    options = {"keep_arrays": True} | study_inputs.as_options(keywords, groups, "sweep")
     load_plugins(PluginOptions.pick(options).plugin)
-    options |= _as_files(options)
-    require_libraries(wanted := Output.pick(options))
-    job = Job.plan(options, notify)
-    for change in job.edits:
-        warnings.warn(f"{change}; its units are computed again.", stacklevel=2)
-    if job.sweep.dry_run:
-        raise InputError(f"dry run: {job.size:,} units, {len(job.unfinished):,} to compute")
-    finished, failures = job.run(f"clearjax.run_study({_shown(options)})")
-    for line in unit_files.by_cause(failures):
-        warnings.warn(f"Failed: {line}", stacklevel=2)
-    write_outputs(job.folder, finished, wanted, notify)
-    return StoredStudy(job.folder, finished)
+    options |= study_inputs.data_options(options)
+    return compute_quietly(options, study_inputs.as_call("run_study", options))
 
 
 def load_study(folder: str | PathLike[str]) -> StoredStudy:
@@ -190,68 +124,37 @@ def load_study(folder: str | PathLike[str]) -> StoredStudy:
     clearjax.core.errors.InputError: nowhere holds no run: it has no run.json
     """
     path = Path(folder).expanduser()
-    stored = results.load_results(path, lambda remark: warnings.warn(remark, stacklevel=4))
+    stored = results.load_results(path, warn_or_log)
     for change in record.code_changes(stored.record, record.loaded_code(stored.record)):
-        warnings.warn(f"{change} since these results were computed.", stacklevel=2)
+        warn_or_log(ResultsWarning(f"{change} since these results were computed."))
     return StoredStudy(path, stored)
 
 
-def _as_flag(name: str, value: Any) -> Any:
-    if name == "methods" and isinstance(value, Mapping):
-        for method in (method for method in value if value[method] is not None):
-            register_method(method, value[method])
-        return tuple(value)
-    if name in ("grid", "set") and isinstance(value, Mapping):
-        single = name == "set"
-        axes = {a: [v] if single or np.isscalar(v) else v for a, v in value.items()}
-        return [f"{a}={','.join(str(spelled(each)) for each in v)}" for a, v in axes.items()]
-    value = str(value) if isinstance(value, PathLike) else value
-    listed = any(isinstance(getattr(g, name, None), tuple) for g in (*STUDY_OPTIONS, PluginOptions))
-    return value.split(",") if listed and isinstance(value, str) and name != "set" else value
+def plan_study(options: Mapping[str, Any], notify: Notify) -> Job:
+    """Reads the data, checks the options, and finds what the folder lacks. Writes nothing."""
+    require_libraries(Output.pick(options))
+    return Job.plan(options, notify)
 
 
-def _as_files(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Data in memory is stored beside the results, so that the study can be reproduced."""
-    data = options.get("data", ())
-    if isinstance(data, list | tuple) and all(isinstance(each, str | PathLike) for each in data):
-        return {}
-    streams = data if isinstance(data, Mapping) else {"data": data}
-    if isinstance(data, list | tuple) and np.ndim(data[-1]) == 2 and np.shape(data[-1])[1] > 1:
-        register_dataset("arrays", data)  # a table has one target
-        return {"dataset": "arrays", "data": ()}
-    flags, files = {"dataset": "table"}, []
-    for name, stream in streams.items():
-        frame, columns = _frame(stream, options)
-        content, flags = frame.to_parquet(index=False), flags | columns
-        folder = Path(
-            options.get("out") or "runs", ".data", hashlib.sha256(content).hexdigest()[:12]
-        )
-        files.append(folder.expanduser() / f"{unit_files.folder_name(str(name))}.parquet")
-        write_atomically(files[-1], content)
-    return flags | {"data": files}
+def compute_study(
+    job: Job,
+    command: str,
+    advance: Callable[[float], None] = lambda units: None,
+    prepare_worker: Callable[[], None] = lambda: None,
+) -> Computed:
+    """Computes what is left, and writes the folder's tables and report."""
+    finished, failures = job.run(command, advance, prepare_worker)
+    report = report_of(job.folder, finished, job.notify)
+    written = {"Results": job.folder / "results.csv"} | write_outputs(report, job.output)
+    return Computed(finished, report, failures, written)
 
 
-def _frame(stream: Any, options: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
-    if isinstance(stream, pd.DataFrame):
-        if not options.get("target"):
-            raise InputError("a data frame needs target=COLUMN")
-        indexed = set(stream.index.names) & set(options.get("time", ()))
-        return (stream.reset_index() if indexed else stream).rename(columns=str), {}
-    if not (isinstance(stream, list | tuple) and len(stream) == 2):
-        raise InputError("data is paths, a data frame, a pair (x, y), or a dict of those by name")
-    x, y = stream
-    if np.ndim(x) != 2 or np.size(y) != len(x):
-        raise InputError(f"x needs a row for each y; their shapes are {np.shape(x)}, {np.shape(y)}")
-    frame = (
-        x.rename(columns=str)
-        if isinstance(x, pd.DataFrame)
-        else pd.DataFrame(np.asarray(x)).add_prefix("x")
-    )
-    target = next(name for name in ("y", "target", "_".join(["y", *frame])) if name not in frame)
-    columns = {"target": target, "features": options.get("features") or list(frame)}
-    return frame.assign(**{target: np.ravel(y)}), columns
-
-
-def _shown(options: Mapping[str, Any]) -> str:
-    plain = {n: [*map(str, v)] if isinstance(v, list | tuple) else v for n, v in options.items()}
-    return ", ".join(f"{name}={value!r}" for name, value in plain.items())
+def compute_quietly(options: Mapping[str, Any], command: str) -> StoredStudy:
+    """A whole study for a caller in Python, who gets its notices as warnings."""
+    job = plan_study(options, warn_or_log)
+    if job.sweep.dry_run:
+        raise InputError(f"dry run: {job.size:,} units, {len(job.unfinished):,} to compute")
+    computed = compute_study(job, command)
+    for line in by_cause(computed.failures):
+        warn_or_log(ResultsWarning(f"Failed: {line}"))
+    return StoredStudy(job.folder, computed.results)

@@ -143,7 +143,14 @@ def score_groups(
                 found = jax.device_get(_score_batch(wanted, padded, filled, shared))
             for name, values in found.items():
                 scores.setdefault(name, np.empty(len(lengths)))[batch] = values[: len(batch)]
-    return scores
+    return scores if wanted is None else {name: scores[name] for name in wanted if name in scores}
+
+
+def users_scores(target: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
+    """The measures that plug-ins have registered, in float64."""
+    with jax.enable_x64():
+        pair = jnp.asarray(target), jnp.asarray(prediction)
+        return {name: float(each(*pair)) for name, each in regression.users_measures().items()}
 
 
 def _known(values: np.ndarray) -> np.ndarray:

@@ -10,20 +10,21 @@ from matplotlib.colors import LogNorm
 from matplotlib.lines import Line2D
 
 from clearjax.core.errors import DamagedFile
-from clearjax.core.notices import Notify
+from clearjax.core.notices import Notify, ResultsWarning
 from clearjax.data.stream import Phases
-from clearjax.protocols.phases.course import block_edges
+from clearjax.protocols.base import Row
+from clearjax.protocols.phases.checkpoints import PREDICTIONS, TRACE
+from clearjax.protocols.phases.loop import block_edges
 from clearjax.report.style import Chart, colour, label, marker, panels, plain_log_ticks
 from clearjax.storage import checkpoint
 from clearjax.study.comparison import Comparison
 from clearjax.study.results import Results, identity
-from clearjax.study.unit_files import PREDICTIONS, TRACE, Row
 
 MOST_PANELS, MOST_POINTS = 5, 2000
 
 
-class Example(NamedTuple):
-    """One stored unit."""
+class ShownUnit(NamedTuple):
+    """A stored unit with its arrays."""
 
     row: Row
     trace: dict[str, np.ndarray]
@@ -47,7 +48,7 @@ class Example(NamedTuple):
 
 def load_examples(
     folder: Path, results: Results, comparison: Comparison, notify: Notify
-) -> list[Example]:
+) -> list[ShownUnit]:
     """Each method's first seed on the first stream, best first, where its arrays were kept."""
     stream, examples = comparison.all_rows[0]["stream"], []
     about = results.record["streams"][stream]
@@ -59,17 +60,18 @@ def load_examples(
             except FileNotFoundError:
                 continue
             except DamagedFile as error:
-                notify(f"{error}. It is left out of the figures.")
+                notify(ResultsWarning(f"{error}. It is left out of the figures."))
                 continue
             quantity = label(about["target"] or about["features"][0])
             phases, name = Phases(**about["phases"]), label(comparison.label(method))
-            examples.append(Example(row, arrays[0], arrays[1], phases, quantity, name))
+            examples.append(ShownUnit(row, arrays[0], arrays[1], phases, quantity, name))
     return examples
 
 
-def error_along_stream(examples: list[Example]) -> Iterator[Chart]:
+def error_along_stream(examples: list[ShownUnit]) -> Iterator[Chart]:
     online = [example for example in examples if "prequential_error" in example.row]
-    if not (shown := _few(online, MOST_PANELS)):
+    shown = _few(online, MOST_PANELS)
+    if not shown:
         return
     phases = shown[0].phases
     window, every = max(1, phases.total // 60), max(1, phases.total // MOST_POINTS)
@@ -87,7 +89,8 @@ def error_along_stream(examples: list[Example]) -> Iterator[Chart]:
         levels.append(smooth)
         ax.plot(rows[::every], smooth[::every], color=colour(example.method), lw=1.1)
         arriving = rows[phases.warmup : phases.seen]
-        if (threshold := example.trace.get(f"{head}/threshold")) is not None:
+        threshold = example.trace.get(f"{head}/threshold")
+        if threshold is not None:
             ax.plot(arriving[::every], threshold[::every], "k--", lw=0.9)
         updates = arriving[example.trace.get(f"{head}/updated", np.zeros(phases.update, bool))]
         ax.plot(
@@ -112,8 +115,9 @@ def error_along_stream(examples: list[Example]) -> Iterator[Chart]:
     yield Chart("stream", "Error along the stream", caption, figure)
 
 
-def forgetting(examples: list[Example]) -> Iterator[Chart]:
-    if not (shown := _updating(examples)):
+def forgetting(examples: list[ShownUnit]) -> Iterator[Chart]:
+    shown = _updating(examples)
+    if not shown:
         return
     figure, (ax,) = panels(1, 2.6 + 0.2 * (len(shown) // 2))
     learned = block_edges(shown[0].phases)[1:-1]
@@ -127,8 +131,9 @@ def forgetting(examples: list[Example]) -> Iterator[Chart]:
     )
 
 
-def error_matrix(examples: list[Example]) -> Iterator[Chart]:
-    if not (shown := _few(_updating(examples), 2)):
+def error_matrix(examples: list[ShownUnit]) -> Iterator[Chart]:
+    shown = _few(_updating(examples), 2)
+    if not shown:
         return
     values = np.concatenate([example.matrix.ravel() for example in shown])
     values = values[np.isfinite(values) & (values > 0)]
@@ -153,7 +158,7 @@ def error_matrix(examples: list[Example]) -> Iterator[Chart]:
     yield Chart("matrix", "Every block after every block", caption, figure)
 
 
-def evaluation_rows(examples: list[Example]) -> Iterator[Chart]:
+def evaluation_rows(examples: list[ShownUnit]) -> Iterator[Chart]:
     for best in examples[:1]:
         start, ink = best.phases.seen, colour(best.method)
         stored = {
@@ -181,7 +186,7 @@ def evaluation_rows(examples: list[Example]) -> Iterator[Chart]:
         yield Chart("predictions", "Prediction against target", caption, figure)
 
 
-def residuals(examples: list[Example]) -> Iterator[Chart]:
+def residuals(examples: list[ShownUnit]) -> Iterator[Chart]:
     for best in examples[:1]:
         errors = (best.predictions["target"] - best.predictions["after_update"])[
             best.phases.seen :
@@ -213,18 +218,19 @@ def residuals(examples: list[Example]) -> Iterator[Chart]:
         yield Chart("residuals", "Residuals and the two losses", caption, figure)
 
 
-def _updating(examples: list[Example]) -> list[Example]:
+def _updating(examples: list[ShownUnit]) -> list[ShownUnit]:
     return [example for example in examples if "forgetting_ratio" in example.row]
 
 
-def _few(examples: list[Example], most: int) -> list[Example]:
+def _few(examples: list[ShownUnit], most: int) -> list[ShownUnit]:
     """The best ones, and Instance C as the yardstick."""
     chosen = sorted(range(len(examples)), key=lambda rank: examples[rank].method != "c")[:most]
     return [examples[rank] for rank in sorted(chosen)]
 
 
 def _log_y(ax: Any, values: np.ndarray) -> None:
-    if (positive := values[values > 0]).size:
+    positive = values[values > 0]
+    if positive.size:
         ax.set(yscale="log", ylim=(np.quantile(positive, 0.005) / 2, positive.max() * 1.3))
         plain_log_ticks(ax.yaxis, np.array(ax.get_ylim()) * [1, 10])  # sparse: the panels are low
 

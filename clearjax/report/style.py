@@ -32,11 +32,15 @@ COLOURS = (
     *("#332288", "#882255", "#999933", "#44AA99", "#AAAAAA", "#AA4499", "#117733"),
 )
 MARKERS = "sv^oDPX<>p*hd8"
+# The ticks within a decade, by the ratio of an axis's ends above which they are enough.
+LOG_TICKS = {300: (1,), 30: (1, 3), 5: (1, 2, 5)}
 
 _places: ContextVar[dict[str, int]] = ContextVar("places")
 
 
 class Chart(NamedTuple):
+    """A figure with its texts."""
+
     name: str  # of its files
     title: str
     caption: str
@@ -58,6 +62,7 @@ def panels(rows: int, height: float, columns: int = 1, **options: Any) -> tuple[
 
 
 def label(name: object) -> str:
+    """A name that is short and printable enough for a figure."""
     text = "".join(c if c.isprintable() else " " for c in str(name))
     return text if len(text) <= 28 else f"{text[:13]}…{text[-14:]}"
 
@@ -65,7 +70,7 @@ def label(name: object) -> str:
 def plain_log_ticks(axis: Any, values: Any) -> None:
     positive = np.asarray(values)[np.asarray(values) > 0]
     span = positive.max() / positive.min() if positive.size else 1
-    steps = (1,) if span > 300 else (1, 3) if span > 30 else (1, 2, 5) if span > 5 else range(1, 10)
+    steps = next((steps for least, steps in LOG_TICKS.items() if span > least), range(1, 10))
     axis.set_major_locator(LogLocator(subs=tuple(steps)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(NullFormatter())
@@ -84,11 +89,11 @@ def rendered(figure: Figure) -> dict[str, bytes]:
 def of_methods(methods: list[str]) -> Iterator[None]:
     """Our first methods keep their colours. Later ones take those that the study leaves free."""
     ours = {name: place for place, name in enumerate(list(BUILT_IN)[: len(COLOURS)])}
-    places = {m: ours[name] for m in methods if (name := ALIASES.get(m, m)) in ours}
+    places = {m: ours[ALIASES.get(m, m)] for m in methods if ALIASES.get(m, m) in ours}
     unused = [
         place for place in (*range(5, len(COLOURS)), *range(5)) if place not in places.values()
     ]
-    others = [method for method in methods if method not in places]
+    others = [method for method in dict.fromkeys(methods) if method not in places]
     token = _places.set(
         places | dict(zip(others, itertools.chain(unused, itertools.count()), strict=False))
     )

@@ -1,5 +1,7 @@
 """Figures drawn from the rows of results."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,22 +9,28 @@ import numpy as np
 from matplotlib.colors import LogNorm
 
 from clearjax.core.text import number
+from clearjax.protocols.base import Row
 from clearjax.report.style import Chart, colour, label, marker, panels, plain_log_ticks
+from clearjax.statistics import Estimate
 from clearjax.study.comparison import Comparison
-from clearjax.study.grid import columns_of
-from clearjax.study.summary import MAIN_METRICS, group_by
-from clearjax.study.unit_files import Row
+from clearjax.study.record import grid_columns
+from clearjax.study.summary import group_by
 
 MOST_FEATURES = 30
 
 
+def axis_name(comparison: Comparison, metric: str) -> str:
+    """A measure's heading. One that is just called an error is an MSE."""
+    heading = comparison.measures.heading(metric)
+    return f"{heading} (MSE)" if heading.endswith("error") else heading
+
+
 def metric_intervals(comparison: Comparison) -> Iterator[Chart]:
     methods = comparison.ranking()
-    shown = {
-        metric: estimates
-        for metric in MAIN_METRICS
-        if (estimates := {m: e for m in methods if (e := comparison.estimate(m, metric))})
-    }
+    shown: dict[str, dict[str, Estimate]] = defaultdict(dict)
+    for metric, method in itertools.product(comparison.measures.main, methods):
+        if estimate := comparison.estimate(method, metric):
+            shown[metric][method] = estimate
     heights = [0.55 + 0.22 * len(estimates) for estimates in shown.values()]
     figure, axes = panels(len(shown), float(np.mean(heights)), height_ratios=heights)
     for ax, (metric, estimates) in zip(axes, shown.items(), strict=True):
@@ -36,17 +44,18 @@ def metric_intervals(comparison: Comparison) -> Iterator[Chart]:
         best = min(estimates, key=lambda method: np.nan_to_num(estimates[method].value, nan=np.inf))
         ax.get_yticklabels()[list(estimates).index(best)].set_fontweight("bold")
         ax.set(ylim=(len(estimates) - 0.4, -0.6), xlim=(0, None))
-        ax.set_xlabel(metric.replace("_", " ") + " (MSE)" * metric.endswith("error"))
+        ax.set_xlabel(axis_name(comparison, metric))
         ax.locator_params(axis="x", nbins=6)
     caption = f"Means with 95% intervals; each tick is one {comparison.unit}. The lowest is bold."
-    yield Chart("metrics", "The three metrics", caption, figure)
+    yield Chart("metrics", "The main measures", caption, figure)
 
 
 def per_stream(comparison: Comparison) -> Iterator[Chart]:
     if comparison.unit != "stream":
         return
     methods = comparison.ranking()
-    errors = [comparison.values(comparison.rows[method], "prediction_error") for method in methods]
+    measure = comparison.measures.ranking
+    errors = [comparison.values(comparison.rows[method], measure) for method in methods]
     streams = list(dict.fromkeys(stream for values in errors for stream in values))
     table = np.array([[values.get(stream, np.nan) for values in errors] for stream in streams])
     best = np.fmin.reduce(table, axis=1, keepdims=True)
@@ -62,7 +71,7 @@ def per_stream(comparison: Comparison) -> Iterator[Chart]:
     )
     ax.set(xlabel="method", ylabel="stream")
     bar = figure.colorbar(image, location="top", aspect=35, extend="max", pad=0.01)
-    bar.set_label("prediction error over the stream's best")
+    bar.set_label(f"{comparison.measures.heading(measure)} over the stream's best")
     plain_log_ticks(bar.ax.xaxis, [1, 3])
     caption = "1 marks the best method on a stream. Errors are means over seeds."
     yield Chart("streams", "Stream by stream", caption, figure)
@@ -70,7 +79,7 @@ def per_stream(comparison: Comparison) -> Iterator[Chart]:
 
 def ablation(comparison: Comparison, rows: Sequence[Row]) -> Iterator[Chart]:
     shown = {method: same[0] for method, same in comparison.rows.items()}
-    axes = columns_of(comparison.record["grid"])
+    axes = grid_columns(comparison.record)
     chosen = [
         r for r in rows if r["method"] in shown and all(r[n] == shown[r["method"]][n] for n in axes)
     ]
@@ -114,6 +123,7 @@ def heat_map(
     form: str = "",
     norm: Any = None,
 ) -> Any:
+    """Draws the table with each value in its cell, and returns the image for a colour bar."""
     image = ax.imshow(table, cmap="Purples", norm=norm, aspect="auto")
     ax.set_yticks(range(len(rows)), [label(name) for name in rows])
     crowded = max(len(label(name)) for name in columns) * len(columns) > 44
@@ -121,7 +131,9 @@ def heat_map(
     ax.set_xticks(range(len(columns)), [label(name) for name in columns], **slant)
     shades = np.ma.filled(image.norm(np.ma.masked_invalid(table)), 0)
     for (y, x), value in np.ndenumerate(table):
-        text = "n/a" if np.isnan(value) else form.format(value) if form else number(value)
+        text = form.format(value) if form else number(value)
+        if np.isnan(value):
+            text = "n/a"
         ink = "white" if shades[y, x] > 0.6 else "black"
         size = 7 if len(columns) > 7 else 8.5
         ax.text(x, y, text, ha="center", va="center", color=ink, size=size, in_layout=False)

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from clearjax import statistics
+from clearjax.protocols.base import Row
 from clearjax.report.style import Chart, colour, label, marker, panels
 from clearjax.report.summary_charts import heat_map
 from clearjax.study.comparison import Comparison
 from clearjax.study.record import base_values
-from clearjax.study.summary import MAIN_METRICS, group_by
-from clearjax.study.unit_files import Row, folder_name
-
-METRICS = (*MAIN_METRICS, "prequential_error")
+from clearjax.study.summary import group_by
+from clearjax.study.unit_files import folder_name
 
 
 def sweep(comparison: Comparison) -> Iterator[Chart]:
@@ -34,6 +33,10 @@ def sweep(comparison: Comparison) -> Iterator[Chart]:
         yield _lines(comparison, name, axis, methods, unmoved)
 
 
+def _shown(comparison: Comparison) -> tuple[str, ...]:
+    return (*comparison.measures.main, comparison.measures.tuning)
+
+
 def _lines(
     comparison: Comparison,
     name: str,
@@ -41,7 +44,7 @@ def _lines(
     methods: dict[str, list[Row]],
     unmoved: dict[str, list[Row]],
 ) -> Chart:
-    metrics = [m for m in METRICS if any(m in rows[0] for rows in methods.values())]
+    metrics = [m for m in _shown(comparison) if any(m in rows[0] for rows in methods.values())]
     values = list(dict.fromkeys(row[axis] for rows in methods.values() for row in rows))
     figure, axes = panels(len(metrics), 1.35 + 0.05 * len(methods | unmoved), sharex=True)
     places = _places(axes[-1], values)
@@ -50,7 +53,8 @@ def _lines(
             cells = sorted(group_by(rows, axis).items(), key=lambda cell: places[cell[0][0]])
             x = [places[value] for (value,), _ in cells]
             means = [statistics.mean([*comparison.values(r, metric).values()]) for _, r in cells]
-            mean, low, high = np.array([estimate.within(0)[:3] for estimate in means]).T
+            cut = [estimate.within(0) for estimate in means]
+            mean, low, high = np.array([(each.value, each.low, each.high) for each in cut]).T
             ax.fill_between(x, low, high, color=colour(method), alpha=0.18, lw=0)
             look = {"color": colour(method), "marker": marker(method), "ms": 4}
             ax.plot(x, mean, label=label(comparison.label(method)), **look)
@@ -59,11 +63,12 @@ def _lines(
             level = [comparison.mean(rows, metric)] * 2
             span = min(places.values()), max(places.values())
             ax.plot(span, level, label=label(comparison.label(method)), **look)
-        ax.set_title(metric.replace("_", " "))
+        ax.set_title(comparison.measures.heading(metric))
     axes[-1].set_xlabel(label(axis))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     caption = f"Means with 95% bands over {comparison.unit}s."
-    caption += " A dashed method does not move along this axis." * bool(unmoved)
+    if unmoved:
+        caption += " A dashed method does not move along this axis."
     return Chart(name, f"The sweep, along {axis}", caption, figure)
 
 
@@ -84,14 +89,14 @@ def _places(ax: Any, values: list[Any]) -> dict[Any, float]:
 
 def _maps(comparison: Comparison, method: str, rows: list[Row], axes: list[str]) -> Chart:
     across, down, *rest = axes
-    metrics = [metric for metric in (*METRICS, "updates") if metric in rows[0]]
+    metrics = [metric for metric in (*_shown(comparison), "updates") if metric in rows[0]]
     cells = group_by(rows, down, across)
     ys, xs = (list(dict.fromkeys(values)) for values in zip(*cells, strict=True))
     figure, panes = panels(len(metrics), 0.45 + 0.24 * len(ys), sharex=True)
     for ax, metric in zip(panes, metrics, strict=True):
         table = [[comparison.mean(cells.get((y, x), []), metric) for x in xs] for y in ys]
         heat_map(ax, np.array(table), ys, xs)
-        ax.set_title(metric.replace("_", " "))
+        ax.set_title(comparison.measures.heading(metric))
     figure.supylabel(label(down), size="medium")
     panes[-1].set_xlabel(label(across))
     averaged = "".join(f", and over {name}" for name in rest)

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from matplotlib.lines import Line2D
 
 from clearjax.learners.base import LOSSES
+from clearjax.protocols.base import Row
 from clearjax.report.style import Chart, colour, label, marker, panels, plain_log_ticks
+from clearjax.report.summary_charts import axis_name
 from clearjax.study.comparison import Comparison
 from clearjax.study.results import Results, identity
-from clearjax.study.unit_files import Row
 
 MOST_PANELS = 5
 LOOKS = {"training": {"ls": "-"}, "validation": {"ls": "--", "mfc": "white"}}
@@ -19,7 +20,8 @@ def losses(comparison: Comparison, results: Results) -> Iterator[Chart]:
     shown: dict[str, list[Row]] = {}
     for method, row in firsts.items():
         updates = results.units[identity(row, results.record)].metrics.losses
-        if (own := [u for u in updates if u["head"] == row["head"]]) and len(shown) < MOST_PANELS:
+        own = [update for update in updates if update["head"] == row["head"]]
+        if own and len(shown) < MOST_PANELS:
             shown[method] = own
     if not shown:
         return
@@ -48,11 +50,12 @@ def cost(comparison: Comparison) -> Iterator[Chart]:
     if len(timed) < 2:
         return
     figure, (ax,) = panels(1, 2.2 + 0.1 * len(timed))
+    measure = comparison.measures.ranking
     seconds = [comparison.mean(rows, "seconds") for rows in timed.values()]
     for (method, rows), taken in zip(timed.items(), seconds, strict=True):
         look = {"color": colour(method), "label": label(comparison.label(method)), "ms": 7}
-        ax.plot(taken, comparison.mean(rows, "prediction_error"), marker(method), **look)
-    ax.set(xscale="log", xlabel="seconds for one unit", ylabel="prediction error (MSE)")
+        ax.plot(taken, comparison.mean(rows, measure), marker(method), **look)
+    ax.set(xscale="log", xlabel="seconds for one unit", ylabel=axis_name(comparison, measure))
     ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
     plain_log_ticks(ax.xaxis, seconds)
     figure.legend(loc="outside upper center", ncols=2)

@@ -66,14 +66,6 @@ def spec_1(method: str, settings: Mapping[str, Any]) -> Spec:
     return Spec(learner, 1, {name: settings[name] for name in own if name in settings})
 
 
-def record_1(record: dict[str, Any]) -> dict[str, Any]:
-    """A `run.json` of format 1, as format 2."""
-    settings = record["settings"]
-    learners = {method: spec_1(method, settings)._asdict() for method in record["methods"]}
-    shared = {name: value for name, value in settings.items() if name not in Settings.names()}
-    return record | {"format": 2, "settings": shared, "learners": learners}
-
-
 def _tickets_to_reservoir(arrays: Arrays) -> Arrays:
     """A replay memory as a `Reservoir`.
 

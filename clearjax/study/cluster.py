@@ -17,21 +17,18 @@ from clearjax.core.errors import InputError
 from clearjax.core.files import write_atomically
 from clearjax.core.notices import Notify
 from clearjax.core.user_code import fingerprint
-from clearjax.methods import METHODS, specify
 from clearjax.metrics.regression import MEASURES, users_measures
+from clearjax.protocols.base import Cell, Unit
 from clearjax.runtime import compiling, devices
 from clearjax.study import unit_files
 from clearjax.study.environment import environment
-from clearjax.study.grid import Cell
 from clearjax.study.options import Execution
-from clearjax.study.plan import Study, Unit
+from clearjax.study.plan import Study
 from clearjax.study.runner import Runner
 from clearjax.study.schedule import waves
 from clearjax.study.unit_files import Outcome
 
 RETRIES, CONNECT_SECONDS = 2, 20
-# What a lost task costs at most, in groups of lanes.
-GROUPS_A_TASK = 16
 ONLY_FILES = "workers get only what a --plugin file registers"
 
 _loading = threading.Lock()
@@ -132,7 +129,7 @@ def run_on_cluster(
     """Like `runner.run(units)`, for the study that the workers hold under `name`."""
     from distributed import as_completed
 
-    size = GROUPS_A_TASK * runner.lanes.width
+    size = runner.protocol.batches_a_task * runner.lanes.width
     threads = _cores(local_workers) if local_workers else 0
     tasks = (
         w[i : i + size] for w in waves(units, runner.lanes.width) for i in range(0, len(w), size)
@@ -142,9 +139,7 @@ def run_on_cluster(
         # Only a few tasks at a time, so that neither side's memory grows with the sweep.
         room = 2 * max(1, sum(client.nthreads().values())) - len(in_flight)
         for task in itertools.islice(tasks, max(0, room)):
-            tickets = [
-                Ticket(u.source.name, u.method, u.cell, u.seed, u.without, u.path) for u in task
-            ]
+            tickets = [Ticket(u.stream, u.method, u.cell, u.seed, u.without, u.path) for u in task]
             # A partial is opaque to Dask, which would look for tasks inside the tuples.
             job = partial(_work, name, runner.keep_arrays, threads, tickets)
             future = client.submit(job, pure=False, retries=RETRIES)
@@ -154,7 +149,7 @@ def run_on_cluster(
             return
         future = next(running)
         task = in_flight.pop(future.key)
-        yield from _store(future, task, runner.folder)
+        yield from _store(future, task, runner)
         runner.advance(len(task))
         future.release()
 
@@ -174,11 +169,20 @@ def _suited(name: str) -> Execution:
 def _work(name: str, keep: bool, threads: int, tickets: list[Ticket]) -> Any:
     with _loading:
         study = _study(name)
-    sources = {source.name: source for source in study.sources}
-    kind = functools.cache(lambda stream, *rest: study.kind(sources[stream], *rest))
-    units = (kind(*t[:3])._replace(seed=t.seed, without=t.without, path=t.path) for t in tickets)
+    kind = functools.cache(study.kind)
+    units = (
+        kind(t.stream, t.method, t.cell)._replace(seed=t.seed, without=t.without, path=t.path)
+        for t in tickets
+    )
     with tempfile.TemporaryDirectory(prefix="clearjax-") as scratch:
-        runner = Runner(Path(scratch), study.lanes, keep, measures=study.measures, threads=threads)
+        runner = Runner(
+            study.protocol,
+            Path(scratch),
+            study.lanes,
+            keep,
+            measures=study.measures,
+            threads=threads,
+        )
         outcomes = list(runner.run(units))
         files = (path for path in Path(scratch).rglob("*") if path.is_file())
         return outcomes, {path.relative_to(scratch).as_posix(): path.read_bytes() for path in files}
@@ -195,9 +199,10 @@ def _study(name: str) -> Study:
         plugin.load()
     study = pickle.loads(content)  # from our own driver, as all of a Dask task is
     for spec in study.specs.values():
-        if spec.learner not in METHODS:
-            raise InputError(f"this worker has no method {spec.learner}; {ONLY_FILES}")
-        here = specify(spec.learner, {})
+        try:
+            here = study.protocol.specify(spec.learner, {})
+        except InputError:
+            raise InputError(f"this worker has no method {spec.learner}; {ONLY_FILES}") from None
         if (here.revision, here.code) != (spec.revision, spec.code):
             raise InputError(f"this worker has another revision of {spec.learner}, or other code")
     for stale in users_measures().keys() - study.measures.keys():  # from an earlier study
@@ -208,14 +213,16 @@ def _study(name: str) -> Study:
     return study
 
 
-def _store(future: Any, units: list[Unit], folder: Path) -> list[Outcome]:
+def _store(future: Any, units: list[Unit], runner: Runner) -> list[Outcome]:
+    """Writes the files that a task brought back."""
+    folder = runner.folder
     try:
         outcomes, files = future.result()
     except Exception as error:  # its retries are used up, or it killed its workers
         return unit_files.record_failures(folder, [unit.path for unit in units], error)
     for unit in units:
         (folder / unit.path / unit_files.FAILURE).unlink(missing_ok=True)
-        for name in (*unit_files.ARRAYS, unit_files.FAILURE, unit_files.METRICS):
+        for name in (*runner.protocol.arrays, unit_files.FAILURE, unit_files.METRICS):
             if content := files.get((unit.path / name).as_posix()):
                 write_atomically(folder / unit.path / name, content, durable=False)
     return outcomes

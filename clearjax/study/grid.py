@@ -8,16 +8,21 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from clearjax.core.errors import InputError
+from clearjax.core.options import Options
 from clearjax.methods import Spec
-from clearjax.metrics.regression import COLUMNS, KEYS, MEASURES
-from clearjax.protocols.phases.scenario import Scenario
+from clearjax.metrics.regression import KEYS, MEASURES
+from clearjax.protocols.base import Protocol
 from clearjax.settings import Settings
 
 Grid = dict[str, list[Any]]  # by axis
-Cell = tuple[tuple[str, Any], ...]  # by column: one value for each axis that a method reads
 
 
-def parse_grid(entries: Iterable[str], fixed: Iterable[str], specs: Mapping[str, Spec]) -> Grid:
+def parse_grid(
+    entries: Iterable[str],
+    fixed: Iterable[str],
+    specs: Mapping[str, Spec],
+    conditions: type[Options],
+) -> Grid:
     """From `--grid` and `--set`, in one spelling, so that 1e-3 and 0.001 are the same cell."""
     grid: Grid = {}
     for flag, entry in [*(("grid", e) for e in entries), *(("set", e) for e in fixed)]:
@@ -27,25 +32,28 @@ def parse_grid(entries: Iterable[str], fixed: Iterable[str], specs: Mapping[str,
             raise InputError(f"--{flag} looks like {form}, not {entry!r}")
         method, name, values = match.groups()
         if method and method not in specs:
-            raise InputError(f"--{flag}={entry}: {method!r} is not among the --methods")
+            known = ", ".join(specs)
+            raise InputError(f"--{flag}={entry}: {method!r} is not among the --methods: {known}")
         axis = f"{method}:{name}" if method else name
         texts = [values] if flag == "set" else values.split(",")
-        typed = [spelled(_typed(method, name, text.strip(), specs)) for text in texts]
+        typed = [spelled(_typed(method, name, text.strip(), specs, conditions)) for text in texts]
         grid[axis] = list(dict.fromkeys([*grid.get(axis, []), *typed]))
     return dict(sorted(grid.items()))
 
 
-def column_of(axis: str) -> str:
-    """Its bare name, unless results have that column already."""
+def column_of(axis: str, protocol: type[Protocol]) -> str:
+    """An axis's column of results: its bare name, unless results have that column already."""
     name = axis.rpartition(":")[2]
-    return axis if name in (*KEYS, *COLUMNS, *MEASURES, *Scenario.names()) else name
+    taken = (*KEYS, *protocol.measures.columns, *MEASURES, *protocol.Conditions.names())
+    return axis if name in taken else name
 
 
-def columns_of(grid: Grid) -> Grid:
-    """Each column of the results, and its values."""
+def columns_of(grid: Grid, protocol: type[Protocol]) -> Grid:
+    """Each axis's column of results, and its values."""
     columns: Grid = {}
     for axis, values in grid.items():
-        columns[column_of(axis)] = list(dict.fromkeys([*columns.get(column_of(axis), []), *values]))
+        column = column_of(axis, protocol)
+        columns[column] = list(dict.fromkeys([*columns.get(column, []), *values]))
     return columns
 
 
@@ -54,12 +62,13 @@ def own_axes(grid: Grid, method: str) -> list[str]:
 
 
 def spelled(value: Any) -> Any:
+    """A setting's value as a grid writes it."""
     return "x".join(map(str, value)) if isinstance(value, tuple | list) else value
 
 
 def with_settings(spec: Spec, cell: Iterable[tuple[str, Any]]) -> Spec:
-    """With the values of a cell that are not conditions."""
-    values = {c.rpartition(":")[2]: value for c, value in cell if c not in Scenario.names()}
+    """The spec with these values of a grid, each by its column."""
+    values = {c.rpartition(":")[2]: value for c, value in cell}
     return spec.changed({n: _split(spec.settings[spec.name_of(n)], v) for n, v in values.items()})
 
 
@@ -67,8 +76,10 @@ def _split(default: Any, value: Any) -> Any:
     return re.split("[x,]", value) if isinstance(default, tuple | list) else value
 
 
-def _typed(method: str | None, name: str, text: str, specs: Mapping[str, Spec]) -> Any:
-    for group in () if method else (Scenario, Settings):
+def _typed(
+    method: str | None, name: str, text: str, specs: Mapping[str, Spec], conditions: type[Options]
+) -> Any:
+    for group in () if method else (conditions, Settings):
         if name in group.names():
             return getattr(group.pick({name: _split(getattr(group(), name), text)}), name)
     owner = method or next((m for m, spec in specs.items() if name in spec.settings), None)

@@ -1,4 +1,4 @@
-"""From options to a folder of results: what `run` and `sweep` do."""
+"""From options to a folder of results."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,54 +7,67 @@ from pathlib import Path
 from typing import Any, Self
 
 from clearjax.core.errors import InputError
+from clearjax.core.files import write_atomically
 from clearjax.core.notices import Notify, ResultsWarning, ignore
-from clearjax.methods import specify
+from clearjax.protocols.base import Unit
 from clearjax.runtime import compiling
-from clearjax.study import cluster, record, results, unit_files
+from clearjax.study import afresh, cluster, record, results, unit_files
 from clearjax.study.options import Output, Sweep
-from clearjax.study.plan import Study, Unit
+from clearjax.study.plan import Study
+from clearjax.study.record import Record
 from clearjax.study.runner import Runner
 from clearjax.study.schedule import shard
-from clearjax.study.unit_files import ARRAYS, PREDICTIONS, TRACE, UPDATE, WARMUP, Outcome
+from clearjax.study.unit_files import Outcome
 
 
 @dataclass(frozen=True)
 class Job:
+    """A study, its folder, and what is left to compute there."""
+
     study: Study
     sweep: Sweep
+    output: Output
     folder: Path
     size: int  # the units of this shard
     unfinished: list[Unit]
-    edits: list[str]  # to the code behind the folder's units
+    edited: bool  # whether the code behind some of the folder's units has changed
     notify: Notify
 
     @classmethod
     def plan(cls, options: Mapping[str, Any], notify: Notify) -> Self:
         """Finds what is left to compute. Writes nothing."""
-        sweep, out = Sweep.pick(options), Output.pick(options).out
+        sweep, output = Sweep.pick(options), Output.pick(options)
         study = Study.load(options, notify)
-        folder = Path(out).expanduser() if out else study.default_folder()
-        before = record.read_record(folder) if (folder / "run.json").exists() else {}
-        remote = sweep.scheduler and not sweep.dry_run
-        suited = partial(cluster.suited_to_workers, sweep.scheduler, notify)
-        study, stored = record.agree(study, folder, suited if remote else Study.suited_here)
-        for change in (changes := record.code_changes(before, stored)):
-            notify(f"{change}; its units are computed again.")
+        folder = Path(output.out).expanduser() if output.out else study.default_folder()
+        before = record.stored_record(folder, study)
+        suited: Callable[[Study], Any] = Study.suited_here
+        if sweep.scheduler and not sweep.dry_run:
+            suited = partial(cluster.suited_to_workers, sweep.scheduler, notify)
+        study, agreed = record.agree(study, folder, suited)
+        edits = record.code_changes(before, agreed)
+        for edit in edits:
+            notify(ResultsWarning(f"{edit}; its units are computed again."))
         compiling.forget_edited({spec.learner: spec.code for spec in study.specs.values()})
-        finished = results.finished_units(folder, stored, ignore if changes else notify)
+
+        among = afresh.still_valid(study, before) if study.protocol.starts_afresh else None
+        finished = results.finished_units(folder, agreed, ignore if edits else notify, among)
         units, left = shard(list(study.units()), *sweep.share), []
         for unit in units:
-            found = finished.get(results.identity(unit.keys(), stored))
-            wanted = (ARRAYS if unit.learner.storable else (TRACE, PREDICTIONS)) * sweep.keep_arrays
-            scored = found and study.measures.items() <= found.metrics.measures.items()
-            if not (found and scored and unit_files.holds(folder / found.path, wanted, notify)):
-                left.append(unit._replace(path=found.path) if found else unit)
-        _refuse_mixing(left, folder, stored)
+            found = finished.get(results.identity(unit.keys(), agreed))
+            if found is None:
+                left.append(unit)
+                continue
+            arrays = study.protocol.arrays_of(unit) if sweep.keep_arrays else ()
+            scored = study.measures.items() <= found.metrics.measures.items()
+            if not (scored and unit_files.holds(folder / found.path, arrays, notify)):
+                left.append(unit._replace(path=found.path))
+        _refuse_mixing(study, left, folder, agreed)
         if len(left) < len(units):
             notify(f"{len(units) - len(left):,} of {len(units):,} units are already finished.")
-            for difference in record.environment_differences(stored) if left else []:
+        if 0 < len(left) < len(units):
+            for difference in record.environment_differences(agreed):
                 notify(ResultsWarning(f"the environment has changed. {difference}"))
-        return cls(study, sweep, folder, len(units), left, changes, notify)
+        return cls(study, sweep, output, folder, len(units), left, bool(edits), notify)
 
     def run(
         self,
@@ -63,38 +76,67 @@ class Job:
         prepare_worker: Callable[[], None] = lambda: None,
     ) -> tuple[results.Results, list[Outcome]]:
         """The folder's results, and the units that failed."""
-        record.join(self.study, self.folder, command)
-        if self.edits:  # after a kill, no old number may stand there as new
-            results.rebuild(self.folder, ignore)
+        self._open_folder(command)
+        study, sweep = self.study, self.sweep
         runner = Runner(
-            self.folder, self.study.lanes, self.sweep.keep_arrays, advance, self.study.measures
+            study.protocol, self.folder, study.lanes, sweep.keep_arrays, advance, study.measures
         )
-        if self.unfinished and (self.sweep.scheduler or self.sweep.workers):
-            with cluster.connect(self.sweep.scheduler, self.sweep.workers) as client:
-                cluster.await_worker(client, self.notify)
-                record.note_workers(self.folder, cluster.environments(client, prepare_worker))
-                with cluster.briefed(client, self.study, prepare_worker) as name:
-                    plan = name, runner, self.unfinished, self.sweep.workers
-                    outcomes = list(cluster.run_on_cluster(client, *plan))
+        if self.unfinished and (sweep.scheduler or sweep.workers):
+            outcomes = self._run_on_cluster(runner, prepare_worker)
         else:
             outcomes = list(runner.run(self.unfinished))
-        if narrower := [o.lanes for o in outcomes if 0 < o.lanes < runner.lanes.width]:
+        self._tell_of(outcomes)
+        failures = [outcome for outcome in outcomes if outcome.failure]
+        return results.rebuild(self.folder, self.notify), failures
+
+    def _open_folder(self, command: str) -> None:
+        study, folder = self.study, self.folder
+        if study.protocol.starts_afresh:
+            stored = record.stored_record(folder, study)
+            afresh.remove_other_units(study, folder, stored, afresh.still_valid(study, stored))
+        record.join(study, folder, command)
+        for name, content in study.protocol.shared_files().items():
+            write_atomically(folder / name, content, durable=False)
+        if self.edited:  # after a kill, no old number may stand there as new
+            results.rebuild(folder, ignore)
+
+    def _run_on_cluster(self, runner: Runner, prepare_worker: Callable[[], None]) -> list[Outcome]:
+        workers = self.sweep.workers
+        with cluster.connect(self.sweep.scheduler, workers) as client:
+            cluster.await_worker(client, self.notify)
+            record.note_workers(self.folder, cluster.environments(client, prepare_worker))
+            with cluster.briefed(client, self.study, prepare_worker) as name:
+                return list(cluster.run_on_cluster(client, name, runner, self.unfinished, workers))
+
+    def _tell_of(self, outcomes: list[Outcome]) -> None:
+        once_each = {str(notice): notice for outcome in outcomes for notice in outcome.notices}
+        for notice in once_each.values():
+            self.notify(notice)
+        width = self.study.lanes.width
+        narrower = [outcome.lanes for outcome in outcomes if 0 < outcome.lanes < width]
+        if narrower:
             self.notify(
-                f"Memory ran out at {runner.lanes.width} lanes, so {len(narrower):,} units ran "
-                f"narrower, with other last bits. Go on with --lanes={min(narrower)}."
+                ResultsWarning(
+                    f"Memory ran out at {width} lanes, so {len(narrower):,} units ran narrower, "
+                    f"with other last bits. Go on with --lanes={min(narrower)}."
+                )
             )
-        return results.rebuild(self.folder, self.notify), [o for o in outcomes if o.failure]
 
 
-def _refuse_mixing(units: list[Unit], folder: Path, stored: record.Record) -> None:
+def _refuse_mixing(study: Study, units: list[Unit], folder: Path, stored: Record) -> None:
     """What an earlier release trained can still be scored, but not added to."""
-    for source in {unit.source.name: unit.source for unit in units}.values():
-        if record.features_of(source) != stored["streams"][source.name]["features"]:
-            raise InputError(f"{folder} used other columns of {source.name}; choose another --out")
-    current = {name: specify(name, {}).revision for name in {unit.spec.learner for unit in units}}
+    protocol = study.protocol
+    for stream in {unit.stream for unit in units}:
+        if protocol.streams[stream].get("features") != stored["streams"][stream].get("features"):
+            raise InputError(f"{folder} used other columns of {stream}; choose another --out")
+    learners = {unit.spec.learner for unit in units}
+    current = {name: protocol.specify(name, {}).revision for name in learners}
     for unit in units:
-        then, now, trained = unit.spec.revision, current[unit.spec.learner], (WARMUP, UPDATE, TRACE)
-        if then != now and not unit_files.holds(folder / unit.path, trained, ignore):
+        then, now = unit.spec.revision, current[unit.spec.learner]
+        if then == now:
+            continue
+        trained = protocol.checkpoints
+        if not (trained and unit_files.holds(folder / unit.path, trained, ignore)):
             raise InputError(
                 f"{folder} holds revision {then} of {unit.method}, and this is revision {now}. "
                 "Their results are never mixed; choose another --out"

@@ -5,10 +5,7 @@ from dataclasses import dataclass
 
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option
-from clearjax.data.sources import DataOptions
 from clearjax.methods import BUILT_IN
-from clearjax.protocols.phases.scenario import Scenario
-from clearjax.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +81,3 @@ class Sweep(Options):
     @property
     def share(self) -> list[int]:
         return [int(part) for part in self.shard.split("/")]
-
-
-STUDY_OPTIONS = (DataOptions, Scope, Output, Scenario, Settings, Execution)

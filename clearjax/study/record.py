@@ -10,17 +10,15 @@ from filelock import FileLock
 
 from clearjax.core.errors import DamagedFile, InputError
 from clearjax.core.files import read_sealed, sealed, write_json
-from clearjax.core.notices import ignore
 from clearjax.core.user_code import fingerprint
-from clearjax.data.sources import load_sources
-from clearjax.data.stream import Source
 from clearjax.methods import METHODS, Spec, label_of, specify
 from clearjax.metrics.regression import users_measures
-from clearjax.protocols.phases.scenario import Scenario
+from clearjax.protocols.base import Protocol
+from clearjax.protocols.registry import DEFAULT_PROTOCOL, protocol_named
 from clearjax.settings import Settings
 from clearjax.storage import migrations
 from clearjax.study.environment import environment
-from clearjax.study.grid import column_of, own_axes, spelled
+from clearjax.study.grid import Grid, column_of, columns_of, own_axes, spelled
 from clearjax.study.options import Execution
 from clearjax.study.plan import Study
 
@@ -52,11 +50,36 @@ def read_record(folder: Path) -> Record:
 def _read(path: Path) -> Record:
     record = read_sealed(path, FORMAT, REMARKS)
     with contextlib.suppress(KeyError, TypeError):
-        record = migrations.record_1(record) if record["format"] == 1 else record
+        record = _from_format_1(record) if record["format"] == 1 else record
     if not record.keys() >= ENTRIES:
         raise DamagedFile(path, "entries are missing")
     record.pop("sha256", None)
-    return {"measures": {}, "tune_on": []} | record
+    return {"protocol": DEFAULT_PROTOCOL, "measures": {}, "tune_on": []} | record
+
+
+def _from_format_1(record: Record) -> Record:
+    """Release 1 kept all methods' settings among the shared ones."""
+    settings = record["settings"]
+    learners = {name: migrations.spec_1(name, settings)._asdict() for name in record["methods"]}
+    shared = {name: value for name, value in settings.items() if name not in Settings.names()}
+    return record | {"format": 2, "settings": shared, "learners": learners}
+
+
+def stored_record(folder: Path, study: Study) -> Record:
+    """The record of the folder that the study is to run in, which is empty for a new folder."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; choose another --out")
+    if not (folder / "run.json").exists():
+        if any(folder.glob("*/*/**/seed-*/metrics.json")) or (folder / "results.csv").exists():
+            raise InputError(f"{folder} holds results but no run.json; choose another --out")
+        return {}
+    stored = read_record(folder)
+    if stored["protocol"] != study.protocol_name:
+        raise InputError(
+            f"{folder} holds a study by another protocol, {stored['protocol']}; "
+            "choose another --out"
+        )
+    return stored
 
 
 def write_record(folder: Path, record: Record) -> None:
@@ -73,70 +96,92 @@ def agree(
     study: Study, folder: Path, suited: Callable[[Study], Execution] = Study.suited_here
 ) -> tuple[Study, Record]:
     """The study as it would run in this folder, and the record with it. Writes nothing."""
-    stored: Record = {}
-    if (folder / "run.json").exists():
-        stored = read_record(folder)
-    elif any(folder.glob("*/*/**/seed-*/metrics.json")) or (folder / "results.csv").exists():
-        raise InputError(f"{folder} holds results but no run.json; choose another --out")
+    stored = stored_record(folder, study)
+    if not stored or study.protocol.starts_afresh:
+        study = study.settled({}, suited)
+        return study, _new_record(study)
     # Memory may have run out, so a folder goes on at any smaller width. Each unit records its own.
-    execution = stored.get("settings", {}) | (
-        {"lanes": stored["narrowed"]} if stored.get("narrowed") else {}
-    )
-    study = as_recorded(study, stored).settled(execution, suited)
-    narrowed = stored and study.execution.lanes < stored["settings"]["lanes"]
-    if differences := stored and _setting_differences(study, stored) + other_data(study, stored):
+    execution = dict(stored["settings"])
+    if stored.get("narrowed"):
+        execution["lanes"] = stored["narrowed"]
+    study = _as_recorded(study, stored).settled(execution, suited)
+    differences = _setting_differences(study, stored) + other_data(study, stored)
+    if differences:
         lines = "".join(f"\n  {difference}" for difference in differences)
         raise InputError(f"{folder} holds a different run; choose another --out.{lines}")
-    grid, edited = stored.get("grid", {}), edited_methods(study, stored)
-    specs = {n: spec._asdict() | {"label": label_of(n)} for n, spec in study.specs.items()}
-    streams = {source.name: _describe(source) for source in study.sources}
-    streams = stored.get("streams", {}) | {
-        name: about | stored.get("streams", {}).get(name, {}) | {"file": about["file"]}
-        for name, about in streams.items()
-    }
-    return study, {
+    return study, _extended(stored, study)
+
+
+def _new_record(study: Study) -> Record:
+    streams = study.protocol.streams
+    return {
         "format": FORMAT,
-        "settings": study.options() | stored.get("settings", {}) | {"data": study.data.data},
+        "protocol": study.protocol_name,
+        "settings": study.options(),
         "streams": streams,
-        "methods": _union(stored.get("methods"), specs),
-        "learners": specs | stored.get("learners", {}) | {name: specs[name] for name in edited},
-        "measures": stored.get("measures", {}) | study.measures,
-        "tune_on": tuning_streams(study.scope.tune_on, streams) or stored.get("tune_on", []),
-        "seeds": sorted(_union(stored.get("seeds"), study.seeds)),
-        "grid": grid
-        | {name: _union(grid.get(name), values) for name, values in study.grid.items()},
-        "reference": study.scope.reference or stored.get("reference", ""),
-        "ablated": study.scope.ablate or stored.get("ablated", False),
-        "narrowed": study.execution.lanes if narrowed else 0,
-        "workers": stored.get("workers", []),
-        "environment": stored.get("environment", environment()),
-        "commands": stored.get("commands", []),
+        "methods": list(study.specs),
+        "learners": {n: spec._asdict() | {"label": label_of(n)} for n, spec in study.specs.items()},
+        "measures": study.measures,
+        "tune_on": tuning_streams(study.scope.tune_on, streams),
+        "seeds": list(study.seeds),
+        "grid": study.grid,
+        "reference": study.scope.reference,
+        "ablated": study.ablates,
+        "narrowed": 0,
+        "workers": [],
+        "environment": environment(),
+        "commands": [],
         "directory": str(Path.cwd()),  # relative data paths start here
     }
 
 
-def as_recorded(study: Study, stored: Record) -> Study:
-    """An alias stays with the learner that it stood for here, and units with their revision."""
-    specs = study.specs | {
-        method: specify(then["learner"], study.settings)._replace(revision=then["revision"])
-        for method, then in stored.get("learners", {}).items()
-        if method in study.specs and not (study.specs[method].code or then.get("code"))
+def _extended(stored: Record, study: Study) -> Record:
+    """The stored record with the study's further streams, methods, seeds and values."""
+    new = _new_record(replace(study, scope=replace(study.scope, tune_on=())))
+    streams = stored["streams"] | {
+        name: about | stored["streams"].get(name, {}) | {"file": about["file"]}
+        for name, about in new["streams"].items()
     }
-    return replace(study, specs=specs, sources=recorded_sources(study, stored))
+    edited = {name: new["learners"][name] for name in edited_methods(study, stored)}
+    grid = stored["grid"] | {
+        axis: _union(stored["grid"].get(axis), values) for axis, values in new["grid"].items()
+    }
+    narrowed = study.execution.lanes < stored["settings"]["lanes"]
+    return new | {
+        "settings": new["settings"] | stored["settings"] | {"data": new["settings"]["data"]},
+        "streams": streams,
+        "methods": _union(stored["methods"], new["methods"]),
+        "learners": new["learners"] | stored["learners"] | edited,
+        "measures": stored["measures"] | new["measures"],
+        "tune_on": tuning_streams(study.scope.tune_on, streams) or stored["tune_on"],
+        "seeds": sorted(_union(stored["seeds"], new["seeds"])),
+        "grid": grid,
+        "reference": new["reference"] or stored["reference"],
+        "ablated": new["ablated"] or stored["ablated"],
+        "narrowed": study.execution.lanes if narrowed else 0,
+        "workers": stored["workers"],
+        "environment": stored["environment"],
+        "commands": stored["commands"],
+    }
 
 
-def recorded_sources(study: Study, stored: Record) -> list[Source]:
-    """Release 1 took no part of `--time` as a feature by default, and its folders stay so."""
+def _as_recorded(study: Study, stored: Record) -> Study:
+    """An alias stays with the learner that it stood for here, and units with their revision."""
+    specs = dict(study.specs)
+    for method, then in stored["learners"].items():
+        if method in specs and not (specs[method].code or then.get("code")):
+            spec = study.protocol.specify(then["learner"], study.settings)
+            specs[method] = spec._replace(revision=then["revision"])
+    return replace(study, specs=specs, protocol=study.protocol.as_recorded(stored))
 
-    def recorded(source: Source) -> Source:
-        about = stored.get("streams", {}).get(source.name, {})
-        then = about.get("sha256") == source.sha256 and about["features"]
-        if study.data.features or not (then and study.data.time[1:]) or then == features_of(source):
-            return source
-        options = replace(study.data, data=(source.file,), features=tuple(then))
-        return load_sources(options, ignore)[0]
 
-    return [*map(recorded, study.sources)]
+def protocol_of(record: Record) -> type[Protocol]:
+    return protocol_named(record.get("protocol", DEFAULT_PROTOCOL))
+
+
+def grid_columns(record: Record) -> Grid:
+    """Each column of results that the grid adds, and its values."""
+    return columns_of(record["grid"], protocol_of(record))
 
 
 def spec_of(record: Record, method: str) -> Spec:
@@ -154,14 +199,18 @@ def edited_methods(study: Study, stored: Record) -> list[str]:
 
 
 def code_changes(then: Record, now: Record) -> list[str]:
-    old, new = (
-        {f"method {name}": about.get("code", "") for name, about in side["learners"].items()}
-        | {f"measure {name}": code for name, code in side["measures"].items()}
-        for side in (then or now, now)
-    )
+    """A sentence for each method or measure of both records whose hash differs."""
+    if not then:
+        return []
+    old, new = _code_hashes(then), _code_hashes(now)
     return [
-        f"The code of {name} has changed" for name in old if old[name] != new.get(name, old[name])
+        f"The code of {name} has changed" for name in old if name in new and old[name] != new[name]
     ]
+
+
+def _code_hashes(record: Record) -> dict[str, str]:
+    methods = {f"method {n}": about.get("code", "") for n, about in record["learners"].items()}
+    return methods | {f"measure {name}": code for name, code in record["measures"].items()}
 
 
 def loaded_code(record: Record) -> Record:
@@ -193,11 +242,13 @@ def join(study: Study, folder: Path, command: str) -> None:
 
 def base_values(record: Record, method: str) -> dict[str, Any]:
     """All that this method reads, by column, where no axis says otherwise; spelled as in a grid."""
-    spec = spec_of(record, method)
-    values = spec.settings | {n: v for n, v in record["settings"].items() if n in Scenario.names()}
+    spec, protocol = spec_of(record, method), protocol_of(record)
+    conditions = protocol.Conditions.names()
+    values = spec.settings | {n: v for n, v in record["settings"].items() if n in conditions}
     for axis in own_axes(record["grid"], method):
         with contextlib.suppress(InputError):  # an edit may have removed it
-            values[column_of(axis)] = spec.settings[spec.name_of(axis.rpartition(":")[2])]
+            name = spec.name_of(axis.rpartition(":")[2])
+            values[column_of(axis, protocol)] = spec.settings[name]
     return {name: spelled(value) for name, value in values.items()}
 
 
@@ -205,16 +256,17 @@ def note_workers(folder: Path, environments: list[dict[str, str]]) -> None:
     """On a cluster it is the workers' environments, not ours, that the numbers come from."""
     with folder_lock(folder):
         record = read_record(folder)
-        record["workers"] += [
-            e for i, e in enumerate(environments) if e not in record["workers"] + environments[:i]
-        ]
+        for each in environments:
+            if each not in record["workers"]:
+                record["workers"].append(each)
         write_record(folder, record)
 
 
 def _setting_differences(study: Study, stored: Record) -> list[str]:
-    # Data is told by its hash, wherever it lies.
-    narrower = ["lanes"] * (study.execution.lanes < stored["settings"]["lanes"])
-    sides = [(stored["settings"], study.options(), {"data", *study.grid, *narrower})]
+    may_differ = {"data", *study.grid}  # data is told by its hash, wherever it lies
+    if study.execution.lanes < stored["settings"]["lanes"]:
+        may_differ.add("lanes")
+    sides = [(stored["settings"], study.options(), may_differ)]
     for method in (method for method in study.specs if method in stored["learners"]):
         here, free = study.specs[method].settings, set(study.axes(method))
         if method in edited_methods(study, stored):  # its own defaults are part of its code
@@ -232,8 +284,11 @@ def _setting_differences(study: Study, stored: Record) -> list[str]:
 def other_data(study: Study, stored: Record) -> list[str]:
     """Further streams may join a folder, but none may change."""
     there = {name.casefold(): (name, about["sha256"]) for name, about in stored["streams"].items()}
-    here = {source.name.casefold(): (source.name, source.sha256) for source in study.sources}
-    return [f"stream {s[0]}: other data" for key, s in here.items() if there.get(key, s) != s]
+    return [
+        f"stream {name}: other data"
+        for name, about in study.protocol.streams.items()
+        if name.casefold() in there and there[name.casefold()] != (name, about["sha256"])
+    ]
 
 
 def environment_differences(stored: Record) -> list[str]:
@@ -244,21 +299,6 @@ def environment_differences(stored: Record) -> list[str]:
         if then.get(name) != value
     )
     return list(dict.fromkeys(differences))
-
-
-def features_of(source: Source) -> list[str]:
-    return list(dict.fromkeys(source.stream(0).features))
-
-
-def _describe(source: Source) -> dict[str, Any]:
-    stream = source.stream(0)
-    return {
-        "sha256": source.sha256,
-        "phases": stream.phases._asdict(),
-        "features": features_of(source),
-        "target": stream.target,
-        "file": source.file and str(Path(source.file).absolute()),
-    }
 
 
 def _union(old: list[Any] | None, new: Any) -> list[Any]:

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from clearjax.core.errors import DamagedFile, InputError
-from clearjax.core.notices import Notify
-from clearjax.methods import specify
+from clearjax.core.notices import Notice, Notify, UnusedOptionWarning
 from clearjax.metrics.regression import MEASURES
+from clearjax.protocols.base import Unit
 from clearjax.study import results
-from clearjax.study.plan import Study, Unit
-from clearjax.study.record import Record, join, other_data, recorded_sources, spec_of
+from clearjax.study.plan import Study, placed
+from clearjax.study.record import Record, join, other_data, protocol_of, spec_of
 from clearjax.study.results import Results
 from clearjax.study.runner import Runner
 from clearjax.study.unit_files import by_cause
@@ -28,6 +28,8 @@ Cells = dict[tuple[str, ...], dict[str, str]]
 
 
 class Difference(NamedTuple):
+    """A value of a table that was computed otherwise than it is stored."""
+
     place: str
     relative: float  # infinite where the two are not both numbers
 
@@ -45,27 +47,37 @@ class Reproduction(NamedTuple):
     @classmethod
     def plan(cls, folder: Path, data: tuple[str, ...], notify: Notify) -> Self:
         """`data` replaces the record's paths if the files have moved."""
-        record, _, _, finished = then = results.load_results(folder, notify)
+        then = results.load_results(folder, notify)
+        record, finished = then.record, then.units
         tables = _tables(folder, record)
         if not finished:
             raise InputError(f"{folder} holds no finished unit")
         if missing := record["measures"].keys() - MEASURES.keys():
             raise InputError(f"the measure {min(missing)!r} is a plug-in's; pass --plugin=FILE")
         stored = {method: spec_of(record, method) for method in record["learners"]}
-        specs = {m: specify(s.learner, s.settings, s.plugin) for m, s in stored.items()}
+        specs = {
+            m: protocol_of(record).specify(s.learner, s.settings, s.plugin)
+            for m, s in stored.items()
+        }
         options = record["settings"] | {"data": data or _files(record), "methods": tuple(specs)}
-        options |= {"reference": record["reference"], "ablate": record["ablated"]}
-        study = replace(Study.load(options, notify), specs=specs, grid=record["grid"])
-        study = replace(study, sources=recorded_sources(study, record))
-        sources, units = {source.name: source for source in study.sources}, defaultdict(list)
+        options |= {
+            "protocol": record["protocol"],
+            "reference": record["reference"],
+            "ablate": record["ablated"],
+        }
+        study = replace(
+            Study.load(options, _without_unused(notify)), specs=specs, grid=record["grid"]
+        )
+        study = replace(study, protocol=study.protocol.as_recorded(record))
+        units = defaultdict(list)
         for metrics in (unit.metrics for unit in finished.values()):
             row, width = metrics.rows[0], metrics.lanes or study.lanes.width
-            if row["stream"] in sources:
+            if row["stream"] in study.protocol.streams:
                 cell = tuple((n, row[n]) for n in study.axes(row["method"]) if n in row)
-                kind = study.kind(sources[row["stream"]], row["method"], cell)
-                units[width].append(kind.placed(row["seed"], row.get("without", "")))
+                kind = study.kind(row["stream"], row["method"], cell)
+                units[width].append(placed(kind, row["seed"], row.get("without", "")))
         for same in units.values():
-            same.sort(key=lambda unit: (unit.source.name, unit.seed))
+            same.sort(key=lambda unit: (unit.stream, unit.seed))
         return cls(folder, record, study, units, tables, then)
 
     def revisions(self) -> list[str]:
@@ -76,7 +88,7 @@ class Reproduction(NamedTuple):
         ]
 
     def data_differences(self) -> list[str]:
-        absent = self.record["streams"].keys() - {source.name for source in self.study.sources}
+        absent = self.record["streams"].keys() - self.study.protocol.streams.keys()
         return [f"stream {name}: not found" for name in absent] + other_data(
             self.study, self.record
         )
@@ -90,13 +102,26 @@ class Reproduction(NamedTuple):
             join(self.study, scratch, "")
             for width, units in self.units.items():
                 lanes = self.study.lanes._replace(width=width)
-                outcomes = Runner(scratch, lanes, False, advance, self.study.measures).run(units)
+                runner = Runner(
+                    self.study.protocol, scratch, lanes, False, advance, self.study.measures
+                )
+                outcomes = runner.run(units)
                 for line in by_cause(outcome for outcome in outcomes if outcome.failure):
                     notify(f"Failed: {line}")
             now = results.rebuild(scratch, notify)
             again = _tables(scratch, self.record)
         found = [d for name, cells in self.tables.items() for d in differences(cells, again[name])]
         return found, now._replace(record=self.record)
+
+
+def _without_unused(notify: Notify) -> Notify:
+    """A record holds every option, whether or not the user gave it."""
+
+    def filtered(notice: Notice) -> None:
+        if not isinstance(notice, UnusedOptionWarning):
+            notify(notice)
+
+    return filtered
 
 
 def _files(record: Record) -> list[str]:
@@ -119,9 +144,9 @@ def _files(record: Record) -> list[str]:
 
 def _tables(folder: Path, record: Record) -> dict[str, Cells]:
     keys = results.key_columns(record)
-    tables = {"results.csv": keys} | (
-        {"ablation.csv": [*keys, "feature"]} if record["ablated"] else {}
-    )
+    tables = {"results.csv": keys}
+    if record["ablated"]:
+        tables["ablation.csv"] = [*keys, "feature"]
     return {name: read_cells(folder / name, columns) for name, columns in tables.items()}
 
 

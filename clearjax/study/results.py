@@ -4,26 +4,37 @@ import itertools
 import math
 import os
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from clearjax.core.errors import DamagedFile
 from clearjax.core.files import write_csv
-from clearjax.core.notices import Notify
+from clearjax.core.notices import Notify, ResultsWarning
 from clearjax.learners.base import PREDICTOR
-from clearjax.metrics.regression import COLUMNS
-from clearjax.study.grid import columns_of
-from clearjax.study.record import Record, base_values, folder_lock, read_record, spec_of
-from clearjax.study.unit_files import METRICS, Metrics, Row, folder_name, read_metrics
+from clearjax.protocols.base import SERIES, Row
+from clearjax.study.record import (
+    Record,
+    base_values,
+    folder_lock,
+    grid_columns,
+    protocol_of,
+    read_record,
+    spec_of,
+)
+from clearjax.study.unit_files import METRICS, Metrics, folder_name, read_metrics
 
 
 class Finished(NamedTuple):
+    """A unit that a folder holds."""
+
     path: Path  # within the run's folder
     metrics: Metrics
 
 
 class Results(NamedTuple):
+    """All that a folder holds but its arrays."""
+
     record: Record
     rows: list[Row]
     ablation: list[Row]
@@ -31,25 +42,30 @@ class Results(NamedTuple):
 
 
 def key_columns(record: Record) -> list[str]:
-    return ["stream", "method", *columns_of(record["grid"]), "seed", "head"]
+    return ["stream", "method", *grid_columns(record), "seed", "head"]
 
 
 def identity(row: Row, record: Record) -> Hashable:
     """What tells a unit from the folder's others: only what can change its result."""
     base = base_values(record, row["method"]) if record["grid"] else {}
-    axes = (name for name in columns_of(record["grid"]) if name in base)
+    axes = (name for name in grid_columns(record) if name in base)
     cell = {name: row[name] for name in axes if row.get(name, base[name]) != base[name]}
     return row["stream"], row["method"], row["seed"], row.get("without"), frozenset(cell.items())
 
 
-def finished_units(folder: Path, record: Record, notify: Notify) -> dict[Hashable, Finished]:
+def finished_units(
+    folder: Path, record: Record, notify: Notify, among: Collection[Path] | None = None
+) -> dict[Hashable, Finished]:
+    """By identity, those that the record's code computed; if given, only `among` these paths."""
     found: dict[Hashable, Finished] = {}
     outdated: Counter[str] = Counter()
     for path in sorted(_unit_folders(folder, record)):
+        if among is not None and path.relative_to(folder) not in among:
+            continue
         try:
             metrics = read_metrics(path)
         except DamagedFile as error:
-            notify(f"{error}. It counts as unfinished.")
+            notify(ResultsWarning(f"{error}. It counts as unfinished."))
             continue
         first = metrics.rows[0]
         spec = spec_of(record, first["method"]) if first["method"] in record["learners"] else None
@@ -58,27 +74,20 @@ def finished_units(folder: Path, record: Record, notify: Notify) -> dict[Hashabl
         else:
             outdated[first["method"]] += 1
     for method, count in outdated.items():
-        notify(f"{count:,} unit(s) of {method} are from other code or another revision; left out.")
+        cause = "are from other code or another revision"
+        notify(ResultsWarning(f"{count:,} unit(s) of {method} {cause}; left out."))
     return found
 
 
 def load_results(folder: Path, notify: Notify) -> Results:
     record = read_record(folder)
-    units, keys = finished_units(folder, record, notify), key_columns(record)
+    units = finished_units(folder, record, notify)
     stored = (row for unit in units.values() for row in _current_rows(unit.metrics, record))
     rows = _in_order([each for row in stored for each in _over_the_grid(row, record)], record)
     whole = [row for row in rows if "without" not in row]
-    with_feature = _errors_by(whole, keys)
-    ablation = [
-        {name: row[name] for name in keys}
-        | {"feature": row["without"], "error_with": error, "error_without": row["prediction_error"]}
-        | {"generalized_r2": _gain(error, row["prediction_error"])}
-        for row in rows
-        if "without" in row and row["head"] == PREDICTOR
-        if (error := with_feature.get(tuple(row[name] for name in keys))) is not None
-    ]
+    ablation = _ablation(whole, [row for row in rows if "without" in row], record)
     if record["reference"]:
-        _compare_with(record["reference"], whole, [name for name in keys if name != "method"])
+        _compare_with_reference(whole, record)
     return Results(record, whole, ablation, units)
 
 
@@ -93,7 +102,7 @@ def rebuild(folder: Path, notify: Notify) -> Results:
 
 
 def with_seconds(results: Results) -> Results:
-    """They are no part of `results.csv`, which repeats bit for bit."""
+    """With each unit's seconds. They are no part of `results.csv`, which repeats bit for bit."""
 
     def timed(row: Row) -> Row:
         seconds = results.units[identity(row, results.record)].metrics.seconds
@@ -103,8 +112,9 @@ def with_seconds(results: Results) -> Results:
 
 
 def result_columns(results: Results) -> list[str]:
-    present = sorted({name for row in results.rows for name in row})
-    return list(dict.fromkeys([*key_columns(results.record), *COLUMNS, *present]))
+    usual = protocol_of(results.record).measures.columns
+    present = sorted({name for row in results.rows for name in row} - {SERIES})
+    return list(dict.fromkeys([*key_columns(results.record), *usual, *present]))
 
 
 def _write(path: Path, rows: list[Row], columns: list[str]) -> None:
@@ -129,7 +139,7 @@ def _over_the_grid(row: Row, record: Record) -> Iterator[Row]:
     grid, base = record["grid"], base_values(record, row["method"]) if record["grid"] else {}
     axes = {
         name: [row.get(name, base[name])] if name in base else grid.get(name, [None])
-        for name in columns_of(grid)
+        for name in grid_columns(record)
     }
     for values in itertools.product(*axes.values()):
         yield row | dict(zip(axes, values, strict=True))
@@ -140,7 +150,7 @@ def _in_order(rows: list[Row], record: Record) -> list[Row]:
     orders = {
         "stream": record["streams"],
         "method": record["methods"],
-        **columns_of(record["grid"]),
+        **grid_columns(record),
     }
     ranks = {name: {value: i for i, value in enumerate(order)} for name, order in orders.items()}
 
@@ -151,17 +161,35 @@ def _in_order(rows: list[Row], record: Record) -> list[Row]:
     return sorted(rows, key=position)
 
 
-def _compare_with(method: str, rows: list[Row], keys: list[str]) -> None:
-    """Replaces generalised R² against the mean by that against the same seed of `method`."""
-    references = _errors_by([row for row in rows if row["method"] == method], keys)
+def _ablation(whole: list[Row], ablated: list[Row], record: Record) -> list[Row]:
+    """Each feature's generalised R², from the error with it and the error without it."""
+    keys, measure = key_columns(record), protocol_of(record).measures.ranking
+    errors = {_values(row, keys): row[measure] for row in whole}
+    rows = []
+    for row in ablated:
+        error = errors.get(_values(row, keys))
+        if row["head"] == PREDICTOR and error is not None:
+            rows.append(
+                {name: row[name] for name in keys}
+                | {"feature": row["without"], "error_with": error, "error_without": row[measure]}
+                | {"generalized_r2": _gain(error, row[measure])}
+            )
+    return rows
+
+
+def _compare_with_reference(rows: list[Row], record: Record) -> None:
+    """Replaces generalised R² against the mean by that against the same seed of the reference."""
+    keys = [name for name in key_columns(record) if name != "method"]
+    measure = protocol_of(record).measures.ranking
+    errors = {_values(r, keys): r[measure] for r in rows if r["method"] == record["reference"]}
     for row in rows:
-        del row["generalized_r2"]
-        if (reference := references.get(tuple(row[name] for name in keys))) is not None:
-            row["generalized_r2"] = _gain(row["prediction_error"], reference)
+        row.pop("generalized_r2", None)
+        if _values(row, keys) in errors:
+            row["generalized_r2"] = _gain(row[measure], errors[_values(row, keys)])
 
 
-def _errors_by(rows: list[Row], keys: list[str]) -> dict[tuple[object, ...], float]:
-    return {tuple(row[name] for name in keys): row["prediction_error"] for row in rows}
+def _values(row: Row, keys: list[str]) -> tuple[object, ...]:
+    return tuple(row[name] for name in keys)
 
 
 def _gain(error: float, reference: float) -> float:

@@ -1,41 +1,38 @@
-"""Runs units through the three phases and stores what each leaves."""
+"""Runs a protocol's units on the local devices, and stores what each leaves."""
 
-import copy
-import pickle
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
-import numpy as np
-
+from clearjax.core.notices import Notice
 from clearjax.core.user_code import place_of
-from clearjax.learners.base import BOUNDS, LOSSES
-from clearjax.protocols.phases.course import Course, Survey
-from clearjax.protocols.phases.scores import Scores, score_heads
-from clearjax.runtime import compiling, devices
+from clearjax.protocols.base import Protocol, Unit, UnitBatch, UnitResult, Workspace
+from clearjax.runtime import devices
 from clearjax.runtime.devices import Device
-from clearjax.runtime.group import Arrays, Group
 from clearjax.runtime.lanes import Lanes
 from clearjax.study import unit_files
-from clearjax.study.checkpoints import Checkpoints
-from clearjax.study.plan import Unit
-from clearjax.study.schedule import Batch, batches, waves
-from clearjax.study.unit_files import PREDICTIONS, TRACE, UPDATE, WARMUP, Metrics, Outcome, Row
-
-# The share of a unit's progress that its warm-up stands for.
-WARMUP_SHARE = 0.3
+from clearjax.study.schedule import waves
+from clearjax.study.unit_files import Metrics, Outcome
 
 Later = Callable[..., None]  # takes a function and its arguments, for the thread that writes
-Attempt = tuple[list[Outcome], list[Future[None]]]
+
+
+class Attempt(NamedTuple):
+    """A batch that has been computed. Its outcomes stand once its writes have succeeded."""
+
+    outcomes: list[Outcome]
+    writes: list[Future[None]]
 
 
 @dataclass(frozen=True)
 class Runner:
+    """Computes units into a folder. One that fails does not stop the others."""
+
+    protocol: Protocol
     folder: Path
     lanes: Lanes
     keep_arrays: bool = True
@@ -44,10 +41,11 @@ class Runner:
     threads: int = 0  # on a CPU; by default one a core
 
     def run(self, units: Iterable[Unit]) -> Iterator[Outcome]:
-        """Computes the units on all local devices. One that fails does not stop the others."""
         width = self.lanes.width
         families = width * len(devices.workers(self.threads)) * (4 if width < 16 else 1)
-        planned = (batch for wave in waves(units, families) for batch in batches(wave, width))
+        batches = (
+            batch for wave in waves(units, families) for batch in self.protocol.batches(wave, width)
+        )
         ended = threading.Event()
 
         def advance(units: float) -> None:
@@ -55,141 +53,70 @@ class Runner:
                 raise KeyboardInterrupt
             self.advance(units)
 
-        # One thread writes, in order, while the devices go on with the next groups.
+        # One thread writes, in order, while the devices go on with the next batches.
         with ThreadPoolExecutor(1) as writer:
             attempt = partial(replace(self, advance=advance)._attempt, writer)
-            tasks = (partial(attempt, batch) for batch in planned)
+            tasks = (partial(attempt, batch) for batch in batches)
             try:
-                for outcomes, writes in devices.run_tasks(tasks, self.threads):
-                    try:
-                        for write in writes:
-                            write.result()
-                    except Exception as error:
-                        outcomes = self._failed([outcome.path for outcome in outcomes], error)
-                    yield from outcomes
+                for computed in devices.run_tasks(tasks, self.threads):
+                    yield from self._once_written(computed)
             finally:
                 ended.set()
 
-    def _attempt(self, writer: ThreadPoolExecutor, batch: Batch, device: Device) -> Attempt:
-        paths, width = [unit.path for unit in batch.units], self.lanes.width
+    def _once_written(self, attempt: Attempt) -> list[Outcome]:
+        try:
+            for write in attempt.writes:
+                write.result()
+        except Exception as error:
+            return self._failed([outcome.path for outcome in attempt.outcomes], error)
+        return attempt.outcomes
+
+    def _attempt(self, writer: ThreadPoolExecutor, batch: UnitBatch, device: Device) -> Attempt:
+        """If memory runs out, the batch runs again at half the width."""
+        width = self.lanes.width
         writes: list[Future[None]] = []
         try:
             lanes = self.lanes._replace(device=device)
-            self._compute(batch, lanes, lambda *job: writes.append(writer.submit(*job)))
-            return [Outcome(path, lanes=width) for path in paths], writes
+            outcomes = self._compute(batch, lanes, lambda *job: writes.append(writer.submit(*job)))
+            return Attempt(outcomes, writes)
         except Exception as error:
             if width == 1 or not devices.is_out_of_memory(error):
-                return self._failed(paths, error), []
+                return Attempt(self._failed([unit.path for unit in batch.units], error), [])
         narrower = replace(self, lanes=self.lanes._replace(width=width // 2))
-        halves = [narrower._attempt(writer, b, device) for b in batches(batch.units, width // 2)]
-        return [o for half in halves for o in half[0]], [w for half in halves for w in half[1]]
+        whole = Attempt([], [])
+        for half in self.protocol.batches(batch.units, width // 2):
+            part = narrower._attempt(writer, half, device)
+            whole.outcomes.extend(part.outcomes)
+            whole.writes.extend(part.writes)
+        return whole
 
     def _failed(self, paths: list[Path], error: Exception) -> list[Outcome]:
         if isinstance(error, OSError) and error.errno and not place_of(error):
             raise error  # a full disk would fail every other unit too
         return unit_files.record_failures(self.folder, paths, error)
 
-    def _compute(self, batch: Batch, lanes: Lanes, later: Later) -> None:
-        units = batch.units
-        course = Course(Group.of([u.learner for u in units], lanes), [u.feed() for u in units])
-        files = Checkpoints(self.folder, units, course)
-
+    def _compute(self, batch: UnitBatch, lanes: Lanes, later: Later) -> list[Outcome]:
         def advance(share: float) -> None:
-            self.advance(share * len(units))
+            self.advance(share * len(batch.units))
 
         def keep(store: Callable[..., None], *content: Any) -> None:
             if self.keep_arrays:
                 later(store, *content)
 
-        changes = course.learner.on_host and course.learner.storable
-        warm, start = files.states(WARMUP), compiling.clock()
-        if warm is None:
-            bases = [shared.state(lane, lanes) for shared, lane in batch.foundations]
-            start = compiling.clock() - sum(shared.seconds for shared, _ in batch.foundations)
-            warm = course.warm_up([unit.seed for unit in units], bases)
-            # A learner on the host may change its state in place, so its copy is taken now.
-            keep(files.store_states, WARMUP, copy.deepcopy(warm) if changes else warm)
-        early = course.survey(warm)
-        advance(WARMUP_SHARE)
+        notices: list[Notice] = []
+        workspace = Workspace(self.folder, lanes, advance, keep, notices.append)
+        for unit, result in zip(batch.units, self.protocol.run(batch, workspace), strict=True):
+            later(self._finish, unit, result)
+        return [Outcome(unit.path, lanes=lanes.width, notices=notices) for unit in batch.units]
 
-        traces = files.arrays(TRACE)
-        final = files.states(UPDATE) if traces else None
-        if final is None:
-            final, late, traces = course.update(
-                warm, early, lambda s: advance(s * (1 - WARMUP_SHARE))
-            )
-            keep(files.store, TRACE, traces)
-            keep(files.store_states, UPDATE, final)
-        else:
-            late = course.survey(final)
-            advance(1 - WARMUP_SHARE)
-
-        seconds = (compiling.clock() - start) / len(units)
-        scores = score_heads(course, early, late, traces)
-        keep(lambda: files.store(PREDICTIONS, _predictions(course, early, late)))
-        later(self._finish, units, course, scores, traces, final, seconds)
-
-    def _finish(
-        self,
-        units: list[Unit],
-        course: Course,
-        scores: list[dict[str, Scores]],
-        traces: list[Arrays],
-        final: Any,
-        seconds: float,
-    ) -> None:
-        work = _work_done(course.group, final)
-        for unit, heads, trace, (counts, size) in zip(units, scores, traces, work, strict=True):
-            rows = [
-                unit.keys() | {"head": head} | own | counts.get(head, {}) | {"state_bytes": size}
-                for head, own in heads.items()
-            ]
-            version = unit.spec.code, self.measures
-            losses, width = _losses(trace, course.phases.warmup), course.group.lanes.width
-            metrics = Metrics(unit.spec.revision, rows, *version, seconds, losses, width)
-            unit_files.write_metrics(self.folder / unit.path, metrics)
-
-
-def _predictions(course: Course, early: Survey, late: Survey) -> list[Arrays]:
-    head = course.scored
-    outputs = {"after_warmup": early.outputs[head], "after_update": late.outputs[head]}
-    outputs |= {name: late.outputs[name] for name in BOUNDS if name in late.outputs}
-    lanes = course.group.lanes.unstack(outputs, len(course.feeds))
-    return [
-        {"target": feed.target(head)} | {name: feed.uncentred(head, a) for name, a in own.items()}
-        for feed, own in zip(course.feeds, lanes, strict=True)
-    ]
-
-
-def _work_done(group: Group, state: Any) -> list[tuple[dict[str, Row], int]]:
-    """Each lane's counts by head and its state's size, without fetching the state."""
-    if group.learners[0].on_host:
-        counts = [getattr(each, "counts", {}) for each in state]
-        sizes = [sum(map(_bytes, jax.tree.leaves(each))) for each in state]
-    else:
-        counts = group.unstack(getattr(state, "counts", {}))
-        sizes = [sum(leaf.nbytes for leaf in jax.tree.leaves(state)) // group.lanes.width] * len(
-            counts
+    def _finish(self, unit: Unit, result: UnitResult) -> None:
+        metrics = Metrics(
+            revision=unit.spec.revision,
+            rows=[unit.keys() | row for row in result.rows],
+            code=unit.spec.code,
+            measures=self.measures,
+            seconds=result.seconds,
+            losses=result.losses,
+            lanes=self.lanes.width,
         )
-    rows = [
-        {h: {n: int(v) for n, v in c._asdict().items()} for h, c in own.items()} for own in counts
-    ]
-    return list(zip(rows, sizes, strict=True))
-
-
-def _bytes(leaf: Any) -> int:
-    """A model that runs on the host counts by the length of its pickle, if it has one."""
-    try:
-        return leaf.nbytes if hasattr(leaf, "nbytes") else len(pickle.dumps(leaf))
-    except (pickle.PicklingError, AttributeError, TypeError, RecursionError):
-        return 0
-
-
-def _losses(trace: Arrays, warmup: int) -> list[Row]:
-    heads = [name.partition("/")[0] for name in trace if name.endswith(f"/{LOSSES[0]}")]
-    return [
-        {"row": warmup + int(row), "head": head}
-        | {kind: float(trace[f"{head}/{kind}"][row]) for kind in LOSSES}
-        for head in heads
-        for row in np.flatnonzero(trace[f"{head}/updated"])
-    ]
+        unit_files.write_metrics(self.folder / unit.path, metrics)

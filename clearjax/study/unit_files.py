@@ -5,34 +5,32 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from clearjax.core.errors import DamagedFile
 from clearjax.core.files import read_sealed, remove_leftovers, sealed, write_json
-from clearjax.core.notices import Notify
+from clearjax.core.notices import Notice, Notify
 from clearjax.core.user_code import describe
+from clearjax.protocols.base import Cell, Row
 from clearjax.storage import checkpoint
-from clearjax.study.grid import Cell
 
 FORMAT = 2
-ARRAYS = WARMUP, UPDATE, TRACE, PREDICTIONS = (
-    "warmup.npz",
-    "update.npz",
-    "trace.npz",
-    "predictions.npz",
-)
 METRICS, FAILURE = "metrics.json", "failure.json"
-
-Row = dict[str, Any]
+RESERVED = ("run.json", "results.csv", "ablation.csv", "report.html", "report")
 
 
 class Outcome(NamedTuple):
+    """How computing a unit ended."""
+
     path: Path  # the unit's folder, relative to the run's
     failure: str = ""
     lanes: int = 0
+    notices: Sequence[Notice] = ()
 
 
 class Metrics(NamedTuple):
+    """The content of `metrics.json`."""
+
     revision: int  # of the learner that they came from
     rows: list[Row]  # one for each head
     code: str = ""  # the hash of a user's method
@@ -55,8 +53,7 @@ def folder_name(name: str) -> str:
     """The name itself, unless it could leave the run's folder or collide with one of its files."""
     safe = "".join(c if c.isprintable() and c not in '/\\:*?"<>|' else "_" for c in name)
     safe = safe.strip(". ").encode()[:160].decode(errors="ignore")
-    reserved = ("run.json", "results.csv", "ablation.csv", "report.html", "report")
-    if safe and safe == name and name.casefold() not in reserved:
+    if safe and safe == name and name.casefold() not in RESERVED:
         return name
     return f"{safe}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
 
@@ -105,10 +102,10 @@ def record_failures(folder: Path, paths: list[Path], error: Exception) -> list[O
 def by_cause(failures: Iterable[Outcome]) -> list[str]:
     """A line for each cause, with the first unit that it failed."""
     paths = defaultdict(list)
-    for path, cause, _ in sorted(failures):
-        paths[cause].append(path)
+    for outcome in sorted(failures, key=lambda outcome: outcome.path):
+        paths[outcome.failure].append(outcome.path)
     return [
-        f"{first}{f' and {len(more):,} more' * bool(more)}: {cause}"
+        f"{first} and {len(more):,} more: {cause}" if more else f"{first}: {cause}"
         for cause, (first, *more) in paths.items()
     ]
 

@@ -6,11 +6,14 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 
 from clearjax.core.text import number
+from clearjax.data.stream import Source
+from clearjax.protocols.phases.feed import Feed
+from clearjax.protocols.phases.protocol import ThreePhases
 from clearjax.study.plan import Study
 from experiments._benchmark.measured_run import Measured, measure
 from experiments._cli.terminal import say, show_table
@@ -18,6 +21,8 @@ from experiments._cli.terminal import say, show_table
 
 @dataclass(frozen=True)
 class Context:
+    """The study that the parts measure, the benchmark's options, and a part's findings."""
+
     study: Study
     flags: list[str]  # those of the study, for fresh processes
     seed_counts: tuple[int, ...]
@@ -28,6 +33,17 @@ class Context:
     rivals: tuple[str, ...] = ()
     levels: tuple[str, ...] = ()
     figures: dict[str, Any] = field(default_factory=dict)  # what this part found, for --json
+
+    @property
+    def protocol(self) -> ThreePhases:
+        return cast(ThreePhases, self.study.protocol)
+
+    @property
+    def sources(self) -> list[Source]:
+        return list(self.protocol.sources.values())
+
+    def first_feed(self) -> Feed:
+        return self.protocol.feed(next(self.study.units()))
 
     def run(self, *flags: str, cache: str = "cache", **options: Any) -> Measured:
         return measure([*self.flags, "--noreport", *flags], self.scratch, cache, **options)

@@ -13,13 +13,14 @@ from clearjax.core.text import number
 from clearjax.data.stream import Source, Stream
 from clearjax.methods import specify
 from clearjax.metrics import recovery_time
+from clearjax.protocols.phases.checkpoints import PREDICTIONS, TRACE
 from clearjax.protocols.phases.feed import Feed
 from clearjax.runtime import devices
 from clearjax.runtime.group import Group
 from clearjax.runtime.loop import follow
 from clearjax.storage import checkpoint
 from clearjax.study.summary import group_by
-from clearjax.study.unit_files import PREDICTIONS, TRACE, folder_name
+from clearjax.study.unit_files import folder_name
 from experiments._benchmark.context import Context, best_seconds, peer
 from experiments._benchmark.measured_run import Measured
 from experiments._cli import backend
@@ -30,7 +31,7 @@ RECOVERY_WINDOW = 500
 
 def throughput(context: Context) -> None:
     """One seed of each method learning the seen rows, warm, held to one core where possible"""
-    feed = Feed.of(context.study.sources[0].stream(0))
+    feed = Feed.of(context.sources[0].stream(0))
     seen = feed.stream.phases.seen
     # A new process, so that JAX sizes its thread pool for the one core.
     spawn = multiprocessing.get_context("spawn")
@@ -50,7 +51,7 @@ def accuracy(context: Context) -> None:
     rows = [row for row in ours if row["head"] == "predictor"]
     names = list(module.MODELS) if (module := peer("river_models")) else []
     names += ["online EWC"] if peer("avalanche_ewc") else []
-    jobs = [(name, source.stream(0)) for name in names for source in context.study.sources]
+    jobs = [(name, source.stream(0)) for name in names for source in context.sources]
     with ProcessPoolExecutor(devices.cores(), multiprocessing.get_context("spawn")) as pool:
         rows += pool.map(_evaluate_peer, jobs)
     lines = [
@@ -68,7 +69,7 @@ def recovery(context: Context) -> None:
     run = partial(context.run, "--methods=c,recommended", "--seeds=3")
     calm, derated = run(), run("--drift=step")
     lines = [["stream", "method", "rows", "rows, allowing for the smaller target"]]
-    for source in context.study.sources:
+    for source in context.sources:
         for method in ("c", "recommended"):
             before, after = (_errors_after_drift(r, source, method) for r in (calm, derated))
             # Derating shrinks the noise too, by 0.7² in the squared error.

@@ -35,7 +35,7 @@ def cores(context: Context) -> None:
 def length(context: Context) -> None:
     """Instance C on the artificial stream, warm: ten times the update rows"""
     run = partial(context.run, "--methods=c", "--dataset=artificial", "--data=")
-    rows = context.study.sources[0].stream(0).phases.update
+    rows = context.sources[0].stream(0).phases.update
     run(f"--update={rows}", "--seeds=1")
     short, long = run(f"--update={rows}"), run(f"--update={10 * rows}")
     _show(context, {f"{rows:,} rows": short, f"{10 * rows:,} rows": long})

@@ -51,7 +51,7 @@ def end_to_end(context: Context) -> None:
 
 def one_update(context: Context) -> None:
     """One online-EWC update of one seed: a 64-32 network, 1,000 rows, 5 epochs, and the Fisher"""
-    feed, epochs = next(context.study.units()).feed(), 5
+    feed, epochs = context.first_feed(), 5
     x, y = feed.x[:1000], feed.y[:1000]
     widths = (x.shape[1], 64, 32, 1)
     model, strategy = Model(Network(0.05, widths)), OnlineEWC(ewc_lambda_predictor=2.0)
@@ -80,7 +80,7 @@ def _line(name: str, seconds: float, steps: int, rows: list[dict]) -> list[str]:
 
 
 def _pytorch(context: Context, seeds: int) -> tuple[float, list[dict]]:
-    feed = next(context.study.units()).feed()
+    feed = context.first_feed()
     np.savez(context.scratch / "rows.npz", x=feed.x, y=feed.y)
     job = {
         "rows": str(context.scratch / "rows.npz"),
@@ -99,7 +99,7 @@ def _useful_flops(context: Context, measured: Measured) -> float:
     """A step is three matmuls a layer, of two operations for each weight and row."""
     settings, stream = (
         vars(Settings.pick(context.study.settings)),
-        context.study.sources[0].stream(0),
+        context.sources[0].stream(0),
     )
     architecture = configured(Architecture(features=stream.x.shape[1], outputs=1), settings)
     unused: dict = dict.fromkeys(architecture.heads)

@@ -1,70 +1,82 @@
-"""The steps that `run` and `sweep` share."""
+"""The steps that the commands of studies share."""
 
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from clearjax.report.outputs import require_libraries, write_outputs
-from clearjax.study.comparison import comparisons, reported
-from clearjax.study.grid import columns_of
+from clearjax.api.studies import Computed, compute_study, plan_study
+from clearjax.protocols.base import Row
+from clearjax.report.study_report import StudyReport
+from clearjax.study.comparison import reported
 from clearjax.study.job import Job
-from clearjax.study.options import Execution, Output, Sweep
-from clearjax.study.record import label_in
-from clearjax.study.results import Results
+from clearjax.study.options import Execution, Sweep
+from clearjax.study.record import grid_columns, label_in
 from clearjax.study.summary import ablation_table, summary_table
-from clearjax.study.unit_files import Outcome, Row, by_cause
+from clearjax.study.unit_files import by_cause
 from experiments._cli import backend
 from experiments._cli.command import Call
 from experiments._cli.terminal import notify, progress_bar, say, show_table
 
+MOST_TROUBLE = 10  # lines
+
 
 def plan(options: Mapping[str, Any]) -> Job:
     backend.configure(deterministic=Execution.pick(options).deterministic)
-    if (sweep := Sweep.pick(options)).scheduler or sweep.workers:
+    sweep = Sweep.pick(options)
+    if sweep.scheduler or sweep.workers:
         backend.leave_devices_to_workers(remote=bool(sweep.scheduler))
-    require_libraries(Output.pick(options))
-    return Job.plan(options, notify)
+    return plan_study(options, notify)
 
 
-def compute(job: Job, call: Call) -> tuple[Results, list[Outcome]]:
+def compute(job: Job, call: Call) -> Computed:
     prepare = partial(backend.configure, deterministic=job.study.execution.deterministic)
     with progress_bar(len(job.unfinished)) as advance:
-        return job.run(call.line, advance, prepare)
+        return compute_study(job, call.line, advance, prepare)
 
 
-def show_results(results: Results) -> None:
-    stored, rows, ablation, _ = results
-    rows, label = reported(rows, stored), partial(label_in, stored)
+def show_summary(report: StudyReport, rows: list[Row]) -> None:
+    """These rows of the results, by head, method and setting."""
+    record = report.record
+    rows, label = reported(rows, record), partial(label_in, record)
     streams, seeds = (list(dict.fromkeys(row[name] for row in rows)) for name in ("stream", "seed"))
     where = streams[0] if len(streams) == 1 else f"Mean over {len(streams)} streams"
     spread = f"mean ± standard deviation over {len(seeds)} seeds" if len(seeds) > 1 else "one seed"
     say(f"\n{where}: {spread}\n")
-    show_table(summary_table(rows, list(columns_of(stored["grid"])), label))
-    reference = stored["reference"] or "the mean of the seen rows"
+    grid = list(grid_columns(record))
+    show_table(summary_table(rows, report.summary_headings(), report.measures.main, grid, label))
+
+
+def show_results(report: StudyReport, rows: list[Row]) -> None:
+    """The summary, and what an ablation found."""
+    show_summary(report, rows)
+    reference = report.record["reference"] or "the mean of the seen rows"
     say(f"\n* is the best. Generalised R² is against {reference}.")
-    if ablation:
+    if report.results.ablation:
         say("\nEach feature's generalised R²: the model with it, against one trained without it\n")
-        show_table(ablation_table(ablation, label))
+        show_table(ablation_table(report.results.ablation, partial(label_in, report.record)))
 
 
-def show_trouble(rows: list[Row], failures: list[Outcome]) -> bool:
+def show_trouble(computed: Computed) -> bool:
     """Names what failed or diverged, and says whether anything did."""
-    trouble = [f"Failed: {line}" for line in by_cause(failures)] + [
+    trouble = [f"Failed: {line}" for line in by_cause(computed.failures)] + [
         f"Diverged: {row['stream']}, {row['method']}, seed {row['seed']}, {row['head']}: "
         f"{row['diverged']} training(s) kept their last good weights"
-        for row in rows
+        for row in computed.results.rows
         if row.get("diverged")
     ]
-    for line in trouble[:10]:
+    for line in trouble[:MOST_TROUBLE]:
         notify(line)
-    if len(trouble) > 10:
-        notify(f"And {len(trouble) - 10:,} more: see failure.json files and the diverged column.")
+    more = len(trouble) - MOST_TROUBLE
+    if more > 0:
+        notify(f"And {more:,} more: see failure.json files and the diverged column.")
     return bool(trouble)
 
 
-def conclude(results: Results, job: Job, call: Call) -> None:
-    say(f"\nResults: {job.folder / 'results.csv'}")
-    for name, path in write_outputs(job.folder, results, Output.pick(call.options), notify).items():
-        say(f"{name + ':':<8} {path}")
-    for comparison in comparisons(results):
-        say(f"\n{comparison.verdict()}")
+def conclude(computed: Computed) -> None:
+    """Where the files are, and the verdict."""
+    say()
+    width = max(map(len, computed.written)) + 1
+    for name, path in computed.written.items():
+        say(f"{name + ':':<{width}} {path}")
+    for verdict in computed.report.verdicts():
+        say(f"\n{verdict}")

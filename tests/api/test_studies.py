@@ -76,12 +76,8 @@ def test_recovery_is_counted_from_the_return(tmp_path):
 def test_tensorboard_gets_each_update(run_copy):
     from tensorboardX.proto.event_pb2 import Event
 
-    report.write_outputs(
-        run_copy,
-        clearjax.load_study(run_copy)._results,
-        report.Output(report=False, tensorboard=True),
-        print,
-    )
+    stored = clearjax.load_study(run_copy)._report
+    report.write_outputs(stored, report.Output(report=False, tensorboard=True))
     (path,) = (run_copy / "report/tensorboard/la_haute_borne/c/seed-0").iterdir()
     content, found = path.read_bytes(), {}
     while content:  # a length, its checksum, an event, and that one's checksum

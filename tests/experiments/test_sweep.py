@@ -122,7 +122,7 @@ def test_a_failure_is_recorded_and_tried_again(expected, tmp_path, monkeypatch):
     def fail_on_b(self, batch, lanes, later):
         if batch.units[0].method == "b":
             raise MemoryError("no room")
-        compute(self, batch, lanes, later)
+        return compute(self, batch, lanes, later)
 
     with monkeypatch.context() as patch:
         patch.setattr(runner.Runner, "_compute", fail_on_b)
@@ -143,7 +143,7 @@ def test_out_of_memory_the_folder_goes_on_narrower_and_can_be_reproduced(
     def fail_when_wide(self, batch, lanes, later):
         if lanes.width > 2:
             raise RuntimeError("RESOURCE_EXHAUSTED: Out of memory")
-        compute(self, batch, lanes, later)
+        return compute(self, batch, lanes, later)
 
     flags = [*TINY_FLAGS, "--methods=a", f"--out={tmp_path}"]
     with monkeypatch.context() as patch:

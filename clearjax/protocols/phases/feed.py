@@ -16,7 +16,7 @@ from clearjax.learners.base import AUTOENCODER, Learner
 MOST_WILD = 0.05  # of the warm-up rows; more are no accident
 
 
-class Truth(struct.PyTreeNode):
+class Targets(struct.PyTreeNode):
     """What outputs are measured against, on the device.
 
     Values are taken from the warm-up's mean, as float32 would blur a large offset. Our measures
@@ -32,8 +32,8 @@ class Truth(struct.PyTreeNode):
         return self.x if head == AUTOENCODER else self.y
 
 
-class Units(NamedTuple):
-    """From a learner's scaled outputs to those of `Truth`."""
+class Unscaling(NamedTuple):
+    """From a learner's scaled outputs to those of `Targets`."""
 
     spread: Any
     shift: Any
@@ -47,7 +47,7 @@ class Units(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Feed:
-    """Scaled by its warm-up rows, its labels perhaps late. Lanes may share one."""
+    """A stream scaled by its warm-up rows, its labels perhaps late. Lanes may share one."""
 
     stream: Stream
     scaling: Scaling
@@ -61,7 +61,7 @@ class Feed:
     def of(cls, stream: Stream, label_delay: int = 0, interlude: range | None = None) -> Self:
         x, y, warmup = stream.x, stream.y, stream.phases.warmup
         wild = wild_rows(np.hstack([x[:warmup], y[:warmup]]))
-        sound = ~wild | (wild.mean() > MOST_WILD)
+        sound = np.ones_like(wild) if wild.mean() > MOST_WILD else ~wild
         if stream.arrives_scaled:
             scaling = Scaling.identity(x.shape[1], y.shape[1])
         else:
@@ -87,16 +87,16 @@ class Feed:
     def centre(self) -> np.ndarray:
         return self.stream.y[: self.stream.phases.warmup][self.sound].mean(axis=0)
 
-    def truth(self) -> Truth:
-        return Truth(self.x, self.stream.y - self.centre, self.label_delay, self.stream.phases)
+    def targets(self) -> Targets:
+        return Targets(self.x, self.stream.y - self.centre, self.label_delay, self.stream.phases)
 
-    def units(self) -> Units:
-        return Units(self.scaling.y.spread, self.scaling.y.centre - self.centre)
+    def unscaling(self) -> Unscaling:
+        return Unscaling(self.scaling.y.spread, self.scaling.y.centre - self.centre)
 
     def target(self, head: str) -> np.ndarray:
         """What a head's errors are measured from: the target as given, or the scaled inputs."""
         return self.x.astype(float) if head == AUTOENCODER else self.stream.y
 
     def uncentred(self, head: str, output: np.ndarray) -> np.ndarray:
-        """From the units of `truth` to those of `target`."""
+        """From the units of `targets` to those of `target`."""
         return output.astype(float) if head == AUTOENCODER else output + self.centre

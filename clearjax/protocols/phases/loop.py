@@ -1,5 +1,6 @@
 """Warm-up, update and evaluation, for any group of learners. Outputs stay on the device."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -18,16 +19,16 @@ from clearjax.learners.base import (
     Outputs,
     scored_head,
 )
-from clearjax.protocols.phases.feed import Feed, Truth, Units
+from clearjax.protocols.phases.feed import Feed, Targets, Unscaling
 from clearjax.runtime.group import Arrays, Group
 from clearjax.runtime.lanes import each_once
 from clearjax.runtime.loop import BLOCK, follow
 
-SURVEYED = 250  # rows at once: they stay in a CPU's cache, and bound an accelerator's memory
+PREDICTED_AT_ONCE = 250  # rows: they stay in a CPU's cache, and bound an accelerator's memory
 
 
-class Survey(NamedTuple):
-    """One state on every row of the stream, for all lanes, in the units of `Truth`."""
+class Snapshot(NamedTuple):
+    """One state's outputs on every row, for all lanes, in the units of `Targets`."""
 
     outputs: Outputs
     errors: Outputs  # of each head, by block
@@ -38,88 +39,92 @@ def block_edges(phases: Phases) -> list[int]:
 
     A long stream gets ten longer blocks, or the matrix would cost the square of its length.
     """
-    size = BLOCK if phases.update <= 20 * BLOCK else BLOCK * -(-phases.update // (10 * BLOCK))
+    size = BLOCK
+    if phases.update > 20 * BLOCK:
+        size *= math.ceil(phases.update / (10 * BLOCK))
     return [0, *range(phases.warmup, phases.seen, size), phases.seen, phases.total]
 
 
-class Course:
-    """A group on its streams."""
+class PhaseLoop:
+    """Takes a group of learners through the phases, each lane on its own feed."""
 
     def __init__(self, group: Group, feeds: Sequence[Feed]) -> None:
         self.group, self.feeds, self.learner = group, feeds, group.learners[0]
         self.phases, self.scored = feeds[0].stream.phases, scored_head(feeds[0].y.shape[1])
-        self.truth = group.lanes.stack(each_once(Feed.truth, feeds))
-        self._inputs = group.stack(each_once(lambda f: (group.widened(f.x), f.units()), feeds))
+        self.targets = group.lanes.stack(each_once(Feed.targets, feeds))
+        self._inputs = group.stack(each_once(lambda f: (group.widened(f.x), f.unscaling()), feeds))
 
     def warm_up(self, seeds: Sequence[int], bases: Sequence[Any] = ()) -> Any:
         rows = each_once(lambda feed: feed.first_rows(self.learner), self.feeds)
         return self.group.warm_up(seeds, rows, bases)
 
-    def survey(self, state: Any) -> Survey:
+    def snapshot(self, state: Any) -> Snapshot:
         outputs, lanes = self.group.apply(_outputs, state, self._inputs), self.group.lanes
         outputs = lanes.stack(outputs) if self.learner.on_host else outputs
-        return Survey(outputs, lanes.map(_block_errors, self.truth, outputs))
+        return Snapshot(outputs, lanes.map(_block_errors, self.targets, outputs))
 
     def update(
-        self, warm: Any, survey: Survey, advance: Callable[[float], None] = lambda share: None
-    ) -> tuple[Any, Survey, list[Arrays]]:
-        """From a state and its survey to the final ones, and each lane's trace.
+        self, warm: Any, snapshot: Snapshot, advance: Callable[[float], None] = lambda share: None
+    ) -> tuple[Any, Snapshot, list[Arrays]]:
+        """From a state and its snapshot to the final ones, and each lane's trace.
 
         `advance` hears of each share of the rows done.
         """
         phases, edges = self.phases, block_edges(self.phases)
         block = edges[2] - edges[1] if self.learner.on_host else BLOCK  # its batches may be longer
-        stop, traces, matrix = phases.warmup, [], [survey.errors]
+        stop, traces, matrix = phases.warmup, [], [snapshot.errors]
         earlier: list[Arrays] = [{} for _ in self.feeds]
-        self._note_before_change(earlier, survey, stop)
+        self._note_before_change(earlier, snapshot, stop)
         for state, trace in follow(
             self.group, warm, each_once(Feed.update_rows, self.feeds), block
         ):
             traces.append(trace)
-            stop += (rows := len(trace[0]["prediction"]))
+            rows = len(trace[0]["prediction"])
+            stop += rows
             if stop in edges:
                 # Even a frozen model's intervals move, so the last outputs are always new.
                 if self.learner.updates or stop == phases.seen:
-                    survey = self.survey(state)
-                matrix.append(survey.errors)
-                self._note_before_change(earlier, survey, stop)
+                    snapshot = self.snapshot(state)
+                matrix.append(snapshot.errors)
+                self._note_before_change(earlier, snapshot, stop)
             advance(rows / phases.update)
         errors = jax.tree.map(lambda *rows: np.stack(rows, axis=1), *jax.device_get(matrix))
         named = {f"{head}/block_errors": values.astype(float) for head, values in errors.items()}
         matrices = self.group.lanes.unstack(named, len(self.feeds))
         lanes = zip(self.feeds, concatenate_on_host(traces), matrices, earlier, strict=True)
-        return state, survey, [_in_own_units(feed, t) | m | e for feed, t, m, e in lanes]
+        whole = [_in_own_units(feed, trace) | own | noted for feed, trace, own, noted in lanes]
+        return state, snapshot, whole
 
-    def _note_before_change(self, notes: list[Arrays], survey: Survey, row: int) -> None:
+    def _note_before_change(self, notes: list[Arrays], snapshot: Snapshot, row: int) -> None:
         """What a model would have predicted, had it stopped learning before the interlude."""
         for lane, feed in enumerate(self.feeds):
             if feed.interlude is not None and row <= feed.interlude.start:
-                output = np.asarray(survey.outputs[self.scored])[lane, self.phases.warmup :]
+                output = np.asarray(snapshot.outputs[self.scored])[lane, self.phases.warmup :]
                 output = feed.uncentred(self.scored, output[: self.phases.update])
                 notes[lane] = {"before_change": output}
 
 
-def _outputs(learner: Learner, state: Any, inputs: tuple[Any, Units]) -> Outputs:
-    x, units = inputs
+def _outputs(learner: Learner, state: Any, inputs: tuple[Any, Unscaling]) -> Outputs:
+    x, unscale = inputs
 
     def heads(x: jax.Array) -> Outputs:
         return {name: a for name, a in learner.predict(state, x).items() if name != QUANTILES}
 
     if learner.on_host:
-        return units(jax.device_get(heads(x)))
-    blocks = pad(x, 0, -len(x) % SURVEYED).reshape(-1, SURVEYED, x.shape[1])
-    outputs = jax.lax.map(lambda block: units(heads(block)), blocks)
+        return unscale(jax.device_get(heads(x)))
+    blocks = pad(x, 0, -len(x) % PREDICTED_AT_ONCE).reshape(-1, PREDICTED_AT_ONCE, x.shape[1])
+    outputs = jax.lax.map(lambda block: unscale(heads(block)), blocks)
     return {head: values.reshape(-1, values.shape[2])[: len(x)] for head, values in outputs.items()}
 
 
-def _block_errors(truth: Truth, outputs: Outputs) -> Outputs:
-    edges = block_edges(truth.phases)
+def _block_errors(targets: Targets, outputs: Outputs) -> Outputs:
+    edges = block_edges(targets.phases)
     # As one masked sum, which compiles in the same time for any number of blocks.
     starts, stops = (np.array(side, np.int32)[:, None] for side in (edges[:-1], edges[1:]))
     rows = jnp.arange(edges[-1])
 
     def by_block(head: str) -> jax.Array:
-        errors = jnp.square(truth.target(head) - outputs[head]).mean(axis=1)
+        errors = jnp.square(targets.target(head) - outputs[head]).mean(axis=1)
         inside = (starts <= rows) & (rows < stops)
         return jnp.where(inside, errors, 0).sum(axis=1) / (stops - starts)[:, 0]
 

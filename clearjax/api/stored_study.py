@@ -1,0 +1,142 @@
+"""A study's folder as an object: its tables as data frames, and its units' arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from clearjax.core.errors import InputError
+from clearjax.core.notices import warn_or_log
+from clearjax.learners.base import PREDICTOR
+from clearjax.protocols.phases.checkpoints import PREDICTIONS, TRACE
+from clearjax.report.markup import latex_table
+from clearjax.report.outputs import report_of
+from clearjax.report.study_report import StudyReport
+from clearjax.storage import checkpoint, migrations
+from clearjax.study import record, results, unit_files
+from clearjax.study.comparison import Table
+from clearjax.study.grid import spelled
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class StoredUnit:
+    """One method on one stream with one seed and setting. Arrays are named as in the files."""
+
+    folder: Path
+    _metrics: unit_files.Metrics
+    _record: record.Record
+
+    @property
+    def seconds(self) -> float | None:
+        return self._metrics.seconds
+
+    @property
+    def losses(self) -> "pd.DataFrame":
+        """A row for each update."""
+        return _frame(self._metrics.losses)
+
+    @property
+    def trace(self) -> dict[str, np.ndarray]:
+        return self._load(TRACE).arrays
+
+    @property
+    def predictions(self) -> dict[str, np.ndarray]:
+        return self._load(PREDICTIONS).arrays
+
+    def state(self, phase: str = "update") -> dict[str, np.ndarray]:
+        """At the end of the "warmup" or the "update" phase."""
+        if phase not in ("warmup", "update"):
+            raise InputError(f'phase must be "warmup" or "update", not {phase!r}')
+        spec = record.spec_of(self._record, self._metrics.rows[0]["method"])
+        arrays = migrations.state(self._load(f"{phase}.npz"), spec).items()
+        return {n.removeprefix("state").lstrip("/"): a for n, a in arrays if n.startswith("state")}
+
+    def fisher(self, head: str = PREDICTOR, phase: str = "update") -> np.ndarray:
+        """One number for each weight: Online-EWC's Fisher, or another anchor's importance."""
+        for name, array in self.state(phase).items():
+            if name.startswith(f"memory/{head}/") and name.endswith("/importance"):
+                return array
+        raise InputError(f"this unit keeps no importance for a head {head!r}")
+
+    def _load(self, name: str) -> checkpoint.Checkpoint:
+        if not (self.folder / name).exists():
+            why = "a sweep needs keep_arrays for it, and a host model's state is never stored"
+            raise InputError(f"{self.folder} has no {name}; {why}")
+        return checkpoint.load(self.folder / name)
+
+
+@dataclass(frozen=True, repr=False)
+class StoredStudy:
+    """The results in a study's folder. `run_study` and `load_study` give one."""
+
+    folder: Path
+    _results: results.Results
+
+    @cached_property
+    def results(self) -> "pd.DataFrame":
+        """The rows and columns of `results.csv`."""
+        return _frame(self._results.rows, columns=results.result_columns(self._results))
+
+    @cached_property
+    def comparisons(self) -> "pd.DataFrame":
+        """The paired tests, each method at its chosen setting."""
+        return _frame(
+            each.condition
+            | {"metric": pair.metric, "first": pair.first, "second": pair.second}
+            | {"difference": pair.difference.value, "low": pair.difference.low}
+            | {"high": pair.difference.high, "units": pair.difference.units}
+            | {"probability_of_improvement": pair.improvement, "p_value": pair.p_value}
+            for each in self._report.compared
+            for pair in each.main_pairs
+        )
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """The report's main table, as text."""
+        header, *lines = self._table
+        return _frame(lines, columns=header)
+
+    @property
+    def latex(self) -> str:
+        return latex_table(self._table)
+
+    @property
+    def verdict(self) -> str:
+        return "\n".join(self._report.verdicts())
+
+    def unit(self, method: str, **keys: object) -> StoredUnit:
+        """The first unit of this method with these values of `seed`, `stream` and any axis."""
+        stored = self._results
+        wanted = {name: spelled(value) for name, value in keys.items()} | {"method": method}
+        for row in stored.rows:
+            if wanted.items() <= row.items():
+                path, metrics = stored.units[results.identity(row, stored.record)]
+                return StoredUnit(self.folder / path, metrics, stored.record)
+        raise InputError(f"{self.folder} has no finished unit with {wanted}")
+
+    @cached_property
+    def _report(self) -> StudyReport:
+        return report_of(self.folder, self._results, warn_or_log)
+
+    @property
+    def _table(self) -> Table:
+        if not self._results.rows:
+            raise InputError(f"{self.folder} holds no finished unit")
+        return self._report.main_table()
+
+    def __repr__(self) -> str:
+        return f"Study in {self.folder}: {len(self._results.units):,} units. {self.verdict}"
+
+    def _repr_html_(self) -> str | None:
+        return self.table.to_html(index=False) if self._results.rows else None
+
+
+def _frame(rows: Any, columns: list[str] | None = None) -> "pd.DataFrame":
+    import pandas as pd  # which a command on generated data does not wait for
+
+    return pd.DataFrame(rows, columns=columns)
