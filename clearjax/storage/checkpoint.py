@@ -34,9 +34,9 @@ def load(path: Path) -> Checkpoint:
     return decode(path.read_bytes(), path)
 
 
-def encode(named: Mapping[str, Any], details: Any) -> bytes:
+def encode(named: Mapping[str, Any], details: Any, version: int = FORMAT) -> bytes:
     arrays = {name: np.asarray(array) for name, array in sorted(named.items())}
-    header = {"format": FORMAT, "details": details, "sha256": _digest(arrays, details)}
+    header = {"format": version, "details": details, "sha256": _digest(arrays, details)}
     content = io.BytesIO()
     np.savez(content, allow_pickle=False, **arrays, **{HEADER: np.array(json.dumps(header))})
     return content.getvalue()
