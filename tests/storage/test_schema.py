@@ -15,6 +15,7 @@ from clearjax.storage import checkpoint, migrations, schema
 from tests.support import STORED, drifting, tiny_learner
 
 X, Y = drifting()
+PINNED = json.loads((STORED / "layouts.json").read_text())
 
 
 def layout(method):
@@ -25,10 +26,20 @@ def layout(method):
 @pytest.mark.parametrize("method", [name for name in METHODS if name not in ALIASES])
 def test_a_state_changes_only_with_its_revision(method):
     """After a change: raise the revision, add a migration, and pin the new layout."""
-    pinned = json.loads((STORED / "layouts.json").read_text())
-    assert not [name for name in layout(method) if re.search(r"/\d", name)]
-    earlier = [n for n in range(METHODS[method].revision, 0, -1) if f"{method} {n}" in pinned]
-    assert not earlier or layout(method) == pinned[f"{method} {earlier[0]}"]
+    key, now = f"{method} {METHODS[method].revision}", layout(method)
+    assert key in PINNED, f"add to layouts.json: {json.dumps(key)}: {json.dumps(now)}"
+    assert now == PINNED[key]
+    assert [name for name in now if re.search(r"/\d", name)] == []
+
+
+def test_a_layout_that_changed_has_a_migration():
+    changed = []
+    for key, arrays in PINNED.items():
+        method, revision = key.split()
+        if PINNED.get(f"{method} {int(revision) + 1}", arrays) != arrays:
+            changed.append((method, int(revision)))
+    assert ("analytic", 1) in changed
+    assert [step for step in changed if step not in migrations.STEPS] == []
 
 
 def test_another_shape_or_name_is_refused(tmp_path):
