@@ -167,7 +167,7 @@ for language, code in json.loads(blocks):
     for line in code.replace("\\\\\\n", " ").splitlines():
         sys.argv = shlex.split(line)
         try:
-            commands.main()
+            sys.exit(commands.main())
         except SystemExit as end:
             assert end.code == 0, line
 """

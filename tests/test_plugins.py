@@ -104,7 +104,7 @@ def test_after_an_edit_no_old_number_is_shown(plugin, capsys):
     edit(plugin, "(prediction - target)", "(target - prediction)")
     swept(plugin, "--methods=level", "--seeds=2")
     assert [-float(value) for value in column(out, "bias")] == list(map(float, new))
-    assert "bias" not in read_results(out)[0] or set(column(out, "bias", "mean")) == {""}
+    assert set(column(out, "bias", "mean")) == {""}
 
 
 def test_no_file_makes_us_import_code(plugin, capsys, tmp_path):

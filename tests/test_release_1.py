@@ -70,7 +70,9 @@ def test_a_run_opens_and_its_checkpoints_give_its_results(tmp_path):
     for path in folder.rglob("metrics.json"):
         path.unlink()
     assert run.main([*flags_of(folder), f"--out={folder}"]) == 0
-    for path in folder.glob("*/*/*/update.npz"):  # so nothing was trained again
+    checkpoints = list(folder.glob("*/*/*/update.npz"))
+    assert len(checkpoints) == 3
+    for path in checkpoints:  # so nothing was trained again
         assert path.read_bytes() == (STORED / "run-1" / path.relative_to(folder)).read_bytes()
     for then, now in zip(read_results(STORED / "run-1"), read_results(folder), strict=True):
         for name in ("prediction_error", "fitting_error", "warmup_before", "updates"):

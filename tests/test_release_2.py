@@ -2,7 +2,6 @@
 
 import pickle
 import shutil
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -66,7 +65,7 @@ def test_a_model_predicts_what_it_did(in_scratch, name):
 def test_a_model_learns_what_it_would_have(in_scratch, name):
     """One of a plain model's two files corrects a recent target."""
     shutil.copytree(SAMPLES / "models" / name, ".", dirs_exist_ok=True)
-    for path in sorted(Path().glob("more-*.csv")):
+    for path in ("more-1.csv", "more-2.csv"):
         assert learn.main(["--model=model.npz", f"--data={path}"]) == 0
     assert_same(predicted("later.csv"), pd.read_csv("after.csv"), AFTER_LEARNING)
 

@@ -84,5 +84,7 @@ def test_tensorboard_gets_each_update(run_copy):
         size = int.from_bytes(content[:8], "little")
         event, content = Event.FromString(content[12 : 12 + size]), content[16 + size :]
         found |= {(value.tag, event.step): value.simple_value for value in event.summary.value}
-    for update in clearjax.load_study(run_copy).unit("c").losses.itertuples():
+    losses = clearjax.load_study(run_copy).unit("c").losses
+    assert len(losses) > 1
+    for update in losses.itertuples():
         assert found[f"{update.head}/validation_loss", update.row] == update.validation_loss

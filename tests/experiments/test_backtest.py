@@ -99,7 +99,9 @@ def test_scores_rivals_and_report(capsys):
     )
     scores = read("out/scores.csv")
     assert len(scores) == 4 * (1 + 2) * (1 + 24)
-    for row in scores[scores["site"].isna() & scores["lead"].isna()].itertuples():
+    overall = scores[scores["site"].isna() & scores["lead"].isna()]
+    assert len(overall) == 4
+    for row in overall.itertuples():
         own, naive = (by_method[method] for method in (row.method, "naive"))
         errors = own["prediction"] - own["target"]
         assert row.mae == pytest.approx((own["q0.5"] - own["target"]).abs().mean())

@@ -59,6 +59,7 @@ def test_a_kill_between_any_two_changes_leaves_a_model_that_can_go_back(job, mon
     class Killed(BaseException):
         pass
 
+    outcomes = set()
     for allowed in range(4):
         for name in (b"1", b"2"):
             versions.replace(path := Path(f"model{allowed}"), name)
@@ -79,6 +80,8 @@ def test_a_kill_between_any_two_changes_leaves_a_model_that_can_go_back(job, mon
             versions.replace(path, b"3") if job == "learn" else versions.undo(path, print)
         history = [each.read_bytes() for each in (path, *versions.chain(path))]
         assert history in ([b"2", b"1"], [b"3", b"2", b"1"] if job == "learn" else [b"1"])
+        outcomes.add(tuple(history))
+    assert len(outcomes) == 2  # so some jobs were killed in time, and some were not
 
 
 def test_a_correction_is_applied(kind, capsys):
@@ -152,4 +155,5 @@ def test_a_wild_warm_up_target_does_not_shut_the_gate(tmp_path):
     flags = "--dataset=table", "--data=plant.csv", "--target=load", "--methods=c", "--out=run"
     assert run.main([*TINY_FLAGS, *flags]) == 0
     scored = [row for row in read_results(tmp_path / "run") if row["head"] == "predictor"]
+    assert len(scored) == 3
     assert all(int(row["updates"]) > 0 and float(row["prediction_error"]) < 20 for row in scored)

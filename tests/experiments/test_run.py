@@ -129,7 +129,9 @@ def test_evaluation_rows_change_no_state(tmp_path):
     (tmp_path / "second.csv").write_text("\n".join(lines[:401] + changed))
     out = tmp_path / "out"
     assert tiny_run(out, f"--data={tmp_path}", "--seeds=1") == 0
-    for unit in (out / "first").glob("*/seed-0"):
+    units = list((out / "first").glob("*/seed-0"))
+    assert len(units) == 5
+    for unit in units:
         twin = out / "second" / unit.parent.name / "seed-0"
         assert same_bits(arrays(unit, "update"), arrays(twin, "update"))
         assert not same_bits(arrays(unit, "predictions"), arrays(twin, "predictions"))
@@ -143,7 +145,8 @@ def test_a_gate_that_never_fires_forgets_exactly_nothing(tmp_path):
 def test_divergence_is_reported(tmp_path, capsys):
     assert tiny_run(tmp_path, "--methods=b", "--learning_rate=1e20", "--seeds=1") == 1
     assert "Diverged: la_haute_borne, b, seed 0" in capsys.readouterr().err
-    assert all(np.isfinite(float(row["prediction_error"])) for row in read_results(tmp_path))
+    errors = [float(row["prediction_error"]) for row in read_results(tmp_path)]
+    assert len(errors) == 2 and np.isfinite(errors).all()
 
 
 def test_a_longer_artificial_stream_needs_no_more_state_or_compilations(tmp_path):

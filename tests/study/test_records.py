@@ -26,6 +26,7 @@ def test_no_changed_byte_changes_a_result_unnoticed(folder):
         return remarks, repr(found.rows), found.record["settings"], found.record["learners"]
 
     random, expected = np.random.default_rng(0), loaded()
+    assert expected[0] == []  # or any change would count as noticed
     files = [folder / "run.json", *folder.rglob("metrics.json")]
     for path in random.choice(files, 300):
         content = bytearray(original := path.read_bytes())
