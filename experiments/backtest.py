@@ -3,9 +3,16 @@
 from dataclasses import dataclass
 
 from clearjax.core.options import Options, option
-from clearjax.model.options import Intent, Limits, Outlook, Quantiles, Recipe, Replay
+from clearjax.model.options import (
+    BacktestOptions,
+    BoundsOptions,
+    ForecastOptions,
+    ModelOptions,
+    QuantileOptions,
+    ScreenOptions,
+)
 from clearjax.protocols import backtest_scores
-from clearjax.protocols.backtest import Backtest
+from clearjax.protocols.backtest import BacktestRun
 from clearjax.report import backtest_files
 from clearjax.settings import Settings
 from clearjax.tables.options import Columns, Spelling
@@ -27,9 +34,10 @@ class Files(Options):
 def backtest(call: Call) -> int:
     backend.configure()
     backtest_files.check_folder(folder := call.path("out"), call.path("data"))
-    plan = Backtest.plan(call.path("data"), call.options, notify)
-    with progress_bar(len(plan.methods) * len(plan.issues), "forecasts") as advance:
-        forecasts, _ = plan.run(notify, advance)
+    run = BacktestRun.plan(call.path("data"), call.options, notify)
+    plan = run.replay
+    with progress_bar(len(run.specs) * len(plan.issues), "forecasts") as advance:
+        forecasts, _ = run.run(notify, advance)
     losses = backtest_files.write_tables(folder, plan, forecasts)
     say()
     show_table(backtest_scores.main_table(losses))
@@ -37,11 +45,22 @@ def backtest(call: Call) -> int:
     say(f"\nForecasts: {folder / 'forecasts.csv'}\nScores:    {folder / 'scores.csv'}")
     if Files.pick(call.options).report:
         say(f"Report:    {backtest_files.write_report(folder, plan, forecasts, losses, call.line)}")
-    say(f"\n{backtest_scores.verdict(losses, plan.model.spec.settings['coverage'])}")
+    say(f"\n{backtest_scores.verdict(losses, plan.setup.coverage)}")
     return 0
 
 
-OPTIONS = (Files, Columns, Outlook, Replay, Quantiles, Limits, Intent, Spelling, Recipe, Settings)
+OPTIONS = (
+    Files,
+    Columns,
+    ForecastOptions,
+    BacktestOptions,
+    QuantileOptions,
+    BoundsOptions,
+    ScreenOptions,
+    Spelling,
+    ModelOptions,
+    Settings,
+)
 main = Command("backtest", __doc__, OPTIONS, backtest)
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
 """Shows what a model is, which inputs matter, how it has been doing, and what it held back."""
 
+import itertools
 import math
+import textwrap
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from clearjax.core.options import Options, option
@@ -10,7 +13,7 @@ from clearjax.model.describing import describe
 from clearjax.model.file import load_model
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
-from experiments._cli.terminal import say, say_json, show_table
+from experiments._cli.terminal import notify, say, say_json, show_table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +26,7 @@ class Files(Options):
 
 def show(call: Call) -> int:
     backend.configure()
-    about = describe(load_model(call.path("model")))
+    about = describe(load_model(call.path("model"), notify))
     if Files.pick(call.options).json:
         say_json(about)
         return 0
@@ -37,6 +40,7 @@ def show(call: Call) -> int:
     left_out = [[name, f"left out: {why}", ""] for name, why in about["left_out"].items()]
     show_table([["input", "range", "importance"], *lines, *left_out])
     say("\nImportance is a column's share in how far forecasts move when it is shuffled.\n")
+    _show_features(about["features"])
     if recent := about["recent"]:
         ours, naive = (number(recent.get(name, math.nan)) for name in ("mae", "naive_mae"))
         errors = f"MAE {ours}, a naive forecast's {naive}"
@@ -51,9 +55,18 @@ def show(call: Call) -> int:
     return 0
 
 
+def _show_features(features: list[dict[str, Any]]) -> None:
+    say(f"Features: {len(features):,}, by step and its revision")
+    for (step, revision), own in itertools.groupby(features, itemgetter("step", "revision")):
+        text = f"{step} {revision}: {'; '.join(feature['name'] for feature in own)}"
+        say(textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="      "))
+    say()
+
+
 def _range(column: dict[str, Any]) -> str:
     if "low" in column:
-        return f"{number(column['low'])} to {number(column['high'])}"
+        kind = ", a direction in degrees" if column.get("kind") == "direction" else ""
+        return f"{number(column['low'])} to {number(column['high'])}{kind}"
     return f"{column['values']:,} values of text" if "values" in column else ""
 
 

@@ -3,11 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from clearjax.api.daily import Update, learn_file
 from clearjax.core.options import Options, option
 from clearjax.core.text import number
 from clearjax.model.describing import last_time
-from clearjax.model.learning import Learned, learn_file
-from clearjax.model.options import Intent, Limits, Outlook, Recipe
+from clearjax.model.options import (
+    BoundsOptions,
+    ForecastOptions,
+    JobOptions,
+    ModelOptions,
+    ScreenOptions,
+)
 from clearjax.settings import Settings
 from clearjax.tables.options import Columns, Spelling
 from experiments._cli import backend
@@ -26,46 +32,63 @@ class Files(Options):
     data: str = option("", "The table to learn from.")
     json: bool = option(False, "Print the day's figures as JSON.")
     set: tuple[str, ...] = option(
-        (), "METHOD:NAME=VALUE, a setting of a new model's plug-in.", repeatable=True
+        (), "NAME=VALUE or METHOD:NAME=VALUE, a setting of a new model.", repeatable=True
     )
 
 
 def learn(call: Call) -> int:
     backend.configure()
-    learned = learn_file(call.path("model"), call.path("data"), call.options, notify)
-    if learned.held:
+    update = learn_file(call.path("model"), call.path("data"), JobOptions.of(call.options), notify)
+    if update.held:
         notify("If those rows are right, learn them with --accept.")
     if Files.pick(call.options).json:
-        model, rows, corrected, held, findings, scores, _ = learned
-        counts = {"rows": rows, "corrected": corrected, "held_back": held, "findings": findings}
-        whole = {"rows_learned": model.rows_learned, "last_time": last_time(model)}
-        say_json(counts | whole | {"provisional": not model.fitted, "scores": scores})
+        say_json(_figures(update))
     else:
-        _show(learned, call.path("model"))
-    return HELD_BACK if learned.held else 0
+        _show(update, call.path("model"))
+    return HELD_BACK if update.held else 0
 
 
-def _show(learned: Learned, path: Path) -> None:
-    model, rows, corrected, _, _, scores, changed = learned
-    if not changed:
+def _figures(update: Update) -> dict[str, object]:
+    return {
+        "rows": update.rows,
+        "corrected": update.corrected,
+        "held_back": update.held,
+        "findings": update.findings,
+        "rows_learned": update.model.rows_learned,
+        "last_time": last_time(update.model),
+        "provisional": update.model.fit is None,
+        "scores": update.scores,
+    }
+
+
+def _show(update: Update, path: Path) -> None:
+    model, scores = update.model, update.scores
+    if not update.changed:
         say("No new rows with a target. Nothing was changed.")
         return
-    also = f" and corrected {corrected:,}" if corrected else ""
-    say(f"Learned {rows:,} rows{also}; {model.rows_learned:,} in all.")
-    if not model.fitted:
+    also = f" and corrected {update.corrected:,}" if update.corrected else ""
+    say(f"Learned {update.rows:,} rows{also}; {model.rows_learned:,} in all.")
+    if not model.fit:
         say(f"The fit is provisional until the model has {model.warmup_needs}.")
     if scores:
         measures = ", ".join(f"{label} {number(scores[name])}" for label, name in SHOWN.items())
-        when = (
-            "as their forecasts were issued" if model.outlook.horizon else "before it learned them"
-        )
+        issued = model.setup.options.horizon
+        when = "as their forecasts were issued" if issued else "before it learned them"
         say(f"On {scores['rows']:,} new rows, {when}: {measures}")
     say(f"Saved {path}")
 
 
-main = Command(
-    "learn", __doc__, (Files, Columns, Outlook, Limits, Intent, Spelling, Recipe, Settings), learn
+OPTIONS = (
+    Files,
+    Columns,
+    ForecastOptions,
+    BoundsOptions,
+    ScreenOptions,
+    Spelling,
+    ModelOptions,
+    Settings,
 )
+main = Command("learn", __doc__, OPTIONS, learn)
 
 if __name__ == "__main__":
     main.as_program()

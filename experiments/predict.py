@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from clearjax.api.daily import predict_file
 from clearjax.core.options import Options, option
-from clearjax.model.options import Limits, Quantiles
-from clearjax.model.predicting import predict_file
+from clearjax.core.quantiles import parse_levels
+from clearjax.model.options import BoundsOptions, JobOptions, QuantileOptions
 from clearjax.tables.options import Spelling
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
@@ -25,11 +26,13 @@ def predict(call: Call) -> int:
     backend.configure()
     path, out = call.path("model"), call.path("out")
     data = call.path("data") if "data" in call.options else None
-    say(f"Wrote {predict_file(path, data, out, call.options, notify):,} rows to {out}")
+    levels = parse_levels(QuantileOptions.pick(call.options).quantiles)
+    rows = predict_file(path, data, out, levels, JobOptions.of(call.options), notify)
+    say(f"Wrote {rows:,} rows to {out}")
     return 0
 
 
-main = Command("predict", __doc__, (Files, Quantiles, Limits, Spelling), predict)
+main = Command("predict", __doc__, (Files, QuantileOptions, BoundsOptions, Spelling), predict)
 
 if __name__ == "__main__":
     main.as_program()

@@ -78,7 +78,10 @@ def seconds(*times):
 
 
 def tiny_forecaster(horizon="24h", **options):
-    return clearjax.Forecaster("load", "time", horizon, **TINY | options)
+    own = {
+        name: value for name, value in TINY.items() if name in specify("forecaster", {}).settings
+    }
+    return clearjax.Forecaster("load", "time", horizon, **own | options)
 
 
 def tiny_learner(method, **changes):

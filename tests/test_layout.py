@@ -11,7 +11,6 @@ from tests.support import ROOT
 pytestmark = pytest.mark.quick
 
 SOURCES = {path: ast.parse(path.read_bytes()) for path in sorted((ROOT / "clearjax").rglob("*.py"))}
-STILL_SHARED = {"Batch", "Blend", "Calibration", "Intake", "Replay"}
 
 
 def nodes(kind):
@@ -24,7 +23,7 @@ def nodes(kind):
 def test_each_class_has_a_name_of_its_own():
     counts = Counter(node.name.lstrip("_") for _, node in nodes(ast.ClassDef))
     assert counts["Learner"] == 1
-    assert {name for name, count in counts.items() if count > 1} - STILL_SHARED == set()
+    assert {name for name, count in counts.items() if count > 1} == set()
 
 
 def test_the_library_imports_a_name_from_where_it_is_defined():

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 import clearjax
 from experiments import backtest, learn, predict, report, reproduce, sweep
-from tests.support import FARM, STORED, TINY_FLAGS, TINY_SETTINGS, read_results
+from tests.support import FARM, STORED, TINY_FLAGS, TINY_SETTINGS, learned, read_results
 
 EXPECTED = STORED / "models-2" / "predictions.csv"
 SAMPLES = STORED / "release-2"
@@ -67,7 +67,18 @@ def test_a_model_learns_what_it_would_have(in_scratch, name):
     shutil.copytree(SAMPLES / "models" / name, ".", dirs_exist_ok=True)
     for path in ("more-1.csv", "more-2.csv"):
         assert learn.main(["--model=model.npz", f"--data={path}"]) == 0
-    assert_same(predicted("later.csv"), pd.read_csv("after.csv"), AFTER_LEARNING)
+    # Release 2 left a site's scale and a text's mean as the wrong target had made them.
+    tolerance = {"rtol": 0.05} if name == "plain" else AFTER_LEARNING
+    assert_same(predicted("later.csv"), pd.read_csv("after.csv"), tolerance)
+
+
+def test_the_rows_that_a_plain_model_kept_are_learned_again_as_they_were(in_scratch):
+    shutil.copytree(SAMPLES / "models" / "plain", ".", dirs_exist_ok=True)
+    assert learn.main(["--model=model.npz", "--data=more-1.csv"]) == 0
+    expected, row = predicted("later.csv"), pd.read_csv("more-1.csv")[:1]
+    for power in (0.9, row["power"]):
+        assert learned(row.assign(power=power), model="model.npz") == 0
+    assert_same(predicted("later.csv"), expected, AS_STORED)
 
 
 def outputs_then(kind, name, when, **reading):

@@ -1,15 +1,14 @@
 """A scikit-learn estimator over any streaming learner."""
 
-import copy
-import warnings
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_consistent_length, check_random_state
@@ -17,16 +16,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from clearjax.api import estimator_inputs as inputs
 from clearjax.core.errors import InputError
-from clearjax.data.remarks import LACKING
-from clearjax.features.columns import is_numeric
+from clearjax.core.notices import DataWarning, SuspectDataWarning, warn_or_log
 from clearjax.methods import Spec, settings_for, specify
 from clearjax.model.describing import describe
 from clearjax.model.file import decode_model, encode_model, load_model, save_model
-from clearjax.model.model import LiveModel
-from clearjax.model.options import Recipe
+from clearjax.model.model import Learned, LiveModel
+from clearjax.model.options import ModelOptions
+from clearjax.model.row_fit import encoding_of
+from clearjax.model.setup import Setup
 from clearjax.settings import Settings
-from clearjax.storage import checkpoint
 from clearjax.tables.checks import likely_marker
+from clearjax.tables.labelled import Observations
 
 NESTED = "settings__"
 
@@ -61,7 +61,7 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
     def __init__(
         self,
         method: str = "recommended",
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
         warmup: int = 1000,
         settings: Mapping[str, Any] | Settings | None = None,
     ) -> None:
@@ -70,56 +70,49 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
         self.warmup = warmup
         self.settings = settings
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, accept: bool = False) -> Self:
+    def fit(
+        self,
+        X: ArrayLike | pd.DataFrame,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        accept: bool = False,
+    ) -> Self:
         """Forgets everything, then learns as `partial_fit` does."""
-        fresh = type(self)(**self.get_params(deep=False))
-        if not fresh.partial_fit(X, y, sample_weight, accept=accept).n_rows_learned_:
+        model = self._learned(None, X, y, sample_weight, accept)
+        if not model.rows_learned:
             raise InputError("no row has a finite target and a weight above zero")
-        fresh._model.current()  # so that rows it cannot fit are refused here
-        self._model = fresh._model
+        _ = model.current  # so that rows it cannot fit are refused here
+        self._model = model
         return self
 
     def partial_fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, accept: bool = False
+        self,
+        X: ArrayLike | pd.DataFrame,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        accept: bool = False,
     ) -> Self:
         """Learns the next rows. Unless some are suspect, how they are cut into calls is no matter.
 
         A row of weight 2 is learned twice. Weights that are not whole are scaled to a mean of 1,
         and one of 0.5 is then learned every other time. `accept` learns suspect rows too.
         """
-        if y is None:
-            raise InputError("ContinualRegressor requires y to be passed, but the target y is None")
-        model = copy.copy(self._model) if hasattr(self, "_model") else self._new_model(X)
-        self._refuse_changes(model)
-        frame, target = (
-            pd.DataFrame(inputs.needed(X, model, model.needed_columns)),
-            inputs.vector(y),
-        )
-        check_consistent_length(frame, target)
-        known, repeats = model.left_out, inputs.repeats_of(sample_weight, len(target))
-        taken, _, findings = model.learn(frame, target, accept=accept, repeats=repeats)
-        remarks = [finding.describe("y", np.arange(len(target)), "row") for finding in findings]
-        model.watch, self._model = model.watch.noting(remarks), model
-        if marker := likely_marker(np.where(taken, target, np.nan)):
-            advice = "If that means missing, replace it by NaN"
-            remarks.append(f"y is {marker[0]:g} in row {marker[1]}. {advice}.")
-        remarks += [
-            f"Column {n!r} is left out: {why}."
-            for n, why in model.left_out.items()
-            if n not in known
-        ]
-        for remark in remarks:
-            warnings.warn(remark, stacklevel=2)
+        self._model = self._learned(getattr(self, "_model", None), X, y, sample_weight, accept)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike | pd.DataFrame) -> np.ndarray:
+        """The mean, (rows,)."""
         return self._outputs(X, intervals=False)[:, 0]
 
-    def predict_interval(self, X: Any) -> np.ndarray:
+    def predict_interval(self, X: ArrayLike | pd.DataFrame) -> np.ndarray:
         """Lower and upper bounds as (rows, 2), meant to hold the share `coverage` of targets."""
         return self._outputs(X, intervals=True)[:, 1:]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: ArrayLike | pd.DataFrame, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
         """R² on the rows that have a target."""
         target, prediction = inputs.vector(y), self.predict(X)
         check_consistent_length(target, prediction, sample_weight)
@@ -133,10 +126,10 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
         return describe(self._model)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        nested = (
-            self._given_settings() if deep and isinstance(self.settings, Mapping | Settings) else {}
-        )
-        return super().get_params(deep=False) | {NESTED + name: v for name, v in nested.items()}
+        params = super().get_params(deep=False)
+        if deep and isinstance(self.settings, Mapping | Settings):
+            params |= {NESTED + name: value for name, value in self._given_settings().items()}
+        return params
 
     def set_params(self, **params: Any) -> Self:
         nested = {n.removeprefix(NESTED): v for n, v in params.items() if n.startswith(NESTED)}
@@ -152,13 +145,16 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        if not isinstance(model := load_model(Path(path)), LiveModel):
+        """Opens what `save` or `clearjax learn` wrote."""
+        model = load_model(Path(path), warn_or_log)
+        setup = model.setup
+        if setup.options.horizon:
             raise InputError(f"{path} is a forecast model; open it with clearjax.Forecaster.load")
-        defaults = specify(model.spec.learner, {}).settings
-        changed = {name: v for name, v in model.spec.settings.items() if v != defaults[name]}
-        estimator = cls(
-            model.recipe.method, model.recipe.seed, model.recipe.warmup, changed or None
-        )
+        if setup.options.context:
+            raise InputError(f"{path} reads each row's time; use clearjax learn and predict")
+        defaults = specify(setup.spec.learner, {}).settings
+        changed = {name: v for name, v in setup.spec.settings.items() if v != defaults[name]}
+        estimator = cls(setup.method, setup.seed, _warmup(setup), changed or None)
         estimator._model = model
         return estimator
 
@@ -170,22 +166,21 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         if "_model" in state:
-            stored = checkpoint.decode(state["_model"], Path("the pickle"))
-            self._model = cast(LiveModel, decode_model(stored))
+            self._model = decode_model(state["_model"], Path("the pickle"), warn_or_log)
 
     @property
     def learner_(self) -> str:
-        return self._model.spec.learner
+        return self._model.setup.spec.learner
 
     @property
     def n_features_in_(self) -> int:
-        return len(self._model.columns)
+        return len(self._model.setup.columns)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        if not self._model.named:
+        if not self._model.setup.named:
             raise AttributeError("feature_names_in_ is set only by fitting on named columns")
-        return np.array(self._model.columns, object)
+        return np.array(self._model.setup.columns, object)
 
     @property
     def n_rows_learned_(self) -> int:
@@ -218,35 +213,84 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        recipe = Recipe(method=self.method, seed=int(seed), warmup=self.warmup)
-        names = list(map(str, inputs.columns_of(X, fewest_rows=1)))
-        return LiveModel(recipe, self._spec(self.method), names, named=inputs.is_named(X))
+        options = ModelOptions(method=self.method, seed=int(seed), warmup=self.warmup)
+        spec = self._spec(self.method)
+        spec.require_stream(self.method)
+        names = tuple(map(str, inputs.columns_of(X, fewest_rows=1)))
+        setup = Setup(**vars(options), spec=spec, columns=names, named=inputs.is_named(X))
+        return LiveModel.new(setup)
 
-    def _refuse_changes(self, model: LiveModel) -> None:
-        recipe, seeded = model.recipe, isinstance(self.random_state, int | np.integer)
-        now = {
-            "method": self.method,
-            "warmup": self.warmup,
-            "random_state": self.random_state if seeded else recipe.seed,
-        }
-        now |= self._spec(model.spec.learner).settings
-        then = {
-            "method": recipe.method,
-            "warmup": recipe.warmup,
-            "random_state": recipe.seed,
-        } | model.spec.settings
-        for name in (name for name in then if now[name] != then[name]):
-            raise InputError(
-                f"{name} was {then[name]!r} when learning began; call fit to start anew"
-            )
+    def _learned(
+        self, model: LiveModel | None, X: Any, y: Any, sample_weight: Any, accept: bool
+    ) -> LiveModel:
+        if y is None:
+            raise InputError("ContinualRegressor requires y to be passed, but the target y is None")
+        model = model or self._new_model(X)
+        self._refuse_changes(model.setup)
+        frame = pd.DataFrame(inputs.needed(X, model, model.needed_columns))
+        target = inputs.vector(y)
+        check_consistent_length(frame, target)
+        repeats = inputs.repeats_of(sample_weight, len(target))
+        wanted = np.isfinite(target) & (repeats > 0)
+        rows = _observations(frame, target).only(wanted)
+        learned = model.learn(rows, warn_or_log, accept=accept, repeats=repeats[wanted])
 
-    def _outputs(self, X: Any, intervals: bool) -> np.ndarray:
-        check_is_fitted(self)
-        model = self._model
-        columns = model.watch.without_wild(
-            inputs.needed(X, model, model.columns_of(model.current()))
+        findings = [finding.describe("y", "row") for finding in learned.findings]
+        for finding in findings:
+            warn_or_log(SuspectDataWarning(finding))
+        _warn_of_columns(learned, model)
+        return replace(
+            learned.model,
+            screen=learned.model.screen.noting(findings),
+            rows_skipped=learned.model.rows_skipped + int(np.sum(~wanted)),
         )
-        numbers = [column for column in columns.values() if is_numeric(column)]
-        if lacking := np.isnan(numbers).any(axis=0).sum():
-            warnings.warn(f"{lacking:,} row(s) {LACKING}.", stacklevel=3)
-        return model.predict(columns, intervals=intervals)
+
+    def _refuse_changes(self, setup: Setup) -> None:
+        then = {"method": setup.method, "warmup": _warmup(setup), "random_state": setup.seed}
+        now = {"method": self.method, "warmup": self.warmup}
+        if isinstance(self.random_state, int | np.integer):
+            now["random_state"] = self.random_state
+        then |= setup.spec.settings
+        now |= self._spec(setup.spec.learner).settings
+        for name, value in now.items():
+            if value != then[name]:
+                raise InputError(
+                    f"{name} was {then[name]!r} when learning began; call fit to start anew"
+                )
+
+    def _outputs(self, X: Any, *, intervals: bool) -> np.ndarray:
+        check_is_fitted(self)
+        columns = inputs.needed(X, self._model, self._model.current.columns)
+        count = len(next(iter(columns.values())))
+        if not count:
+            return np.empty((0, 3))
+        rows = _observations(columns, np.full(count, np.nan))
+        return self._model.predict(rows, warn_or_log, intervals=intervals).outputs
+
+
+def _observations(frame: Any, target: np.ndarray) -> Observations:
+    """Rows without times, numbered from 0."""
+    return Observations(frame, target, np.empty((len(target), 0)), np.arange(len(target)))
+
+
+def _warmup(setup: Setup) -> int:
+    return setup.warmup or ModelOptions.warmup
+
+
+def _warn_of_columns(learned: Learned, before: LiveModel) -> None:
+    if marker := likely_marker(learned.rows.target):
+        value, place = marker
+        where = f"y is {value:g} in row {learned.rows.lines[place]}"
+        warn_or_log(DataWarning(f"{where}. If that means missing, replace it by NaN."))
+    known = _left_out(before)
+    for name, why in _left_out(learned.model).items():
+        if name not in known:
+            warn_or_log(DataWarning(f"Column {name!r} is left out: {why}."))
+
+
+def _left_out(model: LiveModel) -> dict[str, str]:
+    """Columns that are not used, and why. Until warm-up ends, this can change."""
+    if model.fit:
+        return model.fit.pipeline.encoding.left_out
+    rows = model.journal.rows
+    return encoding_of(model.setup, rows.features).left_out if len(rows) else {}

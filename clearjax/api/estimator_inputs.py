@@ -1,6 +1,5 @@
 """What scikit-learn's users pass as X, y and weights, as a model takes it."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 from sklearn.utils import check_array, column_or_1d
 
 from clearjax.core.errors import InputError
+from clearjax.core.notices import DataWarning, warn_or_log
 from clearjax.features.columns import typed
 from clearjax.model.model import LiveModel
 
@@ -19,10 +19,10 @@ def vector(values: Any) -> np.ndarray:
     return column_or_1d(check_array(values, dtype=np.float64, **checks), warn=True)
 
 
-def repeats_of(sample_weight: Any, rows: int) -> np.ndarray | int:
+def repeats_of(sample_weight: Any, rows: int) -> np.ndarray:
     """How often to learn each row."""
     if sample_weight is None:
-        return 1
+        return np.ones(rows, int)
     weights = np.asarray(sample_weight, float)
     weights = np.full(rows, weights) if weights.ndim == 0 else weights
     if weights.shape != (rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
@@ -37,7 +37,7 @@ def is_named(X: Any) -> bool:
 
 
 def columns_of(X: Any, fewest_rows: int = 0) -> dict[Any, Any]:
-    """No data frame: making one takes longer than a day's forecast."""
+    """X by column. It is no data frame, as making one takes longer than a day's forecast."""
     if isinstance(X, pd.DataFrame):
         if X.columns.has_duplicates:
             raise InputError(f"two columns are named {X.columns[X.columns.duplicated()][0]!r}")
@@ -51,16 +51,16 @@ def columns_of(X: Any, fewest_rows: int = 0) -> dict[Any, Any]:
 def needed(X: Any, model: LiveModel, names: list[str]) -> dict[str, Any]:
     """These columns as float64 or text: by name if both sides have names, else by position."""
     columns = columns_of(X)
-    if not (model.named and is_named(X)):
-        if len(columns) != len(model.columns):
-            expected = f"ContinualRegressor is expecting {len(model.columns)} features as input"
+    if not (model.setup.named and is_named(X)):
+        if len(columns) != len(model.setup.columns):
+            expected = (
+                f"ContinualRegressor is expecting {len(model.setup.columns)} features as input"
+            )
             raise InputError(f"X has {len(columns)} features, but {expected}")
-        columns = dict(zip(model.columns, columns.values(), strict=True))
+        columns = dict(zip(model.setup.columns, columns.values(), strict=True))
     if absent := [name for name in names if name not in columns]:
         raise InputError(f"X has no column {absent[0]!r}")
-    known = {*model.columns, *model.job.get("header", ()), model.job.get("target")}
+    known = {*model.setup.columns, *model.table.header, model.table.columns.target}
     if new := [name for name in columns if name not in known]:
-        warnings.warn(
-            f"The model has never had column {new[0]!r}, and does not use it.", stacklevel=4
-        )
+        warn_or_log(DataWarning(f"The model has never had column {new[0]!r}, and does not use it."))
     return {name: typed(columns[name]) for name in names}

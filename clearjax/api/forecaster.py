@@ -1,37 +1,57 @@
 """Forecast models on data frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from datetime import timedelta
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 
+from clearjax.api.daily import Predictions, learn_table, predict_table
 from clearjax.core.errors import InputError
 from clearjax.core.notices import warn_or_log
+from clearjax.core.quantiles import parse_levels
 from clearjax.model.describing import describe
-from clearjax.model.file import Model, decode_model, encode_model, load_model, save_model
-from clearjax.model.forecast_model import ForecastModel
-from clearjax.model.learning import learn_table
-from clearjax.model.options import Intent, Limits, Outlook, Recipe
-from clearjax.model.predicting import predict_table
+from clearjax.model.file import decode_model, encode_model, load_model, save_model
+from clearjax.model.model import LiveModel
+from clearjax.model.options import JobOptions
 from clearjax.settings import Settings
-from clearjax.storage import checkpoint
-from clearjax.tables.options import Columns, Spelling
-from clearjax.tables.table import zone_of
+from clearjax.tables.options import Spelling
+from clearjax.tables.zones import utc_offsets
 
-OPTIONS = (Columns, Spelling, Outlook, Limits, Intent, Recipe, Settings)
+TIME_UNIT = pd.DatetimeIndex(["2000-01-01 00:00:00"]).unit  # that of times which pandas reads
 
 
 class Forecaster:
-    """What `clearjax learn --horizon` and `clearjax predict` do, on data frames.
+    """A model that forecasts up to a horizon: `clearjax learn` and `predict`, on data frames.
+
+    Each keyword is the flag of `clearjax learn` of that name, and None leaves it at its default.
 
     Args:
         target: the column to forecast.
         time: the column of times, or several; it may be the frame's index.
         horizon: how far ahead, such as "15min", "24h", "7d" or "1mo".
-        **options: any other flag of `clearjax learn`, such as `group="site"`, `bounds=(0, None)`,
-            `observed=["load"]`, `timezone="Europe/Berlin"`, `holidays="DE"` or `seed=1`.
+        features: the inputs; by default every column that can be one.
+        group: the column that names each row's site.
+        gap: the time from the last known target to a forecast's first row.
+        observed: the inputs that are known only for the past.
+        directions: the inputs that are directions in degrees; by default as their names say.
+        holidays: the country of public holidays, such as "DE" or "AU-VIC".
+        timezone: the calendar's zone; by default that of the times.
+        bounds: the least and greatest output, either of which may be None.
+        pretrained: a Chronos-2 model to blend in.
+        method: any method that is not offline; by default "forecaster".
+        seed: of its random numbers.
+        warmup: the steps to collect before the columns are fixed.
+        duplicates: what a time that repeats in a frame means.
+        accept: learns suspect rows in every call.
+        missing, encoding, sheet, decimal, date_order, midnight: how text in a frame is written.
+        **settings: the method's own, named as in `clearjax.Settings`.
+
+    Attributes:
+        scores: of the forecasts for the rows that it last learned.
 
     >>> import pandas as pd
     >>> hours = pd.date_range("2024-01-01", periods=24 * 20, freq="h")
@@ -44,37 +64,76 @@ class Forecaster:
     __module__ = "clearjax"  # where pickles look for it
 
     def __init__(
-        self, target: str, time: str | Sequence[str], horizon: str, **options: Any
+        self,
+        target: str,
+        time: str | Sequence[str],
+        horizon: str | timedelta,
+        *,
+        features: Sequence[str] | None = None,
+        group: str | None = None,
+        gap: str | timedelta | None = None,
+        observed: Sequence[str] | None = None,
+        directions: Sequence[str] | None = None,
+        holidays: str | None = None,
+        timezone: str | None = None,
+        bounds: tuple[float | None, float | None] | str | None = None,
+        pretrained: str | None = None,
+        method: str | None = None,
+        seed: int | None = None,
+        warmup: int | None = None,
+        duplicates: Literal["refuse", "last", "mean"] | None = None,
+        accept: bool | None = None,
+        missing: Sequence[str | float] | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
+        decimal: Literal["auto", "point", "comma"] | None = None,
+        date_order: Literal["auto", "dmy", "mdy", "ymd"] | None = None,
+        midnight: Literal["auto", "start", "end"] | None = None,
+        **settings: Any,
     ) -> None:
-        options = {name: value for name, value in options.items() if value is not None}
-        if unknown := options.keys() - {name for group in OPTIONS for name in group.names()}:
+        if unknown := settings.keys() - Settings.names():
             raise InputError(f"unknown option {min(unknown)!r}; see clearjax learn --help")
-        self._given = _as_flags(options) | {"target": target, "time": time, "horizon": horizon}
-        for group in OPTIONS:
-            group.pick(self._given)
         if not horizon:
             raise InputError("a Forecaster needs a horizon, such as '24h'")
-        self._model: Model | None = None
-        self.scores: dict[str, float] = {}  # of the forecasts for the rows that it last learned
+        self._given = dict(
+            target=target,
+            time=time,
+            horizon=horizon,
+            features=features,
+            group=group,
+            gap=gap,
+            observed=observed,
+            directions=directions,
+            holidays=holidays,
+            timezone=timezone,
+            bounds=bounds,
+            pretrained=pretrained,
+            method=method,
+            seed=seed,
+            warmup=warmup,
+            duplicates=duplicates,
+            accept=accept,
+            missing=missing,
+            encoding=encoding,
+            sheet=sheet,
+            decimal=decimal,
+            date_order=date_order,
+            midnight=midnight,
+            **settings,
+        )
+        JobOptions.of(self._given)  # so that a bad one is refused here
+        self._model: LiveModel | None = None
+        self.scores: dict[str, float] = {}
 
     def learn(self, data: pd.DataFrame, *, accept: bool = False) -> Self:
         """Learns new and corrected rows. Suspect ones get a warning instead, unless `accept`."""
-        given = (self._given if self._model is None else {}) | {"accept": accept}
-        job = self._model.job if self._model else given
-        if not job.get("timezone") and (zone := _zone(data, Columns.pick(job).time)):
-            given["timezone"] = zone
-        learned = learn_table(self._model, _frame(data), given, warn_or_log)
-        self._model, self.scores = learned.model, learned.scores
-        return self
+        return self._learn(self._model, data, accept)
 
     partial_fit = learn
 
     def fit(self, data: pd.DataFrame) -> Self:
         """Forgets everything, then learns."""
-        fresh = object.__new__(type(self))
-        vars(fresh).update(vars(self), _model=None)
-        vars(self).update(vars(fresh.learn(data)))
-        return self
+        return self._learn(None, data, accept=False)
 
     def predict(
         self, data: pd.DataFrame | None = None, quantiles: Sequence[float] | int = ()
@@ -84,19 +143,14 @@ class Forecaster:
         There is a row for each of `data`, with its index. Without data, the rows are those up to
         the horizon. `quantiles` are levels, or how many even ones.
         """
-        model = self._learned()
-        frame = predict_table(
-            model, data if data is None else _frame(data), {"quantiles": quantiles}, warn_or_log
-        )
-        keys = frame.columns[: frame.columns.get_loc("prediction")]
-        if data is not None:
-            frame = frame.set_axis(data.index).drop(columns=keys.difference(data.columns))
-            return frame.assign(
-                **{name: data[name].array for name in keys.intersection(data.columns)}
-            )
-        times = pd.to_datetime(frame[keys[0]], utc=model.job["offsets"])
-        frame[keys[0]] = times.dt.tz_convert(zone_of(model.job) or "UTC") if times.dt.tz else times
-        return frame
+        data = None if data is None else _frame(data)
+        levels, job = parse_levels(quantiles), JobOptions.of({})
+        predictions = predict_table(self._learned(), data, levels, job, warn_or_log)
+        if data is None:
+            return pd.concat([_coming_keys(predictions), predictions.outputs], axis=1)
+        keys = data[[name for name in predictions.key_columns() if name in data]]
+        frame = pd.concat([keys.reset_index(drop=True), predictions.outputs], axis=1)
+        return frame.set_axis(data.index)
 
     def describe(self) -> dict[str, Any]:
         """What `clearjax describe --json` gives."""
@@ -112,36 +166,49 @@ class Forecaster:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        if not isinstance(model := load_model(Path(path)), ForecastModel):
+        """Opens what `save` or `clearjax learn --horizon` wrote."""
+        model = load_model(Path(path), warn_or_log)
+        setup, table = model.setup, model.table
+        if not setup.options.horizon:
             raise InputError(
                 f"{path} has no horizon; open it with clearjax.ContinualRegressor.load"
             )
-        known = {name for group in OPTIONS for name in group.names()}
-        options = model.job | model.spec.settings | vars(model.outlook) | vars(model.recipe)
-        options |= {"bounds": model.limits, "warmup": model.warmup or None}
-        self = cls(**{name: value for name, value in options.items() if name in known})
+        self = cls(
+            method=setup.method,
+            seed=setup.seed,
+            warmup=setup.warmup,
+            bounds=model.bounds[:],
+            duplicates=table.duplicates,  # type: ignore[arg-type]
+            **vars(table.columns),
+            **Spelling.pick(table.spelling).changed(),
+            **setup.options.changed(),
+            **{name: v for name, v in setup.spec.settings.items() if name in Settings.names()},
+        )
         self._model = model
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_model": self._model and encode_model(self._model)}
+        return vars(self) | {"_model": encode_model(self._model) if self._model else None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        stored = state["_model"] and checkpoint.decode(state["_model"], Path("the pickle"))
-        vars(self).update(state, _model=stored and decode_model(stored))
+        vars(self).update(state)
+        if state["_model"]:
+            self._model = decode_model(state["_model"], Path("the pickle"), warn_or_log)
 
-    def _learned(self) -> Model:
+    def _learn(self, model: LiveModel | None, data: pd.DataFrame, accept: bool) -> Self:
+        options = dict(self._given) if model is None else {}
+        options["accept"] = accept or self._given.get("accept")
+        known_zone = model.table.spelling.get("timezone") if model else options.get("timezone")
+        if not known_zone:
+            options["timezone"] = _zone(_frame(data), self._given["time"])
+        update = learn_table(model, _frame(data), JobOptions.of(options), warn_or_log)
+        self._model, self.scores = update.model, update.scores
+        return self
+
+    def _learned(self) -> LiveModel:
         if self._model is None:
             raise InputError("this Forecaster has not learned any row yet")
         return self._model
-
-
-def _as_flags(options: Mapping[str, Any]) -> dict[str, Any]:
-    bounds = options.get("bounds", "")
-    text = (
-        bounds if isinstance(bounds, str) else ",".join("" if b is None else str(b) for b in bounds)
-    )
-    return {**options, **({"bounds": text} if text else {})}
 
 
 def _frame(data: Any) -> pd.DataFrame:
@@ -150,6 +217,22 @@ def _frame(data: Any) -> pd.DataFrame:
     return data
 
 
-def _zone(data: pd.DataFrame, time: Sequence[str]) -> str:
-    zone = getattr(_frame(data).get(time[0], data.index).dtype, "tz", None)
-    return str(zone) if "/" in str(zone) else ""  # a name, not just an offset
+def _zone(data: pd.DataFrame, time: str | Sequence[str]) -> str | None:
+    """That of the times, if it has a name and is not just an offset."""
+    name = time if isinstance(time, str) else time[0]
+    zone = str(getattr(data.get(name, data.index).dtype, "tz", ""))
+    return zone if "/" in zone else None
+
+
+def _coming_keys(predictions: Predictions) -> pd.DataFrame:
+    """The times, with a zone if the model's had offsets; and the sites."""
+    model, rows = predictions.model, predictions.rows
+    instants, zone = rows.times[:, 0].astype(np.int64), model.table.zone
+    if model.table.has_offsets:
+        times = pd.to_datetime(instants, unit="s", utc=True).tz_convert(zone or "UTC")
+    else:
+        times = pd.to_datetime(instants + utc_offsets(instants, zone), unit="s")
+    keys = pd.DataFrame({model.table.columns.time[0]: times.as_unit(TIME_UNIT)})
+    if model.setup.group:
+        keys[model.setup.group] = rows.features[model.setup.group].tolist()
+    return keys

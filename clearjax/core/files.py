@@ -5,6 +5,7 @@ import csv
 import errno
 import hashlib
 import io
+import itertools
 import json
 import os
 import secrets
@@ -12,9 +13,12 @@ import shutil
 import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from clearjax.core.errors import DamagedFile, NewerFormat
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) -> None:
@@ -109,3 +113,9 @@ def write_csv(path: Path, lines: Iterable[Iterable[object]]) -> None:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(inert, line) for line in lines)
     write_atomically(path, text.getvalue())
+
+
+def write_frame(path: Path, frame: "pd.DataFrame") -> None:
+    """A data frame as CSV. What is missing gets an empty cell."""
+    cells = frame.astype(object).where(frame.notna(), None)
+    write_csv(path, itertools.chain([frame.columns], cells.itertuples(index=False, name=None)))

@@ -1,7 +1,7 @@
 """Blocks of rows, as a learner receives them and as a network trains on them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import chex
 import jax
@@ -11,6 +11,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 Tree = TypeVar("Tree")
+Numbers: TypeAlias = Any  # an array of JAX or of NumPy, for code that runs on both
 
 
 class Rows(NamedTuple):

@@ -21,6 +21,9 @@ class DataOptions(Spelling, Columns):
 
     context: bool = option(False, "Add the calendar and each input's neighbouring hours.")
     holidays: str = option("", "With --context, the country of public holidays, such as DE.")
+    directions: tuple[str, ...] = option(
+        (), "With --context, the inputs in degrees, or none; by default as their names say."
+    )
 
     @property
     def sizes(self) -> Sizes:

@@ -6,36 +6,40 @@ import numpy as np
 import pandas as pd
 
 from clearjax.core.notices import Notify
+from clearjax.features.clock import Span
 from clearjax.features.pipeline import Pipeline
 from clearjax.tables import checks
-from clearjax.tables.labelled import Labelled
+from clearjax.tables.labelled import Observations
 from clearjax.tables.times import seconds_of
 from clearjax.tables.zones import DAY, HOUR
 
-LACKING = "lack an input or have a wild one, and get a wider forecast from the rest"
+SAMPLED, MOST_LISTED = 5000, 20  # rows; names
 FEWEST_FOR_SEASONS = 28
 HINT = "the errors have a {} pattern. With --horizon=24h a model reads the calendar and the past"
 
 
-def on_columns(pipeline: Pipeline, complete: Labelled, notify: Notify) -> None:
-    def listed(names: Sequence[str]) -> str:
-        return ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if names[20:] else "")
-
-    used = [
-        n if v is None else f"{n} (text, {len(v) or 'many'} values)"
-        for n, v in pipeline.categories.items()
-    ]
-    notify(f"  features: {listed(used) or 'none'}")
-    if left_out := complete.left_out | pipeline.left_out:
-        notify(f"  left out: {listed([f'{name} ({why})' for name, why in left_out.items()])}")
-    sample = complete.only(slice(5000))
-    sample = sample.only(pipeline.complete(sample.features) & np.isfinite(sample.target))
-    x = pipeline.encode(sample.features, rows=len(sample.target))
-    for warning in checks.leak_warnings(x, sample.target, pipeline.sources):
+def on_pipeline(pipeline: Pipeline, rows: Observations, notify: Notify) -> None:
+    """The step and calendar, the columns used and left out, and any that give the target away."""
+    encoding, clock = pipeline.encoding, pipeline.clock
+    if clock:
+        holidays = f", holidays of {clock.holidays}" if clock.holidays else ""
+        zone = clock.timezone or "the times as written"
+        notify(f"  step: {Span(clock.step)}; calendar: {zone}{holidays}")
+    if not (encoding.categories or encoding.left_out):
+        return
+    used = [_described(name, pipeline) for name in encoding.categories]
+    notify(f"  features: {_listed(used) or 'none'}")
+    if left_out := {**rows.left_out, **encoding.left_out}:
+        notify(f"  left out: {_listed([f'{name} ({why})' for name, why in left_out.items()])}")
+    sample = rows.only(slice(SAMPLED))
+    sample = sample.only(encoding.complete(sample.features) & sample.has_target)
+    x, sources = encoding.encode(sample.features, len(sample)), [i.source for i in encoding.inputs]
+    for warning in checks.leak_warnings(x, sample.target, sources):
         notify(warning)
 
 
-def on_markers(rows: Labelled, target: str, notify: Notify) -> None:
+def on_markers(rows: Observations, target: str, notify: Notify) -> None:
+    """Values that stand apart as markers of missing ones do."""
     numeric = {name: c.to_numpy() for name, c in rows.features.select_dtypes(float).items()}
     for warning in checks.marker_warnings({target: rows.target, **numeric}, rows.lines):
         notify(warning)
@@ -43,8 +47,9 @@ def on_markers(rows: Labelled, target: str, notify: Notify) -> None:
 
 def on_seasons(times: np.ndarray, errors: np.ndarray, notify: Notify, hint: str = HINT) -> None:
     """Hints at a forecast model if the time of day or week explains much of the errors."""
+    known = np.isfinite(errors)
     seconds = seconds_of(times) if times.size else None
-    if seconds is None or (known := np.isfinite(errors)).sum() < FEWEST_FOR_SEASONS:
+    if seconds is None or known.sum() < FEWEST_FOR_SEASONS:
         return
     errors, seconds = errors[known] - errors[known].mean(), seconds[known]
     for name, part, count in (("daily", HOUR, 24), ("weekly", DAY, 7)):
@@ -57,3 +62,15 @@ def on_seasons(times: np.ndarray, errors: np.ndarray, notify: Notify, hint: str 
             if explained > 0.05 + 3 * chance or explained > 0.8:
                 notify(f"Hint: {hint.format(name)}.")
                 return
+
+
+def _described(name: str, pipeline: Pipeline) -> str:
+    values = pipeline.encoding.categories[name]
+    if values is not None:
+        return f"{name} (text, {len(values) or 'many'} values)"
+    return f"{name} (a direction)" if name in pipeline.directions else name
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else ""
+    return ", ".join(names[:MOST_LISTED]) + more

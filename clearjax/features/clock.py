@@ -1,7 +1,9 @@
 """Time as a grid of numbered slots, and the calendar of each."""
 
 import functools
+import math
 import re
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,10 +23,12 @@ class Span(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, name: str) -> Self:
-        match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-z]+)", str(text).strip().lower())
-        if str(text).strip() != "0" and not (match and match[2] in UNITS):
+        if text.strip() == "0":
+            return cls(0)
+        match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-z]+)", text.strip().lower())
+        if not (match and match[2] in UNITS):
             raise InputError(f"--{name} looks like 15min, 24h, 7d or 1mo, not {text!r}")
-        return cls(round(float(match[1]) * UNITS[match[2]]) if match else 0)
+        return cls(round(float(match[1]) * UNITS[match[2]]))
 
     @property
     def months(self) -> int:
@@ -36,7 +40,10 @@ class Span(NamedTuple):
 
 
 class Clock(NamedTuple):
-    """Slot n is at `phase + n × step`. Instants are seconds from 1970 in UTC."""
+    """A regular grid of times: slot n is at `phase + n × step`.
+
+    Instants are seconds from 1970 in UTC.
+    """
 
     step: int
     phase: int
@@ -49,11 +56,13 @@ class Clock(NamedTuple):
         """The commonest step within a site."""
         order = np.lexsort((instants, sites))
         steps = np.diff(instants[order])[np.diff(sites[order]) == 0]
-        if not (steps := steps[steps >= 1]).size:
+        steps = steps[steps >= 1]
+        if not steps.size:
             raise InputError("two times of one site are needed to tell the step")
         usual = _commonest(steps)
         for unit in (MONTH, DAY, HOUR, 60, 1):  # past a month's length, a clock change or jitter
-            if abs((count := round(usual / unit)) * unit - usual) <= 0.085 * unit and count:
+            count = round(usual / unit)
+            if count and abs(count * unit - usual) <= 0.085 * unit:
                 break
         return cls(max(1, count) * unit, 0, timezone, holidays).aligned(instants)
 
@@ -65,10 +74,29 @@ class Clock(NamedTuple):
         offsets = np.round(clock._position(instants) % self.step)
         return clock._replace(phase=int(_commonest(offsets)))
 
+    def retimed(
+        self, timezone: str, converted: Callable[[np.ndarray], np.ndarray], slots: np.ndarray
+    ) -> tuple[Self, Callable[[np.ndarray], np.ndarray]]:
+        """The clock of another zone, given how our times, (rows, 1), become instants there.
+
+        `slots` are some that are in use. It also gives the function from our slots to its own.
+        """
+
+        def instants(slots: np.ndarray) -> np.ndarray:
+            return converted(self.instants(slots)[:, None])
+
+        clock = self._replace(timezone=timezone).aligned(instants(slots))
+        return clock, lambda slots: clock.slots(instants(slots))[0]
+
     @property
     def day(self) -> int:
         """Slots in a day, and 1 for longer steps."""
         return max(1, round(DAY / self.step))
+
+    @property
+    def hour(self) -> int:
+        """Slots in an hour, and 1 for longer steps."""
+        return max(1, self.day // 24)
 
     @property
     def cycle(self) -> int:
@@ -78,9 +106,11 @@ class Clock(NamedTuple):
 
     def count(self, span: Span) -> int:
         """The most slots that a span can hold."""
-        long_months = span.months and not Span(self.step).months
-        seconds = -(-span.seconds // DAY) * DAY + DAY * (span.months > 1)
-        return -(-(seconds if long_months else span.seconds) // self.step)
+        seconds = span.seconds
+        if span.months and not Span(self.step).months:  # they may be longer than on average
+            spare_days = 1 if span.months > 1 else 0
+            seconds = (math.ceil(seconds / DAY) + spare_days) * DAY
+        return math.ceil(seconds / self.step)
 
     def slots(self, instants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The nearest slot of each, and whether it is on the grid."""
@@ -113,7 +143,8 @@ class Clock(NamedTuple):
         wall = instant + utc_offsets(np.array([instant]), self.timezone)
         if not span.months:
             return float(self.from_wall(wall + times * span.seconds)[0])
-        start = _month_start(month := _month(wall))
+        month = _month(wall)
+        start = _month_start(month)
         first, last = (_month_start(month + times * span.months + more) for more in (0, 1))
         rest = np.minimum(wall - start, last - first - DAY + wall % DAY)
         return float(self.from_wall(first + rest)[0])
@@ -147,18 +178,25 @@ class Clock(NamedTuple):
         years = range(1970 + int(days.min() // 365.25) - 1, 1970 + int(days.max() // 365.25) + 2)
         return np.isin(days, [day for year in years for day in holidays_of(self.holidays, year)])
 
+    def is_day_off(self, days: np.ndarray) -> np.ndarray:
+        return (weekdays(days) >= 5) | self.is_holiday(days)
+
     def _position(self, instants: np.ndarray) -> np.ndarray:
         if not (self.local or Span(self.step).months):
             return instants
         wall = instants + utc_offsets(instants, self.timezone)
         if not Span(self.step).months:
             return wall
-        return (month := _month(wall)) * MONTH + np.minimum(
-            wall - _month_start(month), 27 * DAY + wall % DAY
-        )
+        month = _month(wall)
+        return month * MONTH + np.minimum(wall - _month_start(month), 27 * DAY + wall % DAY)
 
     def from_wall(self, wall: np.ndarray) -> np.ndarray:
         return from_wall(wall, self.timezone)
+
+
+def weekdays(days: np.ndarray) -> np.ndarray:
+    """For days from 1970. Monday is 0."""
+    return (days + 3) % 7
 
 
 @functools.cache

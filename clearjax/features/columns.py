@@ -34,23 +34,27 @@ def typed(column: pd.Series | np.ndarray) -> Any:
         if column.dtype.kind not in "biuf" and column.notna().any():
             return column.astype("string").replace("", None).array
         column = column.to_numpy(float, na_value=np.nan)
-    return np.where(np.isfinite(values := np.asarray(column)), values, np.nan)
+    values = np.asarray(column)
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def deciding_rows(warmup: int) -> int:
-    """No later row has a say in the choice of columns."""
+    """How many rows have a say in the choice of columns."""
     return math.ceil(warmup / FEWEST_COMPLETE)
 
 
 def left_out_columns(
     frame: pd.DataFrame, warmup: int, *, counters: bool, many_values: bool
 ) -> dict[str, str]:
-    """By the first `warmup` rows, unless the rows after them are too empty to finish warm-up."""
-    rules = counters, many_values
-    left_out, longer = _unusable(frame.head(warmup), *rules), frame.head(deciding_rows(warmup))
+    """The columns that cannot be features, and why.
+
+    The first `warmup` rows decide, unless those after them are too empty to finish warm-up.
+    """
+    left_out = _unusable(frame.head(warmup), counters, many_values)
+    longer = frame.head(deciding_rows(warmup))
     lacking = ~complete_rows(longer.drop(columns=list(left_out)))
     stuck = len(longer) == deciding_rows(warmup) and len(longer) - lacking.sum() < warmup
-    return _unusable(longer, *rules) if stuck else left_out
+    return _unusable(longer, counters, many_values) if stuck else left_out
 
 
 def _unusable(frame: pd.DataFrame, counters: bool, many_values: bool) -> dict[str, str]:
@@ -73,11 +77,12 @@ def _unusable(frame: pd.DataFrame, counters: bool, many_values: bool) -> dict[st
 
 
 def complete_rows(frame: pd.DataFrame) -> np.ndarray:
-    """Missing text is just none of the categories, so only numbers count."""
+    """Which rows have every number. Missing text is just none of the categories."""
     return frame.select_dtypes(float).notna().all(axis=1).to_numpy()
 
 
 def folded(column: pd.Series) -> pd.Series:
+    """Text without the differences that people do not mean, such as case."""
     if is_numeric(column):  # a block in which a text column happens to hold only numbers
         column = column.map(name_of, na_action="ignore")
     return column.astype(object).map({value: plain(value) for value in column.dropna().unique()})

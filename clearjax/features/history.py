@@ -1,10 +1,12 @@
 """Rows by site and slot, for features that look at other times."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
 SITE = 2**42  # a key is site × SITE + slot
+NEVER = SITE // 4  # a slot after all others
 
 
 def keys_of(sites: np.ndarray, slots: np.ndarray) -> np.ndarray:
@@ -51,6 +53,11 @@ class History(NamedTuple):
 
     def only(self, rows: np.ndarray) -> Self:
         return type(self)(self.keys[rows], self.values[rows])
+
+    def moved(self, slot_of: Callable[[np.ndarray], np.ndarray]) -> Self:
+        """With each row in another slot."""
+        keys = keys_of(self.sites, slot_of(self.slots))
+        return self.empty(self.values.shape[1]).with_rows(keys, self.values)
 
     def origins(self, sites: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
         """The slot after each site's last target before its cut-off; the cut-off if it has none."""

@@ -1,96 +1,133 @@
-"""The one way from a frame to numbers. Warm-up fixes its columns, and a model stores it."""
+"""The one way from a frame to a learner's rows: columns → inputs → history → features."""
 
-from typing import NamedTuple, Self
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
 
+import chex
 import numpy as np
-import pandas as pd
 
-from clearjax.core.errors import InputError
-from clearjax.features.columns import (
-    MOST_CATEGORIES,
-    Frame,
-    categories,
-    complete_rows,
-    folded,
-    is_numeric,
-    left_out_columns,
-)
-
-MOST_FEATURES, MOST_VALUES = 2000, 20_000
-PRIOR_ROWS = 2  # that pull a value's mean target toward zero
-
-Means = dict[str, tuple[int, float]]  # each value's count and sum of targets
+from clearjax.core.stored import Stored
+from clearjax.core.text import plain
+from clearjax.features.clock import Clock
+from clearjax.features.columns import Frame
+from clearjax.features.encoding import Encoding
+from clearjax.features.history import History, keys_of
+from clearjax.features.known import Known, Query
+from clearjax.features.layout import Layout
+from clearjax.features.scaling import Scale
+from clearjax.features.steps import Steps
+from clearjax.features.steps.base import Feature
+from clearjax.features.wind import Wind
 
 
-class Pipeline(NamedTuple):
-    """Numbers pass. Text gets a 0/1 column for each value of warm-up, if those are few, and one
-    for any other value: its mean target so far.
+@dataclass(frozen=True)
+class Pipeline:
+    """An encoding of the columns, and the steps that make features of them.
+
+    Warm-up fixes all of it but the mean targets of text values.
     """
 
-    categories: dict[str, list[str] | None]  # of each column in use; None for numbers
-    left_out: dict[str, str]  # the other columns, and why
-    means: dict[str, Means] = {}  # noqa: RUF012 (replaced, never changed)
+    encoding: Encoding
+    steps: Steps
+    clock: Clock | None = None  # for steps that read the time
+    wind: Wind = field(default_factory=Wind)
+    observed: tuple[str, ...] = ()  # the columns that are known only for the past
+    sites: int = 0  # in warm-up; 0 without a group column
+
+    def on_clock(self, clock: Clock, warmup: Frame, directions: Collection[str]) -> Self:
+        """For rows with times, among which it also finds those of the wind."""
+        x = self.encoding.encode(warmup, len(warmup))
+        wind = Wind.find(self.encoding, x, self.observed, directions)
+        return replace(self, clock=clock, wind=wind)
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, warmup: int, *, counters: bool, means: bool = True) -> Self:
-        """From a stream's first rows. With `counters`, columns that count rows are left out."""
-        left_out = left_out_columns(frame, warmup, counters=counters, many_values=means)
-        used = frame.drop(columns=list(left_out))
-        first = used.iloc[np.flatnonzero(complete_rows(used))[:warmup]]
-        values = {
-            name: categories(column) for name, column in first.items() if not is_numeric(column)
-        }
-        few = {name: own * (len(own) <= MOST_CATEGORIES) for name, own in values.items()}
-        return cls({name: few.get(name) for name in first}, left_out, {n: {} for n in few if means})
+    def restored(cls, stored: Stored, steps: Steps) -> Self:
+        return cls(
+            Encoding.restored(stored["encoding"]),
+            steps,
+            Clock(**stored["clock"]) if stored["clock"] else None,
+            Wind(**stored["wind"]),
+            tuple(stored["observed"]),
+            stored["sites"],
+        )
 
-    def complete(self, frame: pd.DataFrame) -> np.ndarray:
-        """Which rows have every number."""
-        return complete_rows(frame[list(self.categories)])
+    def stored(self) -> Stored:
+        """All but the steps, which a model has from its first row on."""
+        return {
+            "encoding": self.encoding.stored(),
+            "clock": self.clock._asdict() if self.clock else None,
+            "wind": self.wind._asdict(),
+            "observed": self.observed,
+            "sites": self.sites,
+        }
+
+    @cached_property
+    def layout(self) -> Layout:
+        observed = set(map(plain, self.observed))
+        inputs = self.wind.inputs(self.encoding.inputs)
+        marked = (each._replace(observed=plain(each.source) in observed) for each in inputs)
+        return Layout(tuple(marked), self.clock, self.sites)
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        return [feature for step in self.steps for feature in step.features(self.layout)]
+
+    @cached_property
+    def reach(self) -> int:
+        """How many slots before a cut-off its steps read."""
+        return max(step.reach(self.layout) for step in self.steps)
 
     @property
-    def sources(self) -> tuple[str, ...]:
-        """The column that each encoded feature comes from. The means come last."""
-        own = (
-            n for n, values in self.categories.items() for _ in ([n] if values is None else values)
-        )
-        return *own, *self.means
+    def directions(self) -> list[str]:
+        """The columns that count as directions in degrees."""
+        return [self.layout.inputs[place].source for place in self.wind.directions]
 
-    def encode(self, frame: Frame, rows: int | None = None) -> np.ndarray:
-        """(rows, features) in float64 and in their own units. Given `rows`, there may be none."""
-        if rows is not None and not self.categories:
-            return np.empty((rows, 0))
-        if not 0 < (count := len(self.sources)) <= MOST_FEATURES:
-            raise InputError(f"there are {count:,} usable features; 1 to {MOST_FEATURES:,} will do")
-        parts, means = [], []
-        for name, values in self.categories.items():
-            column = frame[name]
-            if values is not None:
-                text = folded(pd.Series(column))
-                parts += [text.isin([value]).to_numpy() for value in values]
-                if (known := self.means.get(name)) is not None:
-                    means.append([_mean(*known.get(value, (0, 0))) for value in text])
-            elif is_numeric(column):
-                parts.append(np.asarray(column))
-            elif pd.isna(column).all():
-                parts.append(np.full(len(column), np.nan))
-            else:
-                raise InputError(f"column {name!r} held numbers in warm-up and now holds text")
-        return np.stack([*parts, *means], axis=1, dtype=float)
+    def inputs(self, frame: Frame, rows: int) -> np.ndarray:
+        """(rows, inputs) in their own units."""
+        return self.wind.apply(self.encoding.encode(frame, rows))
 
     def learning(self, frame: Frame, y: np.ndarray) -> tuple[Self, np.ndarray]:
-        """The pipeline after these standardised targets, and each row as it was encoded before."""
-        x, means = self.encode(frame, rows=len(y)), dict[str, Means]()
-        for place, name in enumerate(self.means, -len(self.means)):
-            text, known = folded(pd.Series(frame[name])), dict(self.means[name])
-            others = np.flatnonzero(text.notna() & ~text.isin(self.categories[name]))
-            for row, value in zip(others, text.iloc[others], strict=True):
-                count, total = known.get(value, (0, 0.0))
-                x[row, place] = _mean(count, total)
-                if np.isfinite(y[row]) and (count or len(known) < MOST_VALUES):
-                    known[value] = count + 1, total + float(y[row])
-            means[name] = known
-        return self._replace(means=means), x
+        """The pipeline after these standardised targets, and each row's inputs from before."""
+        encoding, x = self.encoding.learning(frame, y)
+        after = replace(self, encoding=encoding) if encoding.means else self
+        return after, self.wind.apply(x)
 
+    def known(self, history: History, query: Query, scale: Scale) -> Known:
+        """For rows that the history holds. A site's cut-off follows its last target."""
+        query = query._replace(cutoffs=history.origins(query.sites, query.cutoffs))
+        inputs = history.at(keys_of(query.sites, query.slots))[:, self.layout.ahead_columns]
+        return Known(self.layout, history, query, inputs, scale)
 
-def _mean(count: int, total: float) -> float:
-    return total / (count + PRIOR_ROWS)
+    def rows(self, known: Known) -> np.ndarray:
+        """(rows, features)."""
+        parts = [np.hstack([step(part) for step in self.steps]) for part in known.in_parts()]
+        x = np.ascontiguousarray(np.vstack(parts), float)
+        chex.assert_shape(x, (len(known), len(self.features)))
+        return x
+
+    def rows_as_given(
+        self, inputs: np.ndarray, history: History, sites: np.ndarray, slots: np.ndarray
+    ) -> np.ndarray:
+        """(rows, features) from each row's own inputs, and all that the history has around it."""
+        query = Query.with_all_inputs(sites, slots, cutoffs=slots)
+        return self.rows(Known(self.layout, history, query, inputs, Scale.identity(len(inputs))))
+
+    def slots(self, times: np.ndarray) -> np.ndarray:
+        """For (rows, keys). Without a clock no step reads them, and they are 0."""
+        if self.clock is None:
+            return np.zeros(len(times), np.int64)
+        return self.clock.slots(times[:, 0])[0]
+
+    def with_inputs(
+        self, history: History, frame: Frame, sites: np.ndarray, slots: np.ndarray
+    ) -> History:
+        """The history with these rows' inputs, if any step reads a history."""
+        if not self.reach:
+            return history
+        values = np.column_stack([np.full(len(slots), np.nan), self.inputs(frame, len(slots))])
+        return history.with_rows(keys_of(sites, slots), values)
+
+    def empty_history(self) -> History:
+        return History.empty(1 + len(self.layout.inputs))

@@ -13,6 +13,8 @@ REACH = 2.0
 
 
 class Scale(NamedTuple):
+    """For each column: a value becomes (value - centre) / spread, within ± limit."""
+
     centre: np.ndarray
     spread: np.ndarray
     limit: np.ndarray
@@ -32,12 +34,13 @@ class Scale(NamedTuple):
         single = (values == values.clip(-1e38, 1e38).astype(np.float32)).all(axis=0)
         constant = (spread <= NOISE * np.abs(centre)) | (last_bit & single)
         spread = np.where(constant, np.where(centre == 0, 1, np.abs(centre)), spread)
-        open_ = constant & growing
-        return cls(centre, np.where(open_, 0, spread), np.where(open_, REACH, LIMIT))
+        unscaled = constant & growing
+        return cls(centre, np.where(unscaled, 0, spread), np.where(unscaled, REACH, LIMIT))
 
     def learning(self, values: np.ndarray) -> tuple[Self, np.ndarray]:
         """The scale after these rows, and each of them by the scale that it had then."""
-        if not ((growing := self.limit == REACH).any() and len(values)):
+        growing = self.limit == REACH
+        if not (growing.any() and len(values)):
             return self, self.apply(values)
         distance = np.abs(values - self.centre)
         real = growing & (distance > 1e-6 * np.abs(self.centre))  # past float32's rounding
@@ -55,6 +58,8 @@ class Scale(NamedTuple):
 
 
 class Scaling(NamedTuple):
+    """The scales of a learner's inputs and of its targets."""
+
     x: Scale
     y: Scale
 

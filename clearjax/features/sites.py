@@ -7,23 +7,45 @@ import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError
+from clearjax.core.stored import Stored
 from clearjax.core.text import name_of, plain
+from clearjax.features.columns import Frame
 from clearjax.features.scaling import LIMIT, NOISE, Scale
 
 MOST_SITES = 100_000
 
 
 class Sites(NamedTuple):
-    """A table without a group column has one site, whose name is empty."""
+    """The sites' names, numbered as they came, and sums of their targets.
+
+    A table without a group column has one site, whose name is empty.
+    """
 
     names: dict[str, str]  # as first written, by their plain form, in the order of their numbers
     sums: np.ndarray  # (sites, 4): the first target; the count, sum and squares of distances to it
 
     @classmethod
     def of(cls, names: Iterable[str] = (), sums: np.ndarray | None = None) -> Self:
-        return cls(
-            {plain(name): name for name in names}, np.zeros((0, 4)) if sums is None else sums
-        )
+        by_plain = {plain(name): name for name in names}
+        return cls(by_plain, np.zeros((len(by_plain), 4)) if sums is None else sums)
+
+    @classmethod
+    def restored(cls, stored: Stored) -> Self:
+        return cls.of(stored["names"], stored["sums"])
+
+    def stored(self) -> Stored:
+        return {"names": list(self.names.values()), "sums": self.sums}
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many targets each site has had."""
+        return self.sums[:, 1]
+
+    def of_rows(self, frame: Frame, group: str, rows: int) -> tuple[Self, np.ndarray]:
+        """`numbered`, for the sites that a frame's group column names."""
+        if group:
+            return self.numbered(frame[group])
+        return self if self.names else self.of([""]), np.zeros(rows, np.int64)
 
     def numbered(self, names: np.ndarray | pd.Series) -> tuple[Self, np.ndarray]:
         """With any new ones among these names, and the number of each."""
@@ -40,22 +62,35 @@ class Sites(NamedTuple):
         return type(self)(known, sums), numbers
 
     def having_seen(self, sites: np.ndarray, y: np.ndarray) -> tuple[Self, Scale]:
-        """Also each row's scale, from its site's targets up to and with its own."""
-        sums, running = self.sums.copy(), np.empty((len(y), 4))
-        for rows in by_site(sites):
-            own = sums[sites[rows[0]]]
-            own[0] = own[0] if own[1] else y[rows[0]]
-            powers = (y[rows, None] - own[0]) ** np.array([0, 0, 1, 2]) * [0, 1, 1, 1]
-            running[rows] = np.cumsum(np.vstack([own, powers]), axis=0)[1:]
-            own[:] = running[rows[-1]]
+        """The sites after these targets; and each row's scale, with its own target in it."""
+        sums = self.sums.copy()
+        present, first_rows = np.unique(sites, return_index=True)
+        new = self.counts[present] == 0
+        sums[present[new], 0] = y[first_rows[new]]
+        distance = y - sums[sites, 0]
+        running = np.column_stack([np.zeros(len(y)), np.ones(len(y)), distance, distance**2])
+        for rows in rows_by_site(sites):
+            own = sites[rows[0]]
+            running[rows[0]] += sums[own]
+            running[rows] = np.cumsum(running[rows], axis=0)
+            sums[own] = running[rows[-1]]
         return self._replace(sums=sums), _scale(running)
 
     def scale(self, sites: np.ndarray) -> Scale:
         """A site without a target yet gets that of the median site."""
-        seen, scale = self.sums[:, 1] > 0, _scale(self.sums)
+        seen, scale = self.counts > 0, _scale(self.sums)
         if seen.any() and not seen.all():
             scale = Scale(*(np.where(seen, part, np.median(part[seen])) for part in scale))
         return Scale(*(part[sites] for part in scale))
+
+
+def rows_by_site(sites: np.ndarray) -> list[np.ndarray]:
+    """The rows in their order, as a (rows, sites) array for all sites that have equally many."""
+    order = np.argsort(sites, kind="stable")
+    _, starts, counts = np.unique(sites[order], return_index=True, return_counts=True)
+    return [
+        order[np.arange(count)[:, None] + starts[counts == count]] for count in np.unique(counts)
+    ]
 
 
 def by_site(sites: np.ndarray) -> list[np.ndarray]:

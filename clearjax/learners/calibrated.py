@@ -1,8 +1,7 @@
-"""Prediction intervals for any learner with one target, by adaptive conformal calibration.
+"""Prediction intervals for any learner with one target.
 
-Predictions are sorted into levels. Each level has a margin below and above the prediction, which
-grows after a miss and shrinks otherwise, so that misses settle at the rate asked for (Gibbs and
-Candès 2021, arXiv:2106.00170, applied to the margin itself).
+Predictions are sorted into bands by their size. Each band has a margin below and one above the
+prediction, which the calibrator keeps at the rate of misses that was asked for.
 """
 
 from typing import Generic, NamedTuple
@@ -10,36 +9,35 @@ from typing import Generic, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from clearjax.core.component import Component, derived, setting
 from clearjax.core.rows import Rows, select
 from clearjax.learners.base import PREDICTOR, Counts, Outputs, Trace
+from clearjax.learners.calibration import Calibration, edge_levels
 from clearjax.learners.composed import Inner, Wrapper, build_on
 
-LEVELS = 8
-EDGE_QUANTILES = np.arange(1, LEVELS, dtype=np.float32) / LEVELS
+BANDS = 8
 FIRST_WIDENING = 1.3  # the first margins come from training errors, which flatter a model
-STEP = 0.2  # of a level's typical error
+STEP = 0.2  # of a band's typical error
 ERROR_RATE, EDGE_RATE = 0.02, 0.002
 SMALLEST_ERROR = 1e-6
 
 
-class Calibration(NamedTuple):
-    edges: Array  # between the levels; they follow the quantiles of the predictions
-    margins: Array  # (levels, 2)
-    typical_error: Array
-    issued: Array  # a ring of (prediction, level, two margins) whose labels have not come yet
-    row: Array
+class Intervals(NamedTuple):
+    """The state of the intervals."""
 
-    def level(self, prediction: Array) -> Array:
-        return jnp.sum(prediction[..., None] > self.edges, axis=-1)
+    margins: Calibration  # its corrections are (bands, 2)
+    typical_error: Array  # of each band
+    issued: Array  # a ring of (prediction, band, two margins) whose labels have not come yet
+    row: Array
 
 
 class CalibratedState(NamedTuple, Generic[Inner]):
+    """A learner's state beside that of its intervals."""
+
     model: Inner
-    calibration: Calibration
+    intervals: Intervals
 
     @property
     def counts(self) -> dict[str, Counts]:
@@ -47,61 +45,65 @@ class CalibratedState(NamedTuple, Generic[Inner]):
 
 
 class Conformal(Component):
-    """The calibration alone. It is compiled by itself when the learner runs on the host."""
+    """The intervals alone. They are compiled by themselves when the learner runs on the host."""
 
     coverage: float = setting(0.9, "Share of targets that intervals should hold.", above=0, below=1)
     label_delay: int = derived(0)
 
     @jax.jit
-    def start(self, prediction: Array, rows: Rows) -> Calibration:
+    def start(self, prediction: Array, rows: Rows) -> Intervals:
         chex.assert_shape([prediction, rows.y], (len(rows.y), 1))
         error = jnp.where(rows.mask, jnp.abs(rows.y - prediction)[:, 0], jnp.nan)
         margin = FIRST_WIDENING * jnp.nanquantile(error, self.coverage)
-        return Calibration(
-            jnp.nanquantile(jnp.where(rows.mask, prediction[:, 0], jnp.nan), EDGE_QUANTILES),
-            jnp.full((LEVELS, 2), margin, jnp.float32),
-            jnp.full(LEVELS, jnp.nanmean(error), jnp.float32),
+        edges = jnp.nanquantile(jnp.where(rows.mask, prediction[:, 0], jnp.nan), edge_levels(BANDS))
+        return Intervals(
+            Calibration(edges, jnp.full((BANDS, 2), margin, jnp.float32)),
+            jnp.full(BANDS, jnp.nanmean(error), jnp.float32),
             jnp.zeros((self.label_delay + 1, 4), jnp.float32),
             jnp.int32(0),
         )
 
     @jax.jit
-    def learn(self, now: Calibration, prediction: Array, rows: Rows) -> tuple[Calibration, Trace]:
+    def learn(self, now: Intervals, prediction: Array, rows: Rows) -> tuple[Intervals, Trace]:
         after, margins = jax.lax.scan(self._step, now, (prediction[:, 0], rows.y[:, 0], rows.mask))
         return after, _bounds(prediction, margins)
 
     @jax.jit
-    def bounds(self, now: Calibration, prediction: Array) -> Outputs:
-        return _bounds(prediction, now.margins[now.level(prediction[:, 0])])
+    def bounds(self, now: Intervals, prediction: Array) -> Outputs:
+        return _bounds(prediction, now.margins.corrections[now.margins.band(prediction[:, 0])])
 
-    def _step(self, now: Calibration, row: tuple[Array, Array, Array]) -> tuple[Calibration, Array]:
+    def _step(self, now: Intervals, row: tuple[Array, Array, Array]) -> tuple[Intervals, Array]:
         """Issues an interval for the row ahead, then learns from the label that has just come."""
         prediction, target, real = row
-        level, ring = now.level(prediction), len(now.issued)
-        margins = now.margins[level]
-        entry = jnp.hstack([prediction, level.astype(jnp.float32), margins])
+        band, ring = now.margins.band(prediction), len(now.issued)
+        margins = now.margins.corrections[band]
+        entry = jnp.hstack([prediction, band.astype(jnp.float32), margins])
         issued = jnp.where(jnp.arange(ring)[:, None] == now.row % ring, entry, now.issued)
-        oldest = issued[(now.row + 1) % ring]
 
-        error = target - oldest[0]
-        missed = jnp.stack([-error, error]) > oldest[2:]
-        judged = (jnp.arange(LEVELS) == oldest[1]) & (now.row >= self.label_delay)
+        oldest = issued[(now.row + 1) % ring]
+        judged = select(now.row >= self.label_delay, self._judged(now, oldest, target), now)
+        edges = now.margins.edges
+        span = jnp.abs(edges[-1] - edges[0]) + now.typical_error[0]
+        followed = judged.margins.following(prediction[None], EDGE_RATE * span)
+        after = Intervals(followed, judged.typical_error, issued, now.row + 1)
+        return select(real, after, now), margins
+
+    def _judged(self, now: Intervals, entry: Array, target: Array) -> Intervals:
+        """After the target of one entry of the ring."""
+        error, band, margins = target - entry[0], entry[1].astype(jnp.int32), entry[2:]
+        missed = jnp.stack([-error, error]) > margins
         # A margin stops at zero; the other one then takes all the shrinking.
-        open_sides = now.margins > 0
-        shrink = (1 - self.coverage) * open_sides / (1 + open_sides[:, ::-1])
+        is_open = now.margins.corrections[band] > 0
+        share = (1 - self.coverage) * is_open / (1 + is_open[::-1])
+        member = jnp.arange(BANDS) == band
         typical = jnp.maximum(now.typical_error, SMALLEST_ERROR)
-        moved = jnp.maximum(now.margins + STEP * typical[:, None] * (missed - shrink), 0)
+        moved = now.margins.corrected(member[None], (missed - share)[None], STEP * typical[:, None])
         # One wild label must not set the size of the steps.
         typical += ERROR_RATE * (jnp.minimum(jnp.abs(error), 20 * typical) - typical)
-
-        span = jnp.abs(now.edges[-1] - now.edges[0]) + now.typical_error[0]
-        after = Calibration(
-            now.edges + EDGE_RATE * span * (EDGE_QUANTILES - (prediction <= now.edges)),
-            *select(judged, (moved, typical), (now.margins, now.typical_error)),
-            issued,
-            now.row + 1,
+        return now._replace(
+            margins=moved._replace(corrections=jnp.maximum(moved.corrections, 0)),
+            typical_error=jnp.where(member, typical, now.typical_error),
         )
-        return select(real, after, now), margins
 
 
 class Calibrated(Wrapper[CalibratedState[Inner], Inner]):
@@ -118,12 +120,12 @@ class Calibrated(Wrapper[CalibratedState[Inner], Inner]):
         self, state: CalibratedState[Inner], rows: Rows
     ) -> tuple[CalibratedState[Inner], Trace]:
         model, trace = self.learner.learn(state.model, rows)
-        calibration, bounds = self.conformal.learn(state.calibration, trace["prediction"], rows)
-        return CalibratedState(model, calibration), trace | bounds
+        intervals, bounds = self.conformal.learn(state.intervals, trace["prediction"], rows)
+        return CalibratedState(model, intervals), trace | bounds
 
     def predict(self, state: CalibratedState[Inner], x: Array) -> Outputs:
         outputs = self.learner.predict(state.model, x)
-        return outputs | self.conformal.bounds(state.calibration, outputs[PREDICTOR])
+        return outputs | self.conformal.bounds(state.intervals, outputs[PREDICTOR])
 
 
 def _bounds(prediction: Array, margins: Array) -> dict[str, Array]:

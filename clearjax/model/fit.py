@@ -1,141 +1,158 @@
-"""A plain model after its warm-up: from frames to its learner and back."""
+"""What a model has learned, and the contract between it and the model's lifecycle."""
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
-from clearjax.core.quantiles import at_levels, central, probits, through_interval
-from clearjax.core.rows import Rows, concatenate_on_host, make_rows
-from clearjax.features.columns import Frame
+from clearjax.core.errors import InputError
+from clearjax.core.notices import Notify
+from clearjax.core.stored import Stored
+from clearjax.features.history import History
 from clearjax.features.pipeline import Pipeline
-from clearjax.features.scaling import Scale, Scaling
 from clearjax.features.sites import Sites
-from clearjax.learners.base import BOUNDS, PREDICTOR, QUANTILES
 from clearjax.methods import Spec
-from clearjax.model.journal import DONORS, KEPT, Journal
-from clearjax.model.options import Recipe
+from clearjax.model.forecasts import Forecast, IssuedForecasts, Limits, Track
+from clearjax.model.setup import Setup
 from clearjax.runtime.deployed import Deployed
+from clearjax.storage import checkpoint, schema
+from clearjax.tables.labelled import Observations
 
-OUTPUTS = ("prediction", *BOUNDS)
-FOLDS = 3
+TRACKED = 1000  # forecasts
+SHUFFLED = 336  # rows, for the inputs' importance
+LACKING = "lack an input or have a wild one, and get a wider forecast from the rest"
+
+Retime = Callable[[np.ndarray], np.ndarray]  # from times, (rows, keys), to instants
 
 
-class Fitted(NamedTuple):
-    pipeline: Pipeline
-    scaling: Scaling
-    group: str
-    sites: Sites
-    learner: Deployed
-    journal: Journal
-    anchor: Deployed | None = None  # the learner from before the journal's rows that have keys
+class WarmUp(NamedTuple):
+    """The rows that a warm-up takes, out of all that have come."""
+
+    first: int  # those before it are of no use
+    end: int | None  # None until it is full
+
+
+class Judged(NamedTuple):
+    """Rows that were learned, and how their forecasts did."""
+
+    times: np.ndarray
+    track: Track
 
     @classmethod
-    def start(
-        cls,
-        spec: Spec,
-        recipe: Recipe,
-        pipeline: Pipeline,
-        group: str,
-        frame: pd.DataFrame,
-        y: np.ndarray,
-    ) -> Self:
-        pipeline.encode(frame[:0])  # which refuses a model without features
-        sites, own = Sites.of(), Scale.identity(len(y))
-        if group:
-            sites, numbers = sites.numbered(frame[group])
-            own = (sites := sites.having_seen(numbers, y)[0]).scale(numbers)
-        y_scale = Scale.fit(relative := ((y - own.centre) / own.spread)[:, None])
-        pipeline, x = pipeline.learning(frame, scaled := y_scale.apply(relative)[:, 0])
-        scaling = Scaling(Scale.fit(x, growing=True), y_scale)
-        journal = Journal(scaling.x.apply(x), scaled, y, own.spread, np.empty((len(y), 0)))
-        learner = Deployed.start(
-            spec.build(x.shape[1], 1), recipe.seed, _rows(journal, recipe.warmup)
-        )
-        return cls(pipeline, scaling, group, sites, learner, journal.only(slice(-KEPT, None)))
+    def joined(cls, parts: list["Judged"], keys: int) -> Self:
+        times = np.vstack([np.empty((0, keys)), *(part.times for part in parts)])
+        return cls(times, Track.joined([part.track for part in parts]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """All that changes as rows are learned. It is immutable, so an old one is a snapshot.
+
+    A subclass says when rows become a learner's examples: each as it comes, or a period at a time.
+    How the rows are cut into calls of `learned` makes no difference.
+    """
+
+    setup: Setup
+    pipeline: Pipeline
+    sites: Sites
+    history: History  # as much as the feature steps read
+    learner: Deployed
+    track: Track = field(default_factory=lambda: Track.joined([]))  # the latest forecasts
+    provisional: bool = False  # from a warm-up that is not full yet
+
+    @classmethod
+    def warm_up(cls, setup: Setup, rows: Observations) -> WarmUp:
+        raise NotImplementedError
+
+    @classmethod
+    def needs(cls, setup: Setup, rows: Observations) -> str:
+        """What a full warm-up has, in words."""
+        raise NotImplementedError
+
+    @classmethod
+    def window(cls, rows: Observations) -> int:
+        """The first of these rows that a correction should still be able to go back to."""
+        raise NotImplementedError
+
+    @classmethod
+    def start(cls, setup: Setup, rows: Observations, end: int | None) -> Self:
+        """After the rows up to `end`. Without one, a provisional fit on all of them."""
+        raise NotImplementedError
 
     def learned(
-        self, frame: pd.DataFrame, y: np.ndarray, keys: np.ndarray
-    ) -> tuple[Self, np.ndarray]:
-        """Also each row's `OUTPUTS` from just before; NaN if it lacked an input."""
-        sites, own = self.sites, Scale.identity(len(y))
-        if self.group:
-            sites, numbers = sites.numbered(frame[self.group])
-            sites, own = sites.having_seen(numbers, y)
-        scaled = self.scaling.y.apply(((y - own.centre) / own.spread)[:, None])[:, 0]
-        pipeline, x = self.pipeline.learning(frame, scaled)
-        scale, x = self.scaling.x.learning(x)
-        new = Journal(x, scaled, y, own.spread * self.scaling.y.spread, keys)
-        journal = self.journal.then(new).completed(first := len(self.journal.y))
-        learner, anchor, traces = self.learner, self.anchor or self.learner, []
-        if (leaving := len(journal.y) - KEPT) > first:
-            learner, trace = learner.learn(_rows(journal.only(slice(first, leaving))))
-            anchor, first, traces = learner, leaving, [trace]
-        elif keys.size and (old := journal.only(slice(max(0, leaving))).keyed()).y.size:
-            anchor = anchor.learn(_rows(old))[0]
-        learner, trace = learner.learn(_rows(journal.only(slice(first, None))))
-        trace = concatenate_on_host([*traces, trace])
-        if not keys.size:  # nothing from before rows without a time can be learned again
-            journal = journal._replace(keys=journal.keys[:, :0])
-        before = own.undo(self.scaling.y.undo(np.hstack([trace[name] for name in OUTPUTS])).T).T
-        before[np.isnan(x).any(axis=1)] = np.nan
-        scaling, journal = self.scaling._replace(x=scale), journal.only(slice(-KEPT, None))
-        return type(self)(
-            pipeline, scaling, self.group, sites, learner, journal, anchor if keys.size else None
-        ), before
+        self, rows: Observations, stop: int, limits: Limits, issued: IssuedForecasts
+    ) -> tuple[Self, Judged]:
+        """After the rows up to `stop`, which are in time order."""
+        raise NotImplementedError
 
-    def corrected(self, places: np.ndarray, y: np.ndarray) -> Self:
-        """As if these rows of the journal had come with these targets."""
-        assert self.anchor
-        journal = self.journal._replace(y=self.journal.y.copy(), target=self.journal.target.copy())
-        journal.y[places] += (y - journal.target[places]) / journal.unit[places]
-        journal.target[places] = y
-        learner = self.anchor.learn(_rows(journal.keyed()))[0]
-        return self._replace(journal=journal, learner=learner)
+    def forecast(self, rows: Observations, limits: Limits, notify: Notify) -> Forecast:
+        """For rows without a target, of which no two have one time and site."""
+        raise NotImplementedError
 
-    def predict(
-        self, frame: Frame, coverage: float, levels: tuple[float, ...] = (), margin: float = 0
-    ) -> np.ndarray:
-        """A column for each of `OUTPUTS`, then each level. Intervals reach `margin` at least."""
-        x = self.scaling.x.apply(self.pipeline.encode(frame))
-        if not len(x):
-            return np.empty((0, len(OUTPUTS) + len(levels)))
-        values, shape = self._outputs(np.nan_to_num(x))
-        if (lacking := np.isnan(x).any(axis=1)).any():
-            guesses = self.journal.guesses(x[lacking]).reshape(-1, x.shape[1])
-            each = self._outputs(guesses)[0].reshape(-1, DONORS, len(OUTPUTS))
-            mean, doubt = each[..., :1].mean(axis=1), each[..., :1].std(axis=1, ddof=1)
-            # The variances of the learner's error and of the guesses add up.
-            sides = np.hypot(each[..., 1:].mean(axis=1) - mean, doubt * probits(central(coverage)))
-            values[lacking], shape = np.hstack([mean, mean + sides * [-1, 1]]), None
-        if margin:
-            values[:, 1:] = values[:, :1] + np.maximum(
-                np.abs(values[:, 1:] - values[:, :1]), margin
-            ) * [-1, 1]
-        if levels:
-            quantiles = through_interval(values[:, 0], values[:, 1:], coverage, shape)
-            values = np.hstack([values, at_levels(quantiles, levels)])
-        values = self.scaling.y.undo(values)
-        if not self.group:
-            return values
-        sites, numbers = self.sites.numbered(frame[self.group])
-        return sites.scale(numbers).undo(values.T).T
+    def effects(self, limits: Limits) -> dict[str, float]:
+        """How far the latest forecasts move when a column is shuffled."""
+        raise NotImplementedError
 
-    def held_out_margin(self, recipe: Recipe, coverage: float) -> float:
-        """By cross-validation, for a fit on so few rows that its own errors flatter it."""
-        rows, count = _rows(self.journal, recipe.warmup), len(self.journal.y)
-        fold, errors = np.arange(recipe.warmup) % FOLDS, []
-        for held in range(FOLDS * (count >= FOLDS)):
-            others = rows._replace(mask=rows.mask & (fold != held))
-            learner = Deployed.start(self.learner.group.learners[0], recipe.seed, others)
-            x, y, *_ = self.journal.only(fold[:count] == held)
-            errors += np.abs(learner.predict(x)[PREDICTOR][:, 0] - y).tolist()
-        return np.quantile(errors or [3], min(1, coverage * (1 + 1 / count)), method="higher")
+    def retimed(self, setup: Setup, converted: Retime) -> Self:
+        """In the time zone of another setup."""
+        raise NotImplementedError
 
-    def _outputs(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        outputs = self.learner.predict(x)
-        return np.hstack([outputs[name] for name in (PREDICTOR, *BOUNDS)]), outputs.get(QUANTILES)
+    def on_grid(self, rows: Observations, notify: Notify) -> Observations:
+        """The rows that it can learn, with their times as it counts them."""
+        return rows
 
+    def covers(self, rows: Observations) -> np.ndarray:
+        """Which of these new rows a forecast that is issued now would be for."""
+        return np.ones(len(rows), bool)
 
-def _rows(journal: Journal, size: int | None = None) -> Rows:
-    return make_rows(journal.x, journal.y[:, None], size=size)
+    def recalls(self, rows: Observations) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's learned target if it can be corrected, else NaN; and which are too old."""
+        return np.full(len(rows), np.nan), np.zeros(len(rows), bool)
+
+    def coming_rows(self) -> Observations:
+        """The rows to forecast when none are given."""
+        raise InputError("--data is needed")
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of the table that it reads."""
+        columns = list(self.pipeline.encoding.categories)
+        group = self.setup.group
+        return [*columns, group] if group and group not in columns else columns
+
+    def tracking(self, judged: Judged) -> Track:
+        scored = judged.track.only(np.isfinite(judged.track.prediction))
+        return Track.joined([self.track, scored]).only(slice(-TRACKED, None))
+
+    def stored(self) -> Stored:
+        return {
+            "pipeline": self.pipeline.stored(),
+            "sites": self.sites.stored(),
+            "history": self.history._asdict(),
+            "learner": schema.named(self.learner.state, "state"),
+            "track": self.track._asdict(),
+        }
+
+    @classmethod
+    def restored(cls, stored: Stored, setup: Setup, then: Spec, path: Path) -> Self:
+        """`then` is the method as it was when this was stored."""
+        pipeline = Pipeline.restored(stored["pipeline"], setup.steps)
+        learner = setup.learner(len(pipeline.features))
+        arrays = checkpoint.Checkpoint(path, checkpoint.FORMAT, stored["learner"], None)
+        like = schema.state_shapes(learner, len(pipeline.features), 1)
+        return cls(
+            setup=setup,
+            pipeline=pipeline,
+            sites=Sites.restored(stored["sites"]),
+            history=History(**stored["history"]),
+            learner=Deployed.resume(learner, schema.restore_state(arrays, then, like)),
+            track=Track(**stored["track"]),
+            **cls._restored_parts(stored),
+        )
+
+    @classmethod
+    def _restored_parts(cls, stored: Stored) -> dict[str, Any]:
+        """The fields that a subclass adds."""
+        raise NotImplementedError

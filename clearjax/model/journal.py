@@ -1,63 +1,199 @@
-"""A plain model's latest rows: they stand in for missing inputs, and can be corrected."""
+"""A model's latest rows as they came, and its fit from before them.
 
+A late or corrected row takes its place among them, and all are learned again from that fit. So it
+mends everything that the wrong row had touched.
+"""
+
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
-KEPT, DONORS = 1000, 25
+from clearjax.core.errors import InputError
+from clearjax.core.stored import Stored
+from clearjax.features.columns import folded, is_numeric
+from clearjax.features.sites import Sites
+from clearjax.model import keys
+from clearjax.model.fit import Fit, Retime
+from clearjax.model.learned_times import LearnedTimes
+from clearjax.tables.labelled import Observations, site_codes
+
+# An input that comes again and differs by less, as a share of its column's size, is the same.
+ROUNDING = 1e-6
 
 
-class Journal(NamedTuple):
-    x: np.ndarray  # as the learner got them
-    y: np.ndarray
-    target: np.ndarray  # as it was given
-    unit: np.ndarray  # how much of the target one of y is
-    keys: np.ndarray  # the time and site; NaN in rows that cannot be learned again
+class Revisions(NamedTuple):
+    """Rows, beside what a journal holds for their times and sites."""
+
+    rows: Observations  # with the journal's cells where their own are empty
+    held: np.ndarray  # whether the journal has the row
+    changed: np.ndarray  # whether a cell is new or another
+    old_target: np.ndarray
+
+
+@dataclass(frozen=True)
+class Journal:
+    """Until warm-up is full it holds every row, and there is no anchor."""
+
+    group: str
+    rows: Observations = field(default_factory=Observations.none)  # in time order
+    anchor: Fit | None = None  # the fit from before them
+    warmup_end: int = 0  # while there is no anchor: how many of them a full warm-up took
+    earlier: LearnedTimes = field(default_factory=LearnedTimes.empty)  # of the rows before them
+    sites: Sites = field(default_factory=Sites.of)  # the numbers in those keys
+
+    @property
+    def last_time(self) -> np.ndarray | None:
+        """The keys of the last time with a target."""
+        own = self.rows.times[self.rows.has_target][-1:]
+        known = [times for times in (self.earlier.times, own) if times.size]
+        return keys.latest(np.vstack(known)) if known else None
+
+    def every_time(self) -> np.ndarray:
+        """Those of all targets that it knows of, (rows, keys)."""
+        return self._noting(self.rows).earlier.expanded()[:, 1:]
+
+    def goes_on_with(self, rows: Observations) -> bool:
+        """Whether these rows all come after the last target."""
+        last = self.last_time
+        if last is None or not rows.timed:
+            return True
+        return bool(keys.is_before(last[None], rows.times[0])[0])
+
+    def had(self, rows: Observations) -> tuple[np.ndarray, np.ndarray]:
+        """Which rows' targets were learned before those that it holds; and which it cannot tell."""
+        return self.earlier.holds(self._keys(rows)), self.earlier.has_forgotten(rows.times)
+
+    def compared(self, rows: Observations) -> Revisions:
+        last = self.last_time
+        if last is not None and len(last) != rows.times.shape[1]:
+            raise InputError("these times are written in another form than the model's rows were")
+        recent = self._since(rows.times[0])
+        places = self._places(rows, recent)
+        held, old_target = places >= 0, np.append(recent.target, np.nan)[places]
+        if not held.any():
+            return Revisions(rows, held, ~held, old_target)
+        changed = ~held | (rows.has_target & (rows.target != old_target))
+        both = recent.followed_by(rows).features  # in which both have one type
+        columns = {}
+        for name in rows.features:
+            new = both[name][len(recent) :].reset_index(drop=True)
+            old = both[name].take(places).reset_index(drop=True).where(held)
+            changed |= _differs(new, old)
+            columns[name] = new.fillna(old)
+        target = np.where(rows.has_target, rows.target, old_target)
+        merged = replace(rows, features=pd.DataFrame(columns, range(len(rows))), target=target)
+        return Revisions(merged, held, changed, old_target)
+
+    def with_rows(self, rows: Observations) -> Self:
+        """Each takes the place of any row of its time and site."""
+        if not (len(self.rows) and len(rows)):
+            return replace(self, rows=self.rows.followed_by(rows))
+        if not (self.rows.timed and rows.timed):  # then none of them can be found again
+            journal = self._noting(self.rows)._noting(rows)
+            return replace(journal, rows=_untimed(self.rows).followed_by(_untimed(rows)))
+        recent = self._since(rows.times[0])
+        both = recent.only(self._places(recent, rows) < 0).followed_by(rows)
+        if len(both) > len(rows):
+            sites = site_codes(both.features, self.group)
+            both = both.only(keys.in_order(np.column_stack([both.times, sites])))
+        before = self.rows.only(slice(len(self.rows) - len(recent)))
+        return replace(self, rows=before.followed_by(both))
+
+    def anchored(self, anchor: Fit, count: int) -> Self:
+        """With an anchor that has learned so many of its rows."""
+        rest = self.rows.only(np.arange(count, len(self.rows)))
+        rest = replace(rest, features=rest.features[anchor.columns])
+        journal = self._noting(self.rows.only(slice(count)))
+        return replace(journal, rows=rest, anchor=anchor, warmup_end=0)
+
+    def without_first(self, count: int) -> Self:
+        """Without rows that are of no use, but that count as learned."""
+        journal = self._noting(self.rows.only(slice(count)))
+        return replace(journal, rows=self.rows.only(slice(count, None)))
+
+    def retimed(self, converted: Retime) -> Self:
+        """With one instant in the place of each time's keys. The anchor is left as it is."""
+        rows = self.rows
+        if len(rows) and rows.timed:
+            rows = replace(rows, times=converted(rows.times)[:, None])
+            rows = rows.only(self._places(rows, rows) == np.arange(len(rows)))
+        return replace(self, rows=rows, earlier=self.earlier.retimed(converted))
+
+    def stored(self) -> Stored:
+        """All but the anchor."""
+        return {
+            "rows": stored_rows(self.rows),
+            "warmup_end": self.warmup_end,
+            "earlier": self.earlier._asdict(),
+            "sites": list(self.sites.names.values()),
+        }
 
     @classmethod
-    def empty(cls, features: int) -> Self:
-        x, y = np.empty((0, features), np.float32), np.empty(0, np.float32)
-        return cls(x, y, np.empty(0), np.empty(0), np.empty((0, 0)))
+    def restored(cls, stored: Stored, group: str, anchor: Fit | None) -> Self:
+        rows, earlier = restored_rows(stored["rows"]), LearnedTimes(**stored["earlier"])
+        return cls(group, rows, anchor, stored["warmup_end"], earlier, Sites.of(stored["sites"]))
 
-    def only(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(*(part[rows] for part in self))
+    def _since(self, time: np.ndarray) -> Observations:
+        if not (len(self.rows) and self.rows.timed):
+            return Observations.none()
+        return self.rows.only(slice(int(keys.is_before(self.rows.times, time).sum()), None))
 
-    def keyed(self) -> Self:
-        return self.only(~np.isnan(self.keys[:, 0]))
+    def _places(self, rows: Observations, among: Observations) -> np.ndarray:
+        if not (len(rows) and len(among)):
+            return np.full(len(rows), -1)
+        sites = self.sites.of_rows(among.features, self.group, len(among))[0]
+        return keys.places(self._keys(rows, sites), self._keys(among, sites))
 
-    def then(self, more: "Journal") -> Self:
-        """Rows of the two that have no keys get NaN."""
-        width = max(self.keys.shape[1], more.keys.shape[1])
-        parts = (
-            each._replace(
-                keys=each.keys
-                if each.keys.shape[1] == width
-                else np.full((len(each.y), width), np.nan)
-            )
-            for each in (self, more)
-        )
-        return type(self)(*map(np.concatenate, zip(*parts, strict=True)))
+    def _keys(self, rows: Observations, sites: Sites | None = None) -> np.ndarray:
+        numbers = (sites or self.sites).of_rows(rows.features, self.group, len(rows))[1]
+        return np.column_stack([numbers, rows.times])
 
-    def completed(self, first: int) -> Self:
-        """From row `first` on, a missing input is that of the earlier row that is most like it.
+    def _noting(self, rows: Observations) -> Self:
+        """With the times of these rows among the earlier ones."""
+        if not (rows.timed and rows.has_target.any()):
+            return self
+        sites, numbers = self.sites.of_rows(rows.features, self.group, len(rows))
+        learned = np.column_stack([numbers, rows.times])[rows.has_target]
+        return replace(self, sites=sites, earlier=self.earlier.with_keys(learned))
 
-        The target counts in that likeness, so the filled row does not contradict the others.
-        """
-        rows = np.column_stack([self.x, self.y])
-        weights = np.append(np.ones(self.x.shape[1]), 4 * self.x.shape[1])
-        for row in first + np.flatnonzero(np.isnan(self.x[first:]).any(axis=1)):
-            earlier, gaps = rows[max(0, row - KEPT) : row], np.isnan(rows[row])
-            distance = np.square(earlier[:, ~gaps] - rows[row, ~gaps]) @ weights[~gaps]
-            rows[row, gaps] = earlier[distance.argmin(), gaps] if row else 0
-        return self._replace(x=rows[:, :-1])
 
-    def guesses(self, x: np.ndarray) -> np.ndarray:
-        """(rows, DONORS, features): each row, completed from the rows nearest in what it has."""
-        donors = self.x
-        if len(donors) < DONORS:  # then from a normal distribution, which is the inputs' scale
-            donors = np.vstack([donors, np.random.default_rng(0).normal(size=(DONORS, x.shape[1]))])
-        guesses = np.empty((len(x), DONORS, x.shape[1]), np.float32)
-        for row, gaps, guess in zip(x, np.isnan(x), guesses, strict=True):
-            distance = np.square(donors[:, ~gaps] - row[~gaps]).sum(axis=1)
-            guess[:] = np.where(gaps, donors[np.argsort(distance, kind="stable")[:DONORS]], row)
-        return guesses
+def stored_rows(rows: Observations) -> Stored:
+    """Text as its distinct values, and the number of each row's."""
+    columns: Stored = {}
+    for place, (_, column) in enumerate(rows.features.items()):
+        if is_numeric(column):
+            columns[str(place)] = {"numbers": column.to_numpy()}
+        else:
+            codes, values = pd.factorize(column)
+            columns[str(place)] = {"codes": codes.astype(np.int32), "text": values.tolist()}
+    names = list(rows.features)
+    return {"names": names, "columns": columns, "target": rows.target, "times": rows.times}
+
+
+def restored_rows(stored: Stored) -> Observations:
+    columns = {}
+    for place, name in enumerate(stored["names"]):
+        column = stored["columns"][str(place)]
+        if "numbers" in column:
+            columns[name] = column["numbers"]
+        else:
+            values = pd.array(column["text"], "string")
+            columns[name] = values.take(column["codes"], allow_fill=True)
+    count = len(stored["target"])
+    frame = pd.DataFrame(columns, range(count), copy=False)
+    return Observations(frame, stored["target"], stored["times"], np.zeros(count, int))
+
+
+def _untimed(rows: Observations) -> Observations:
+    return replace(rows, times=rows.times[:, :0])
+
+
+def _differs(new: pd.Series, old: pd.Series) -> np.ndarray:
+    """Where the new column has a value, and the old one had none or another."""
+    if is_numeric(new):
+        same = (new - old).abs() <= ROUNDING * old.abs().max()
+    else:
+        same = folded(new) == folded(old)
+    return (new.notna() & ~same).to_numpy(bool)

@@ -1,253 +1,293 @@
-"""A model that sees one row at a time. It takes raw columns, in blocks of any size."""
+"""The lifecycle of a model in service: screen, warm up, learn, correct and predict."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+import contextlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError
-from clearjax.features.columns import Frame
-from clearjax.features.pipeline import Pipeline
-from clearjax.methods import Spec
-from clearjax.model.fit import OUTPUTS, Fitted
-from clearjax.model.options import Outlook, Recipe
-from clearjax.model.watch import Finding, Watch
-from clearjax.runtime.loop import BLOCK
-from clearjax.tables.labelled import joined_column
+from clearjax.core.notices import DataWarning, ForecastWarning, Notice, Notify, ignore
+from clearjax.features.columns import is_numeric
+from clearjax.model import keys
+from clearjax.model.fit import Fit, Judged, Retime
+from clearjax.model.forecasts import Forecast, IssuedForecasts, Limits, Track
+from clearjax.model.journal import Journal
+from clearjax.model.options import Bounds
+from clearjax.model.period_fit import PeriodFit
+from clearjax.model.row_fit import RowFit
+from clearjax.model.screen import Finding, Screen
+from clearjax.model.setup import Setup
+from clearjax.model.table_format import TableFormat
+from clearjax.tables.labelled import Observations, report_skipped
 
-ENCODED_AT_ONCE = 50 * BLOCK  # rows; it bounds the memory
-# A provisional fit on fewer rows sorts them, so that a weight of 2 equals a repeated row anywhere.
-ORDERLESS = 200
-TIMES_KEPT, TIMES_A_SITE = 5000, 200  # in all, and at least
-
-
-class Intake(NamedTuple):
-    taken: np.ndarray
-    before: np.ndarray  # each row's `OUTPUTS` from just before it was learned, after warm-up
-    findings: list[Finding]
+MOST_REPEATS = 100  # rows to predict that have one time and site
 
 
-@dataclass(eq=False)
+class Learned(NamedTuple):
+    """What a call of `learn` gave."""
+
+    model: "LiveModel"
+    rows: Observations  # those that were new or changed, and not held back
+    new: int  # targets
+    corrected: int
+    held: int
+    findings: list[Finding]  # why rows were held back
+    times: np.ndarray  # of the track's rows
+    track: Track  # the new targets beside their forecasts
+
+
+@dataclass(frozen=True)
 class LiveModel:
-    """Frames hold float64 or text columns, named as in `columns`. Members are never changed in
-    place, so a shallow copy is a snapshot.
+    """A model that takes rows in blocks of any size. It is immutable: learning gives a new one.
+
+    Frames hold float64 or text columns, named as in the setup.
     """
 
-    recipe: Recipe
-    spec: Spec
-    columns: list[str]
-    drop_counters: bool = False
-    named: bool = True  # false if the columns' names are our own, made for an array
+    setup: Setup
+    screen: Screen
+    journal: Journal
+    fit: Fit | None = None  # from the end of warm-up on
+    issued: IssuedForecasts = field(default_factory=IssuedForecasts)  # for the journal's rows
+    table: TableFormat = field(default_factory=TableFormat)
+    bounds: Bounds = field(default_factory=Bounds)
     rows_learned: int = 0
     rows_skipped: int = 0
-    fitted: Fitted | None = None  # from the end of warm-up on
-    collected: tuple[pd.DataFrame, np.ndarray] | None = None  # until then
-    job: dict[str, Any] = field(default_factory=dict)  # how its tables are read
-    times: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # the latest learned
-    outlook: Outlook = field(default_factory=Outlook)  # of which only the group column matters
-    limits: tuple[float, float] = (-np.inf, np.inf)
-    watch: Watch = field(init=False)
-    first_format: bool = False  # its provisional fit must stay what it was when it was stored
-    _provisional: Fitted | None = None
-    _margin: float | None = None
+    corrects: bool = True  # false saves the journal's time, where no row will come again
 
-    def __post_init__(self) -> None:
-        self.spec.require_stream(self.recipe.method)
-        self.watch = Watch.start(self.columns)
+    @classmethod
+    def new(cls, setup: Setup) -> Self:
+        return cls(setup, Screen.start(setup.columns), Journal(setup.group))
 
     @property
     def needed_columns(self) -> list[str]:
-        return self.columns_of(self.fitted) if self.fitted else self.columns
+        return self.fit.columns if self.fit else list(self.setup.columns)
+
+    @property
+    def text_columns(self) -> dict[str, bool | None]:
+        """Whether each needed column holds text. In warm-up, numbers may yet turn out as codes."""
+        if self.fit:
+            categories = self.fit.pipeline.encoding.categories
+            return {name: categories.get(name) is not None for name in self.needed_columns}
+        kinds: dict[str, bool | None] = dict.fromkeys(self.needed_columns)
+        for name, column in self.journal.rows.features.items():
+            if not is_numeric(column) and column.notna().any():
+                kinds[name] = True
+        return kinds
 
     @property
     def warmup_needs(self) -> str:
-        return f"{self.recipe.warmup:,} rows, and a target that varies"
-
-    def columns_of(self, fitted: Fitted) -> list[str]:
-        return [*dict.fromkeys([*fitted.pipeline.categories, *filter(None, [self.outlook.group])])]
+        return fit_class(self.setup).needs(self.setup, self.journal.rows)
 
     @property
-    def left_out(self) -> dict[str, str]:
-        """Columns that are not used, and why. Until warm-up ends, this can change."""
-        if self.fitted:
-            return self.fitted.pipeline.left_out
-        return self._pipeline(self.collected[0]).left_out if self.collected else {}
+    def limits(self) -> Limits:
+        return Limits(self.bounds, self.screen.likely_bounds(self.bounds))
 
-    def turns_to_text(self, frame: pd.DataFrame) -> bool:
-        numbers = self.collected[0].select_dtypes(float) if self.collected else ()
-        return any(frame[name].dtype != float for name in numbers)
-
-    def has_learned(self, frame: pd.DataFrame, times: np.ndarray) -> np.ndarray:
-        """For each row, by its site and its time, (rows, keys). One from before all the times that
-        its site still has counts as learned.
-        """
-        if not (times.size and self.times.size):
-            return np.zeros(len(times), bool)
-        if self.times.shape[1] != (keys := self._keys(frame, times)).shape[1]:
-            raise InputError("these times are written in another form than the model's rows were")
-        both = self._ranked(np.vstack([keys, self.times]))
-        own = both[len(keys) :].groupby("site")["rank"].agg(["min", "size"])
-        floor = both["site"][: len(keys)].map(own["min"].where(own["size"] >= self._times_a_site))
-        return (_places(keys, self.times) >= 0) | (both["rank"][: len(keys)] < floor).to_numpy()
-
-    def correct(
-        self, frame: pd.DataFrame, y: np.ndarray, times: np.ndarray, accept: bool
-    ) -> tuple[int, int, list[Finding]]:
-        """For rows that come again: how many had another target, and how many are too old."""
-        if self.fitted:
-            keys, known = self.fitted.journal.keys, self.fitted.journal.target
-        else:
-            known = self.collected[1][-len(self.times) :] if self.collected else y[:0]
-            keys = self.times[-len(known) :, : 0 if self.first_format else None]
-        places = _places(self._keys(frame, times), keys)
-        changed = np.flatnonzero(places >= 0)
-        changed = changed[known[places[changed]] != y[changed]]
-        _, held, findings = self.watch.screened(
-            frame.iloc[changed], y[changed], self.outlook.group, accept
-        )
-        findings, changed = [f._replace(rows=changed[f.rows]) for f in findings], changed[~held]
-        if changed.size and self.fitted:
-            self.fitted = self.fitted.corrected(places[changed], y[changed])
-        elif changed.size and self.collected:
-            (targets := self.collected[1].copy())[places[changed] - len(known)] = y[changed]
-            self.collected, self._provisional = (self.collected[0], targets), None
-        return len(changed), int(np.sum(places < 0)), findings
+    @cached_property
+    def current(self) -> Fit:
+        """The fit, or during warm-up a provisional one on the rows so far."""
+        if self.fit:
+            return self.fit
+        if not self.journal.rows.has_target.any():
+            raise InputError("the model has not learned any row with a target yet")
+        return fit_class(self.setup).start(self.setup, self.journal.rows, None)
 
     def learn(
         self,
-        frame: pd.DataFrame,
-        y: np.ndarray,
-        times: np.ndarray | None = None,
+        rows: Observations,
+        notify: Notify,
+        *,
         accept: bool = False,
-        repeats: np.ndarray | int = 1,
-    ) -> Intake:
-        """Learns each row so many times. One without a target, or with a suspect value, is not."""
-        rows = np.flatnonzero(np.isfinite(y) & (np.asarray(repeats) > 0))
-        self.watch, held, findings = self.watch.screened(
-            frame.iloc[rows], y[rows], self.outlook.group, accept
+        repeats: np.ndarray | None = None,
+        scored: bool = False,
+    ) -> Learned:
+        """Learns those of the rows that are new or changed. They are in time order.
+
+        Args:
+            accept: learns suspect rows too.
+            repeats: how often to learn each row of a block without times.
+            scored: forecasts the rows first, as a job that came before them would have.
+        """
+        if self.fit:
+            rows = self.fit.on_grid(rows, notify)
+        rows, is_revision = self._news(rows, notify)
+        screen, held, findings = self.screen.screened(rows, self.setup, accept)
+        rows, is_revision = rows.only(~held), is_revision[~held]
+        if repeats is not None:
+            repeated = np.repeat(np.arange(len(rows)), repeats[~held])
+            rows, is_revision = rows.only(repeated), is_revision[repeated]
+        new = rows.only(rows.has_target & ~is_revision)
+
+        issued, track = self._as_issued(new, scored)
+        model = replace(self, screen=screen, issued=issued)
+        model, judged = model._with_rows(rows, notify)
+        times = new.times
+        if track is None:
+            is_new = keys.places(judged.times, new.times) >= 0
+            times, track = judged.times[is_new], judged.track.only(is_new)
+        model = replace(
+            model,
+            rows_learned=self.rows_learned + len(new),
+            rows_skipped=self.rows_skipped + int(held.sum()),
         )
-        findings, rows = [f._replace(rows=rows[f.rows]) for f in findings], rows[~held]
-        taken, before = np.isin(np.arange(len(y)), rows), np.full((len(y), len(OUTPUTS)), np.nan)
-        keys = (
-            np.empty((len(y), 0)) if times is None or not times.size else self._keys(frame, times)
-        )
-        if keys.size:
-            self._remember(keys[rows])
-        rows = np.repeat(rows, np.broadcast_to(repeats, y.shape)[rows])
-        self.rows_learned, self.rows_skipped = (
-            self.rows_learned + len(rows),
-            self.rows_skipped + int(np.sum(~taken)),
-        )
-        if rows.size and not self.fitted:
-            rows = rows[self._collect(frame.iloc[rows], y[rows]) :]
-        for first in range(0, len(rows), ENCODED_AT_ONCE):
-            assert self.fitted
-            part, last = rows[first : first + ENCODED_AT_ONCE], self.fitted.journal.target[-1:]
-            self.fitted, before[part] = self.fitted.learned(frame.iloc[part], y[part], keys[part])
-            naive = np.append(last if last.size else np.nan, y[part[:-1]])
-            self.watch = self.watch.tracking(np.column_stack([y[part], before[part], naive]))
-        return Intake(taken, before.clip(*self.watch.limits(self.limits)), findings)
+        counts = len(new), int(is_revision.sum()), int(held.sum())
+        return Learned(model, rows, *counts, findings, times, track)
 
-    def predict(
-        self, frame: Frame, levels: tuple[float, ...] = (), intervals: bool = True
-    ) -> np.ndarray:
-        """A column for each of `OUTPUTS`, then each level; see `Watch.without_wild`."""
-        fitted, coverage, margin = self.current(), self.spec.settings["coverage"], 0.0
-        if intervals and not (self.fitted or self.first_format):
-            margin = self._margin = self._margin or fitted.held_out_margin(self.recipe, coverage)
-        values = fitted.predict(frame, coverage, levels, margin)
-        return values.clip(*self.watch.limits(self.limits))
+    def predict(self, rows: Observations, notify: Notify, *, intervals: bool = True) -> Forecast:
+        """For rows in any order. Their targets are not read.
 
-    def current(self) -> Fitted:
-        """The fit, or during warm-up a provisional one on the rows so far."""
-        if self.fitted:
-            return self.fitted
-        if self._provisional is None:
-            frame, y = self.collected or (pd.DataFrame(), np.empty(0))
-            rows = np.flatnonzero((pipeline := self._pipeline(frame)).complete(frame))
-            if not rows.size:
-                raise InputError("the model has not learned any complete row yet")
-            if len(rows) < ORDERLESS and not self.first_format:
-                rows = rows[np.lexsort([*pipeline.encode(frame.iloc[rows]).T, y[rows]])]
-            self._provisional, self._margin = self._start(pipeline, frame, y, rows), None
-        return self._provisional
+        Without `intervals`, a provisional fit spares itself the further fits that those need.
+        """
+        fit = self.current if intervals else replace(self.current, provisional=False)
+        features = self.screen.without_wild(rows.features)
+        rows = replace(rows, features=features, target=np.full(len(rows), np.nan))
+        if not self.setup.options.reads_time:
+            return fit.forecast(rows, self.limits, notify)
+        sites = fit.sites.of_rows(rows.features, self.setup.group, len(rows))[1]
+        cells = pd.DataFrame({"site": sites, "slot": fit.pipeline.slots(rows.times)})
+        if not cells.duplicated().any():
+            return fit.forecast(rows, self.limits, notify)
+        return self._predict_repeats(rows, cells, notify)
 
-    def retime(self, converted: Callable[[np.ndarray], np.ndarray]) -> None:
-        """Puts one instant in the place of each time's keys."""
-
-        def rekeyed(keys: np.ndarray) -> np.ndarray:
-            times, sites = np.split(keys, [keys.shape[1] - bool(self.outlook.group)], axis=1)
-            return np.column_stack([converted(times), sites]) if keys.size else keys
-
-        self.times = rekeyed(self.times)
-        if self.fitted:
-            journal = self.fitted.journal
-            self.fitted = self.fitted._replace(journal=journal._replace(keys=rekeyed(journal.keys)))
-
-    def _collect(self, frame: pd.DataFrame, y: np.ndarray) -> int:
-        """Takes rows until warm-up is full, and returns where the rest start."""
-        warmup, new, frame = self.recipe.warmup, len(y), frame[self.columns]
-        if self.collected:
-            frame = pd.DataFrame({n: joined_column(self.collected[0][n], frame[n]) for n in frame})
-            y = np.concatenate([self.collected[1], y])
-        # A plant that is not running yet tells nothing of its scale, so warm-up waits for it.
-        idle = int(np.argmax(np.append(y, np.nan) != y[0]))
-        kept = warmup // 2 + 1 if idle == len(y) else 0
-        first = idle - kept if idle > warmup // 2 and not self.first_format else 0
-        frame, y = frame[first:].reset_index(drop=True), y[first:]
-        complete = np.flatnonzero((pipeline := self._pipeline(frame)).complete(frame))
-        self._provisional = None
-        if len(complete) < warmup:
-            self.collected = frame, y
-            return new
-        end = complete[warmup - 1] + 1
-        self.fitted, self.collected = self._start(pipeline, frame, y, complete[:warmup]), None
-        if (rest := np.setdiff1d(np.arange(end), complete)).size:
-            self.fitted = self.fitted.learned(frame.iloc[rest], y[rest], np.empty((len(rest), 0)))[
-                0
-            ]
-        return max(0, new - (len(y) - end))
-
-    def _pipeline(self, rows: pd.DataFrame) -> Pipeline:
-        return Pipeline.fit(
-            rows, self.recipe.warmup, counters=self.drop_counters, means=not self.first_format
+    def retimed(self, converted: Retime, timezone: str) -> Self:
+        """In another time zone, given how its times, (rows, keys), become instants there."""
+        setup, anchor = replace(self.setup, timezone=timezone), self.journal.anchor
+        journal = self.journal.retimed(converted)
+        return replace(
+            self,
+            setup=setup,
+            journal=replace(journal, anchor=anchor.retimed(setup, converted) if anchor else None),
+            fit=self.fit.retimed(setup, converted) if self.fit else None,
+            issued=self.issued.retimed(converted),
         )
 
-    def _start(
-        self, pipeline: Pipeline, frame: pd.DataFrame, y: np.ndarray, rows: np.ndarray
-    ) -> Fitted:
-        return Fitted.start(
-            self.spec, self.recipe, pipeline, self.outlook.group, frame.iloc[rows], y[rows]
-        )
+    def _news(self, rows: Observations, notify: Notify) -> tuple[Observations, np.ndarray]:
+        """The rows that tell something new, and which of those revise a learned row."""
+        if not (rows.timed and len(rows)):
+            return rows, np.zeros(len(rows), bool)
+        rows, in_journal, changed, old_target = self.journal.compared(rows)
+        had, too_old = self.journal.had(rows)
+        if self.fit:
+            recalled, beyond_history = self.fit.recalls(rows)
+            old_target = np.where(in_journal, old_target, recalled)
+            too_old |= beyond_history
+        has_old = np.isfinite(old_target)
+        as_recalled = has_old & ~(rows.has_target & (rows.target != old_target))
+        same = np.where(in_journal, ~changed, as_recalled)
+        unknown = ~in_journal & ~has_old
+        unchecked, lost = unknown & had, unknown & ~had & too_old
 
-    def _keys(self, frame: pd.DataFrame, times: np.ndarray) -> np.ndarray:
-        if not self.outlook.group:
-            return times
-        return np.column_stack([times, self.watch.sites.numbered(frame[self.outlook.group])[1]])
+        report_skipped({"already learned": int(np.sum(same | unchecked))}, notify)
+        if unchecked.any():
+            remark = f"{unchecked.sum():,} row(s) are too old to correct, and stay as first learned"
+            # A table that holds all the past goes on into the journal, and is no correction.
+            notify(f"  {remark}" if (same & has_old).any() else DataWarning(remark))
+        if (lost & rows.has_target).any():
+            count, line = np.sum(lost & rows.has_target), rows.lines[lost.argmax()]
+            fault = "are from before the history that the model keeps, and are not learned"
+            notify(DataWarning(f"{count:,} row(s) {fault}; see line {line:,}"))
+        news = ~(same | unchecked | lost)
+        return rows.only(news), has_old[news]
 
-    @property
-    def _times_a_site(self) -> int:
-        return max(TIMES_A_SITE, TIMES_KEPT // max(1, len(self.watch.sites.names)))
+    def _as_issued(self, new: Observations, scored: bool) -> tuple[IssuedForecasts, Track | None]:
+        """Forecasts the new rows. It gives their track if one forecast covers them all."""
+        options, issued = self.setup.options, self.issued
+        if not (len(new) and self.rows_learned and (scored or options.pretrained)):
+            return issued, None
+        # A provisional fit may fail on too few rows, or on numbers that have turned out as codes.
+        with contextlib.suppress(*([] if self.fit else [InputError])):
+            covered = self.current.covers(new)
+            whole = covered.all() and not options.gap
+            if covered.any() and (whole or options.pretrained):
+                forecast = self.predict(new.only(covered), ignore)
+                if options.pretrained:  # the blend learns from its members' forecasts
+                    issued = issued.with_rows(new.only(covered), options.group, forecast)
+                if whole:
+                    return issued, Track.of(new.target, forecast.outputs)
+        return issued, None
 
-    def _ranked(self, keys: np.ndarray) -> pd.DataFrame:
-        rank = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-        return pd.DataFrame({"site": keys[:, -1] if self.outlook.group else 0, "rank": rank})
+    def _with_rows(self, rows: Observations, notify: Notify) -> tuple[Self, Judged]:
+        if not len(rows):
+            return self, Judged.joined([], rows.times.shape[1])
+        journal, fit = self.journal.with_rows(rows), self.fit
+        first, anchor = self._window(journal.rows), journal.anchor
+        # Otherwise the anchor has to learn new rows too, or to be made, and may as well go on.
+        anchor_lags = first <= len(self.journal.rows) if anchor else first < journal.warmup_end
+        if fit and self.journal.goes_on_with(rows) and anchor_lags:
+            fit, judged = fit.learned(rows, len(rows), self.limits, self.issued)
+            if anchor and first:
+                anchor = anchor.learned(journal.rows, first, self.limits, self.issued)[0]
+                journal = journal.anchored(anchor, first)
+        else:
+            journal, fit, judged = self._learned_again(journal, notify)
+        oldest = journal.rows.times[0] if len(journal.rows) else journal.last_time
+        issued = self.issued if oldest is None else self.issued.since(oldest)
+        return replace(self, journal=journal, fit=fit, issued=issued), judged
 
-    def _remember(self, keys: np.ndarray) -> None:
-        times = np.vstack([self.times, keys]) if self.times.size else keys
-        age = self._ranked(times).groupby("site")["rank"].rank(ascending=False)
-        self.times = times[age <= self._times_a_site]
+    def _learned_again(
+        self, journal: Journal, notify: Notify
+    ) -> tuple[Journal, Fit | None, Judged]:
+        """All of a journal's rows, from its anchor or, without one, from the start."""
+        fit, done, parts = journal.anchor, 0, []
+        if fit is None:
+            journal, fit = self._warmed_up(journal, notify)
+            done = journal.warmup_end
+        width = journal.rows.times.shape[1]
+        if fit is None:
+            return journal, None, Judged.joined([], width)
+        first = self._window(journal.rows)
+        if first >= done:
+            rest = journal.rows.only(slice(done, None))
+            fit, judged = fit.learned(rest, first - done, self.limits, self.issued)
+            journal, done = journal.anchored(fit, first), 0
+            parts.append(judged)
+        if done < len(journal.rows):
+            rest = journal.rows.only(slice(done, None))
+            fit, judged = fit.learned(rest, len(rest), self.limits, self.issued)
+            parts.append(judged)
+        return journal, fit, Judged.joined(parts, width)
+
+    def _warmed_up(self, journal: Journal, notify: Notify) -> tuple[Journal, Fit | None]:
+        kind = fit_class(self.setup)
+        first, end = kind.warm_up(self.setup, journal.rows)
+        rows = journal.rows.only(slice(first, None))
+        journal = replace(journal.without_first(first), warmup_end=0)
+        if end is None:
+            return journal, None
+        fit = kind.start(self.setup, rows, end - first)
+        later = fit.on_grid(rows.only(slice(end - first, None)), ignore)
+        rows = fit.on_grid(rows, notify)
+        return replace(journal, rows=rows, warmup_end=len(rows) - len(later)), fit
+
+    def _window(self, rows: Observations) -> int:
+        """The first row that the journal keeps."""
+        if self.corrects and rows.timed:
+            return fit_class(self.setup).window(rows)
+        return len(rows)
+
+    def _predict_repeats(self, rows: Observations, cells: pd.DataFrame, notify: Notify) -> Forecast:
+        """In turns: the second row of each time and site takes the first's place, and so on."""
+        turns = cells.groupby(list(cells)).cumcount().to_numpy()
+        if turns.max() >= MOST_REPEATS:
+            line = rows.lines[turns.argmax()]
+            raise InputError(f"over {MOST_REPEATS} rows have the time and site of line {line:,}")
+        notices: list[Notice] = []
+        parts, places = [], []
+        for turn in range(turns.max() + 1):
+            chosen = cells[turns <= turn].drop_duplicates(keep="last").index.to_numpy()
+            forecast = self.current.forecast(rows.only(chosen), self.limits, notices.append)
+            parts.append(forecast.values[turns[chosen] == turn])
+            places.append(chosen[turns[chosen] == turn])
+        count, line = np.sum(turns > 0), rows.lines[np.argmax(turns > 0)]
+        fault = "have the time and site of an earlier one, and get a forecast of their own"
+        notices.append(ForecastWarning(f"{count:,} row(s) {fault}; see line {line:,}"))
+        for notice in {str(notice): notice for notice in notices}.values():
+            notify(notice)
+        return Forecast(np.vstack(parts)[np.argsort(np.concatenate(places))])
 
 
-def _places(keys: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """The row of `among` that equals each, or -1."""
-    if keys.shape[1] != among.shape[1]:
-        return np.full(len(keys), -1)
-    codes = np.unique(
-        np.vstack([np.nan_to_num(among, nan=np.inf), keys]), axis=0, return_inverse=True
-    )[1].ravel()
-    places = np.full(len(codes), -1)
-    places[codes[: len(among)]] = np.arange(len(among))
-    return places[codes[len(among) :]]
+def fit_class(setup: Setup) -> type[Fit]:
+    """The one place that tells a model with a horizon from one without."""
+    return PeriodFit if setup.options.horizon else RowFit

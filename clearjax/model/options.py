@@ -1,18 +1,26 @@
-"""What a user says about a model and its forecasts."""
+"""What a user says about a model and its jobs."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from clearjax.core.errors import InputError
+from clearjax.core.notices import Notify
 from clearjax.core.options import Options, option
+from clearjax.core.unused import unused_option
 from clearjax.features.clock import UNITS, Span, holidays_of
+from clearjax.features.wind import NO_DIRECTIONS
+from clearjax.settings import Settings
+from clearjax.tables.options import Columns, Spelling
 
 LONGEST = 10 * UNITS["y"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe(Options):
+class ModelOptions(Options):
     """A new model"""
 
     method: str = option(
@@ -29,38 +37,20 @@ class Recipe(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Limits(Options):
-    """Physical limits"""
-
-    bounds: str = option("", "LOW,HIGH holds every output within these; 0, has only a low one.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _ = self.limits
-
-    @property
-    def limits(self) -> tuple[float, float]:
-        try:
-            low, high = (part.strip() for part in (self.bounds or ",").split(","))
-            limits = float(low or -np.inf), float(high or np.inf)
-        except ValueError:
-            limits = np.nan, np.nan
-        if not limits[0] < limits[1]:
-            raise InputError(
-                f"--bounds looks like 0,1 or 0, with the lower first, not {self.bounds!r}"
-            )
-        return limits
-
-
-@dataclass(frozen=True, kw_only=True)
-class Outlook(Options):
+class ForecastOptions(Options):
     """Forecasts and sites"""
 
     horizon: str = option("", "How far ahead to forecast, such as 15min, 24h, 7d or 1mo.")
     gap: str = option("", "The time from the last known target to a forecast's first row.")
     group: str = option("", "The column that names each row's site.")
     observed: tuple[str, ...] = option((), "Inputs that are known only for the past.")
+    context: bool = option(
+        False, "Without a horizon, add the calendar and each input's neighbouring hours."
+    )
     holidays: str = option("", "The country of public holidays, such as DE or AU-VIC.")
+    directions: tuple[str, ...] = option(
+        (), "The inputs that are directions in degrees, or none; by default as their names say."
+    )
     pretrained: str = option(
         "", "A Chronos-2 model to blend in: a hub's name, such as amazon/chronos-2, or a folder."
     )
@@ -73,19 +63,48 @@ class Outlook(Options):
                 if span.seconds > LONGEST or (name == "horizon" and not span.seconds):
                     raise InputError(f"--{name} must be above 0 and at most 10 years, not {text}")
                 object.__setattr__(self, name, str(span) if span.seconds else "")
-        for name in ("gap", "observed", "holidays", "pretrained"):
-            if getattr(self, name) and not self.horizon:
-                raise InputError(f"--{name} needs --horizon")
         if self.holidays:
             holidays_of(self.holidays, 2020)
 
     @property
-    def spans(self) -> tuple[Span, Span]:
-        return Span.parse(self.horizon, "horizon"), Span.parse(self.gap or "0", "gap")
+    def horizon_span(self) -> Span:
+        return Span.parse(self.horizon, "horizon")
+
+    @property
+    def gap_span(self) -> Span:
+        return Span.parse(self.gap or "0", "gap")
+
+    @property
+    def reads_time(self) -> bool:
+        return bool(self.horizon or self.context)
+
+    def acting(self, notify: Notify) -> Self:
+        """Without those that cannot act beside the others, each of which gets a warning."""
+        unused = {name: why for name, why in self._idle() if getattr(self, name)}
+        for name, why in unused.items():
+            notify(unused_option(name, why))
+        return replace(self, **{name: getattr(type(self), name) for name in unused})
+
+    def _idle(self) -> Iterator[tuple[str, str]]:
+        if self.horizon:
+            yield "context", "beside --horizon, which includes it"
+            return
+        for name in ("gap", "observed", "pretrained"):
+            yield name, "without --horizon"
+        if not self.context:
+            for name in ("holidays", "directions"):
+                yield name, "without --horizon or --context"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Quantiles(Options):
+class BoundsOptions(Options):
+    """Physical limits"""
+
+    bounds: str = option("", "LOW,HIGH holds every output within these; 0, has only a low one.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantileOptions(Options):
     """Quantiles"""
 
     quantiles: tuple[str, ...] = option(
@@ -94,7 +113,7 @@ class Quantiles(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Replay(Options):
+class BacktestOptions(Options):
     """Backtest"""
 
     start: str = option("", "The first issue time; by default the first midnight after the middle.")
@@ -105,10 +124,76 @@ class Replay(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Intent(Options):
+class ScreenOptions(Options):
     """Doubtful rows"""
 
     accept: bool = option(False, "Learn rows that would be held back as suspect.")
     duplicates: str = option(
         "refuse", "What a time that repeats in a file means.", choices=("refuse", "last", "mean")
     )
+
+
+class Bounds(NamedTuple):
+    """The least and the greatest that an output may be."""
+
+    low: float = -np.inf
+    high: float = np.inf
+
+    @classmethod
+    def parse(cls, given: str | Sequence[float | None]) -> Self:
+        """From a pair, or from text such as "0,1". An end that is empty or None is open."""
+        ends = (given or ",").split(",") if isinstance(given, str) else given
+        try:
+            low, high = (
+                None if end is None or not str(end).strip() else float(end) for end in ends
+            )
+            bounds = cls(-np.inf if low is None else low, np.inf if high is None else high)
+        except (TypeError, ValueError):
+            bounds = cls(np.nan, np.nan)
+        if not bounds.low < bounds.high:
+            raise InputError(f"--bounds looks like 0,1 or 0, with the lower first, not {given!r}")
+        return bounds
+
+    def clip(self, values: np.ndarray) -> np.ndarray:
+        return np.clip(values, self.low, self.high)
+
+
+@dataclass(frozen=True)
+class JobOptions:
+    """All that one job was told, typed and checked. A model remembers what was not `given`."""
+
+    columns: Columns
+    spelling: Spelling
+    model: ModelOptions
+    forecast: ForecastOptions
+    screen: ScreenOptions
+    bounds: Bounds
+    settings: dict[str, Any]  # those that were given
+    overrides: tuple[str, ...]  # the entries of --set
+    given: frozenset[str]
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """From flags or keywords. One that is None was not given, and others' are passed over."""
+        given = {name: value for name, value in options.items() if value is not None}
+        if "directions" in given and not given["directions"]:
+            given["directions"] = NO_DIRECTIONS
+        for name in given.keys() & {"horizon", "gap"}:
+            if isinstance(given[name], timedelta):
+                given[name] = str(Span(round(given[name].total_seconds())))
+        settings = vars(Settings.pick(given)) if given.keys() & Settings.names() else {}
+        return cls(
+            Columns.pick(given),
+            Spelling.pick(given),
+            ModelOptions.pick(given),
+            ForecastOptions.pick(given),
+            ScreenOptions.pick(given),
+            Bounds.parse(given.get("bounds", "")),
+            {name: value for name, value in settings.items() if name in given},
+            tuple(given.get("set", ())),
+            frozenset(given),
+        )
+
+    def among(self, group: Options) -> dict[str, Any]:
+        """Those of one of its groups that were given."""
+        return {name: value for name, value in vars(group).items() if name in self.given}

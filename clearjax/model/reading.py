@@ -1,93 +1,234 @@
-"""A table as a model's next file: what its columns hold, and how its times count."""
+"""From a table and a job's options to a model's rows, and to a new model."""
 
-import copy
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from clearjax.core.errors import InputError
 from clearjax.core.notices import DataWarning, Notify
 from clearjax.core.text import plain
-from clearjax.model.file import Model
+from clearjax.core.unused import unused_settings
+from clearjax.methods import specify
 from clearjax.model.model import LiveModel
-from clearjax.tables import timing
-from clearjax.tables.options import Columns, Spelling
+from clearjax.model.options import ForecastOptions, JobOptions, ModelOptions
+from clearjax.model.setup import Setup, default_steps, overridden
+from clearjax.model.table_format import TableFormat
+from clearjax.tables import labelled, timing
+from clearjax.tables.labelled import Observations
+from clearjax.tables.options import Columns
 from clearjax.tables.table import Table, zone_of
 from clearjax.tables.times import seconds_of
 from clearjax.tables.zones import from_wall, utc_offsets
 
 Data: TypeAlias = Path | pd.DataFrame
-Given = Mapping[str, Any]
-AnyModel = TypeVar("AnyModel", bound=Model)
+
+UNORDERED = ("features", "observed", "directions")  # lists whose order does not matter
 
 
-def next_table(model: Model, data: Data, given: Given) -> Table:
-    table = Table(
-        data, [Columns.pick(model.job | dict(given)).target], Spelling.pick(given), model.job
+class Reading(NamedTuple):
+    """A table as a model takes it."""
+
+    model: LiveModel  # which knows how this table is written
+    table: Table
+    rows: Observations
+
+
+def first_table(data: Data, job: JobOptions, notify: Notify) -> Reading:
+    """With a new model for it, which has yet to learn."""
+    columns, options = job.columns, job.forecast.acting(notify)
+    _require_columns(columns, options)
+    table = Table(data, [columns.target], job.spelling)
+    wanted = columns
+    if columns.features:
+        wanted = replace(columns, features=columns.features + options.observed)
+    rows = _rows(table, wanted, options, job.screen.duplicates, None, notify)
+    options = replace(
+        options,
+        group=table.find(options.group) if options.group else "",
+        observed=tuple(map(table.find, options.observed)),
     )
-    if isinstance(model, LiveModel) and model.times.size and "offsets" not in model.job:
+    method = "forecaster" if options.horizon and "method" not in job.given else job.model.method
+    setup = Setup(
+        method=method,
+        spec=overridden(specify(method, job.settings), method, job.overrides),
+        seed=job.model.seed,
+        warmup=job.model.warmup if "warmup" in job.given else None,
+        columns=tuple(rows.features),
+        options=options,
+        steps=default_steps(options),
+        timezone=table.zone,
+        drop_counters=not columns.features,
+    )
+    written = TableFormat(
+        columns, table.known_spelling(), job.screen.duplicates, tuple(table.columns)
+    )
+    return Reading(replace(LiveModel.new(setup), table=written, bounds=job.bounds), table, rows)
+
+
+def next_table(model: LiveModel, data: Data, job: JobOptions, notify: Notify) -> Reading:
+    """For a model to learn from, with the columns named as it has them."""
+    _refuse_changes(model, job, notify)
+    remembered = {name: value for name, value in vars(model.table.columns).items() if value}
+    columns, options = replace(job.columns, **remembered), model.setup.options
+    _require_columns(columns, options)
+    table = Table(data, [columns.target], job.spelling, model.table.earlier)
+    if model.journal.last_time is not None and "offsets" not in model.table.spelling:
         table.earlier["offsets"] = _had_offsets(model, table)
-    return table
+    duplicates = job.screen.duplicates if "duplicates" in job.given else model.table.duplicates
+    known = model.text_columns
+    rows = _rows(table, columns, options, duplicates, known, notify)
+    rows = replace(rows, features=rows.features.set_axis(list(known), axis=1))
+    _warn_of_new_columns(model, table, notify)
+    model = _in_step_with(table, with_bounds(model, job))
+    written = replace(model.table, columns=columns, duplicates=duplicates)
+    return Reading(replace(model, table=written), table, rows)
 
 
-def holds_text(model: Model) -> dict[str, bool | None]:
-    """For each column that it needs. In warm-up, numbers may yet turn out to be codes."""
-    if model.fitted:
-        fit = model.fitted if isinstance(model, LiveModel) else model.fitted.layout  # type: ignore[attr-defined]
-        return {n: fit.pipeline.categories.get(n) is not None for n in model.needed_columns}
-    frame = model.collected[0] if model.collected else pd.DataFrame()
-    text = [
-        name for name, column in frame.items() if column.dtype != float and column.notna().any()
-    ]
-    return {name: name in text or None for name in model.needed_columns}
+def table_to_predict(model: LiveModel, data: Data, job: JobOptions, notify: Notify) -> Reading:
+    """Every row, in the table's order. One without a time or a site gets the time NaN."""
+    _refuse_change("timezone", job.among(job.spelling), {"timezone": _given_zone(model)})
+    options, categories = model.setup.options, model.current.pipeline.encoding.categories
+    time = model.table.columns.time if options.reads_time else ()
+    table = Table(data, time or categories, job.spelling, model.table.earlier)
+    columns = {
+        name: np.nan if name in options.observed else table.values(name, text=values is not None)
+        for name, values in categories.items()
+    }
+    sites = table.sites(options.group) if options.group else None
+    if sites is not None:
+        columns[options.group] = sites
+    times = np.empty((len(table), 0))
+    if time:
+        times = timing.instants(table, time, sites)[:, None]
+        if sites is not None:
+            times[sites.isna()] = np.nan
+        model = _in_step_with(table, model)
+    table.report(notify)
+    _warn_of_new_columns(model, table, notify)
+    frame = pd.DataFrame(columns, range(len(table)))
+    return Reading(
+        model, table, Observations(frame, np.full(len(table), np.nan), times, table.lines)
+    )
 
 
-def in_step_with(table: Table, model: AnyModel) -> AnyModel:
-    """A copy whose times count as this table's do. They differ when a time zone becomes known."""
-    before, now, model = table.earlier, table.known_spelling(), copy.copy(model)
-    model.job = model.job | now
-    if (zone_of(before), bool(before.get("instants"))) == (table.zone, bool(now.get("instants"))):
+def with_bounds(model: LiveModel, job: JobOptions) -> LiveModel:
+    return replace(model, bounds=job.bounds) if "bounds" in job.given else model
+
+
+def warn_of_unused_settings(setup: Setup, job: JobOptions, notify: Notify) -> None:
+    for warning in unused_settings(job.settings, {setup.method: setup.spec}):
+        notify(warning)
+
+
+def _require_columns(columns: Columns, options: ForecastOptions) -> None:
+    if not columns.target:
+        raise InputError("--target is needed")
+    if options.reads_time and not columns.time:
+        raise InputError(f"--{'horizon' if options.horizon else 'context'} needs --time")
+
+
+def _rows(
+    table: Table,
+    columns: Columns,
+    options: ForecastOptions,
+    duplicates: str,
+    known: dict[str, bool | None] | None,
+    notify: Notify,
+) -> Observations:
+    group = table.find(options.group) if options.group else ""
+    rows = labelled.labelled_rows(
+        table,
+        columns,
+        notify,
+        group,
+        known=known,
+        instants=options.reads_time,
+        forecast=bool(options.horizon),
+    )
+    return labelled.without_repeats(rows, table, group, duplicates)
+
+
+def _refuse_changes(model: LiveModel, job: JobOptions, notify: Notify) -> None:
+    """An option that the model remembers may be given again, but not changed."""
+    setup = model.setup
+    inputs = tuple(name for name in setup.columns if name != setup.group)
+    fixed: dict[str, Any] = {
+        "method": setup.method,
+        "seed": setup.seed,
+        "warmup": setup.warmup or ModelOptions.warmup,
+        "features": inputs,
+        "timezone": _given_zone(model),
+        **setup.spec.settings,
+        **vars(setup.options),
+        **{name: value for name, value in vars(model.table.columns).items() if value},
+    }
+    forecast = replace(setup.options, **job.among(job.forecast)).acting(notify)
+    given = job.among(job.model) | job.settings | job.among(job.columns) | job.among(forecast)
+    given |= job.among(job.spelling)
+    for name in given:
+        _refuse_change(name, given, fixed)
+    if overridden(setup.spec, setup.method, job.overrides) != setup.spec:
+        raise InputError("this model's settings cannot be changed")
+
+
+def _refuse_change(name: str, given: dict[str, Any], fixed: dict[str, Any]) -> None:
+    if name not in given or fixed.get(name) is None:
+        return
+    new, old = _words(given[name]), _words(fixed[name])
+    same = sorted(new) == sorted(old) if name in UNORDERED else new == old
+    if not same:
+        has = f"--{name}={','.join(old)}" if fixed[name] not in ("", (), False) else f"no --{name}"
+        raise InputError(f"this model has {has}; it cannot be changed")
+
+
+def _words(value: Any) -> list[str]:
+    return [plain(str(part)) for part in (value if isinstance(value, tuple | list) else [value])]
+
+
+def _given_zone(model: LiveModel) -> str | None:
+    return model.table.spelling.get("timezone") or None
+
+
+def _in_step_with(table: Table, model: LiveModel) -> LiveModel:
+    """With its times counted as this table's are. They differ when a time zone becomes known."""
+    before, now = table.earlier, table.known_spelling()
+    model = replace(model, table=replace(model.table, spelling={**model.table.spelling, **now}))
+    had_instants = bool(before.get("instants"))
+    if zone_of(before) == table.zone and had_instants == bool(now.get("instants")):
         return model
 
     def converted(keys: np.ndarray) -> np.ndarray:
-        seconds = None if before.get("instants") else seconds_of(keys)
+        seconds = None if had_instants else seconds_of(keys)
         seconds = keys[:, 0] if seconds is None else seconds
         if before.get("offsets"):
             return seconds
-        known = np.nan_to_num(seconds)
-        return from_wall(known + utc_offsets(known, zone_of(before)), table.zone) + 0 * seconds
+        return from_wall(seconds + utc_offsets(seconds, zone_of(before)), table.zone)
 
-    if isinstance(model, LiveModel):
-        model.retime(converted)
-    else:
-        model.retime(converted, table.zone)
-    return model
+    return model.retimed(converted, table.zone)
 
 
-def remark_on_new_columns(model: Model, table: Table, notify: Notify) -> None:
-    job = model.job
-    if not (header := job.get("header")) and job.get("features"):
-        return  # an earlier release did not note which columns the user had passed over
-    known = {
-        *map(plain, [*(header or ()), *model.columns, job.get("target", ""), *job.get("time", ())])
-    }
-    if new := [name for name in table.columns if plain(name) not in known]:
-        notify(
-            DataWarning(
-                f"the model has never had {', '.join(map(repr, new[:5]))}, and does not use it"
-            )
-        )
+def _warn_of_new_columns(model: LiveModel, table: Table, notify: Notify) -> None:
+    header, columns = model.table.header, model.table.columns
+    if columns.features and not header:
+        return  # release 1 did not note which columns the user had passed over
+    known = set(map(plain, [*header, *model.setup.columns, columns.target, *columns.time]))
+    new = [name for name in table.columns if plain(name) not in known]
+    if new:
+        names = ", ".join(map(repr, new[:5]))
+        notify(DataWarning(f"the model has never had {names}, and does not use it"))
 
 
 def _had_offsets(model: LiveModel, table: Table) -> bool:
     """Release 1 did not note it. The right reading starts where the model's times start or end."""
-    _, wall, offsets, *_ = timing.written(table, model.job["time"])
-    learned = seconds_of(model.times)
-    if wall is None or learned is None or np.isnan(offsets).all():
+    written = timing.written(table, model.table.columns.time)
+    learned = seconds_of(model.journal.every_time())
+    if written.wall is None or learned is None or np.isnan(written.offsets).all():
         return False
     learned = np.unique(learned)
     ends = [learned[0], learned[-1] + np.diff(learned, prepend=np.nan)[-1]]
-    as_utc, as_local = (np.nanmin(seconds) in ends for seconds in (wall - offsets, wall))
+    as_utc = np.nanmin(written.wall - written.offsets) in ends
+    as_local = np.nanmin(written.wall) in ends
     return as_utc or not (as_local or table.spelling.timezone)

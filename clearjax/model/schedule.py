@@ -1,44 +1,104 @@
-"""The examples that a period's rows give: each row as it would have been forecast."""
+"""When a model with a horizon issues its forecasts, and the examples that follow from that."""
 
+import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from clearjax.features.clock import Clock
-from clearjax.features.context import View
+from clearjax.core.errors import InputError
+from clearjax.core.notices import DataWarning, Notify
+from clearjax.features.clock import Clock, Span
+from clearjax.features.history import NEVER
+from clearjax.features.known import Query
+from clearjax.features.sites import Sites
+from clearjax.model.setup import Setup
+from clearjax.tables.labelled import Observations
 
+MOST_STEPS = 20_000  # in the horizon and the gap together
 MOST_ROWS = 768  # of a period; of more, a sample is learned
 FEWEST_EXAMPLES = 8
 STALE_SHARE, STALEST_CYCLES = 0.25, 14
+MOST_OFF_GRID = 0.02  # of a file's rows
+CLOCK_ROWS = 200_000  # the first ones tell the step
 
 
 class Schedule(NamedTuple):
     """Forecasts are issued at midnight and then every `horizon` slots, `gap` after the cut-off."""
 
     clock: Clock
+    span: Span  # the horizon as it was given
     horizon: int
     gap: int
 
+    @classmethod
+    def of(cls, setup: Setup, clock: Clock) -> "Schedule":
+        span, step = setup.options.horizon_span, Span(clock.step)
+        if span.seconds < 0.9 * clock.step:
+            raise InputError(f"--horizon={span} is shorter than the rows' step of {step}")
+        horizon, gap = clock.count(span), clock.count(setup.options.gap_span)
+        if horizon + gap > MOST_STEPS:
+            raise InputError(f"--horizon and --gap span more than {MOST_STEPS:,} steps of {step}")
+        return cls(clock, span, horizon, gap)
+
+    def end_of(self, first: int) -> int:
+        """The slot after the last one of a forecast that starts at this one."""
+        end = self.clock.after(self.clock.instants(np.array([first]))[0], self.span)
+        return max(first + 1, self.clock.first_from(end))
+
     def examples(
         self, period: int, sites: np.ndarray, slots: np.ndarray, seed: int
-    ) -> tuple[View, int]:
-        """The examples, and how many of the first are by the schedule.
+    ) -> tuple[Query, np.ndarray]:
+        """A period's rows as they would have been forecast, and which rows the first of them are.
 
-        A third more are issued at any time, some from a stale history, as a real job's may be.
+        Those follow the schedule. A third more are issued at any time, some from a stale history,
+        as a real job's may be.
         """
         random, day = np.random.default_rng([seed, period + 2**40]), self.clock.day
         rows = np.sort(random.permutation(len(slots))[:MOST_ROWS])
-        start, end = (self.clock.period_start(period + more) for more in (0, 1))
-        leads = slots[rows] - start
+        leads = slots[rows] - self.clock.period_start(period)
         if self.horizon < day:
             leads %= self.horizon
         else:
-            leads += day * random.integers(np.maximum(1, -((leads - self.horizon) // day)))
-        more = random.choice(rows, max(-(-len(rows) // 3), FEWEST_EXAMPLES - len(rows)))
-        stale = (STALEST_CYCLES * self.clock.cycle) ** random.random(len(more))
-        stale = np.append(0 * rows, stale.astype(int) * (random.random(len(more)) < STALE_SHARE))
+            days_ahead = np.ceil((self.horizon - leads) / day).astype(int)
+            leads += day * random.integers(np.maximum(1, days_ahead))
+
+        more = random.choice(rows, max(math.ceil(len(rows) / 3), FEWEST_EXAMPLES - len(rows)))
+        ages = ((STALEST_CYCLES * self.clock.cycle) ** random.random(len(more))).astype(int)
+        stale = np.where(random.random(len(more)) < STALE_SHARE, ages, 0)
+        more_leads = random.integers(self.horizon, size=len(more))
+
         chosen = np.append(rows, more)
-        issues = slots[chosen] - np.append(leads, random.integers(self.horizon, size=len(more)))
-        ends = np.clip(issues + self.horizon, slots[chosen] + 1, end)
-        view = View(sites[chosen], slots[chosen], issues - self.gap - stale, issues, ends)
-        return view, len(rows)
+        firsts = slots[chosen] - np.append(leads, more_leads)
+        cutoffs = firsts - self.gap - np.append(np.zeros_like(rows), stale)
+        period_end = self.clock.period_start(period + 1)
+        ends = np.clip(firsts + self.horizon, slots[chosen] + 1, period_end)
+        return Query(sites[chosen], slots[chosen], cutoffs, firsts, ends), rows
+
+    def query(self, sites: np.ndarray, slots: np.ndarray, origins: np.ndarray, now: int) -> Query:
+        """A forecast that is issued when the targets before `now`, and `origins`, are known."""
+        # Rows of the past are taken as if issued a horizon at a time.
+        cutoffs = np.where(slots < origins, slots - slots % self.horizon - self.gap, origins)
+        end = self.end_of(max(now + self.gap, int(slots.min())))
+        return Query(sites, slots, cutoffs, cutoffs, np.where(slots < end, end, NEVER))
+
+
+def clock_of(setup: Setup, rows: Observations) -> Clock:
+    first = rows.only(slice(CLOCK_ROWS))
+    sites = Sites.of().of_rows(first.features, setup.group, len(first))[1]
+    return Clock.fit(first.times[:, 0], sites, setup.timezone, setup.options.holidays)
+
+
+def on_grid(clock: Clock, rows: Observations, notify: Notify) -> Observations:
+    """Without the few rows that are off the clock's step. A logger's stamp becomes its slot's."""
+    slots, on = clock.slots(rows.times[:, 0])
+    if not on.all():
+        off, line = np.sum(~on), rows.lines[on.argmin()]
+        where = f"off the step of {Span(clock.step)}, as on line {line:,}"
+        if off > max(1, MOST_OFF_GRID * len(on)):
+            raise InputError(
+                f"{off:,} rows are {where}. --horizon needs a regular step; resample them"
+            )
+        notify(DataWarning(f"{off:,} row(s) are {where}, and are not learned"))
+    times = clock.instants(slots)[:, None].astype(float)
+    return replace(rows, times=times).only(on)

@@ -1,104 +1,84 @@
-"""From a user's options and a table to a model's rows, and to a new model."""
+"""What is fixed when a model is created."""
 
 import re
-from dataclasses import asdict, replace
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
 from clearjax.core.errors import InputError
-from clearjax.core.notices import Notify
-from clearjax.core.text import plain
+from clearjax.core.notices import Notify, ResultsWarning
+from clearjax.core.stored import Stored
+from clearjax.features.steps import FORECASTING, IN_CONTEXT, ROW_ALONE, Steps
+from clearjax.features.steps.base import FeatureStep
+from clearjax.learners.base import Learner
 from clearjax.methods import Spec, specify
-from clearjax.model.file import Model
-from clearjax.model.forecast_model import ForecastModel
-from clearjax.model.model import LiveModel
-from clearjax.model.options import Intent, Limits, Outlook, Recipe
-from clearjax.model.reading import Data, Given, holds_text, next_table, remark_on_new_columns
-from clearjax.settings import Settings
-from clearjax.tables import labelled
-from clearjax.tables.labelled import Labelled
-from clearjax.tables.options import Columns, Spelling
-from clearjax.tables.table import Table
+from clearjax.model.options import ForecastOptions
 
 
-def read_rows(
-    model: Model | None, data: Data, given: Given, notify: Notify
-) -> tuple[Table, Labelled]:
-    """In time order, with the columns named as the model has them."""
-    options = continued(model, given) if model else dict(given)
-    columns, outlook = Columns.pick(options), Outlook.pick(options)
-    if not columns.target:
-        raise InputError("--target is needed")
-    if outlook.horizon and not columns.time:
-        raise InputError("--horizon needs --time")
-    table = (
-        next_table(model, data, given)
-        if model
-        else Table(data, [columns.target], Spelling.pick(given))
-    )
-    if not model and columns.features:
-        columns = replace(columns, features=columns.features + outlook.observed)
-    known = holds_text(model) if model else None
-    rows = labelled.labelled_rows(
-        table, columns, notify, outlook.group, known=known, forecast=bool(outlook.horizon)
-    )
-    group, rule = (
-        outlook.group and table.find(outlook.group),
-        Intent.pick(options | dict(given)).duplicates,
-    )
-    rows = labelled.without_repeats(rows, table, group, rule)
-    if model:
-        remark_on_new_columns(model, table, notify)
-    return table, rows._replace(
-        features=rows.features.set_axis([*(known or rows.features)], axis=1)
-    )
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """A model's method, columns and feature steps."""
+
+    method: str  # as the user named it
+    spec: Spec
+    seed: int
+    warmup: int | None  # rows or, with a horizon, steps; None leaves it to the model
+    columns: tuple[str, ...]  # the inputs, with any group column
+    options: ForecastOptions = ForecastOptions()  # noqa: RUF009 (immutable)
+    steps: Steps = ROW_ALONE
+    timezone: str = ""
+    drop_counters: bool = False
+    named: bool = True  # false if the columns' names are our own, made for an array
+    first_format: bool = False  # its provisional fit must stay what it was when it was stored
+    rival: Learner | None = None  # a backtest's, in place of the method's learner
+
+    @property
+    def group(self) -> str:
+        return self.options.group
+
+    @property
+    def coverage(self) -> float:
+        return self.spec.settings["coverage"]
+
+    def learner(self, features: int) -> Learner:
+        return self.rival or self.spec.build(features, 1)
+
+    def stored(self) -> Stored:
+        values = {name: value for name, value in vars(self).items() if name != "rival"}
+        return values | {
+            "spec": self.spec._asdict(),
+            "options": asdict(self.options),
+            "steps": [step.stored() for step in self.steps],
+        }
+
+    @classmethod
+    def restored(cls, stored: Stored, notify: Notify) -> Self:
+        """With today's revision of its method."""
+        then = Spec(**stored["spec"])
+        spec = specify(then.learner, then.settings, then.plugin)
+        if then.code and then.code != spec.code:
+            notify(ResultsWarning(f"The code of {then.learner} has changed since it was saved."))
+        parts: dict[str, Any] = {
+            "spec": spec,
+            "columns": tuple(stored["columns"]),
+            "options": ForecastOptions(**stored["options"]),
+            "steps": tuple(FeatureStep.restored(step) for step in stored["steps"]),
+        }
+        return cls(**stored | parts)
 
 
-def new_model(table: Table, rows: Labelled, given: Given) -> Model:
-    columns, outlook = Columns.pick(given), Outlook.pick(given)
-    observed = tuple(map(table.find, outlook.observed))
-    outlook = replace(outlook, group=outlook.group and table.find(outlook.group), observed=observed)
-    recipe = Recipe.pick({"method": "forecaster"} | dict(given) if outlook.horizon else given)
-    spec = specify(
-        recipe.method, {n: v for n, v in vars(Settings.pick(given)).items() if n in given}
-    )
-    parts = recipe, _with_set(spec, recipe.method, given), list(rows.features)
-    common: dict[str, Any] = {"outlook": outlook, "drop_counters": not columns.features}
-    common |= {"limits": Limits.pick(given).limits, "job": asdict(columns) | table.known_spelling()}
-    common["job"]["header"] = table.columns
-    if not outlook.horizon:
-        return LiveModel(*parts, **common)
-    return ForecastModel(
-        *parts, timezone=table.zone, warmup=recipe.warmup * ("warmup" in given), **common
-    )
+def default_steps(options: ForecastOptions) -> Steps:
+    if options.horizon:
+        return FORECASTING
+    return IN_CONTEXT if options.context else ROW_ALONE
 
 
-def continued(model: Model, given: Given) -> dict[str, Any]:
-    """The options that the model remembers. None of them may change."""
-    remembered = {name: value for name, value in model.job.items() if value} | asdict(model.outlook)
-    fixed = asdict(model.recipe) | model.spec.settings | {"features": model.columns} | remembered
-    fixed["features"] = [name for name in fixed["features"] if name != model.outlook.group]
-    for group in (Recipe, Settings, Columns, Outlook, Spelling):
-        names = ["timezone"] if group is Spelling else group.names()
-        for name in given.keys() & fixed.keys() & set(names):
-            sides = fixed | dict(given), fixed
-            new, old = (_words(getattr(group.pick(options), name)) for options in sides)
-            if sorted(new) != sorted(old) if name in ("features", "observed") else new != old:
-                has = f"--{name}={','.join(old)}" if any(old) else f"no --{name}"
-                raise InputError(f"this model has {has}; it cannot be changed")
-    if _with_set(model.spec, model.recipe.method, given) != model.spec:
-        raise InputError("this model's settings cannot be changed")
-    return {**given, **remembered}
-
-
-def _with_set(spec: Spec, method: str, given: Given) -> Spec:
-    for entry in given.get("set", ()):
+def overridden(spec: Spec, method: str, entries: Iterable[str]) -> Spec:
+    """With the entries of `--set`, each NAME=VALUE or METHOD:NAME=VALUE."""
+    for entry in entries:
         name, equals, value = entry.removeprefix(f"{method}:").partition("=")
         if not equals or ":" in name:
             raise InputError(f"--set looks like {method}:NAME=VALUE, not {entry!r}")
         listed = isinstance(spec.settings[spec.name_of(name)], tuple)
         spec = spec.changed({name: re.split("[x,]", value) if listed else value})
     return spec
-
-
-def _words(value: Any) -> list[str]:
-    return [plain(str(part)) for part in (value if isinstance(value, tuple) else [value])]

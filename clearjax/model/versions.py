@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from clearjax.core.errors import InputError
 from clearjax.core.files import remove_leftovers, write_atomically
 from clearjax.core.notices import Notify
+from clearjax.model.file import FORMAT
 from clearjax.storage import checkpoint
 
 KEPT = 10
@@ -36,8 +37,11 @@ def alone_with(path: Path, notify: Notify) -> Iterator[None]:
 
 
 def replace(path: Path, content: bytes) -> None:
-    if path.exists() and (old := path.read_bytes()) != content and path.stat().st_mode & 0o222:
-        write_atomically(earlier := _before(path, content), old)
+    """Writes a new version, and keeps the one that it replaces."""
+    old = path.read_bytes() if path.exists() else content
+    if old != content and path.stat().st_mode & 0o222:
+        earlier = _before(path, content)
+        write_atomically(earlier, old)
         earlier.chmod(path.stat().st_mode)
     write_atomically(path, content)
     wanted = chain(path)[:KEPT]
@@ -47,13 +51,14 @@ def replace(path: Path, content: bytes) -> None:
 
 
 def undo(path: Path, notify: Notify) -> int:
-    """Returns how many more steps can be taken back."""
+    """Restores the version before, and returns how many more steps can be taken back."""
     if not path.is_file():
         raise InputError(f"{path} does not exist")
     with alone_with(path, notify):
         if not (earlier := chain(path)):
             raise InputError(f"{path.name} has no earlier version; the last {KEPT} are kept")
-        checkpoint.decode(content := earlier[0].read_bytes(), earlier[0])  # never a damaged one
+        content = earlier[0].read_bytes()
+        checkpoint.decode(content, earlier[0], FORMAT)  # never a damaged one
         write_atomically(path, content)
         earlier[0].unlink()
     return len(earlier) - 1

@@ -8,7 +8,7 @@ import pandas as pd
 from clearjax import statistics
 from clearjax.core.quantiles import column_of
 from clearjax.core.text import Best, number
-from clearjax.protocols.backtest import NAIVE
+from clearjax.model.rivals import NAIVE
 
 HEADINGS = {"mae": "MAE", "rmse": "RMSE", "bias": "bias", "pinball_loss": "pinball loss"}
 HEADINGS |= {"coverage": "coverage", "generalized_r2": "generalised R²"}

@@ -5,12 +5,12 @@ from pathlib import Path
 import pandas as pd
 
 from clearjax.core.errors import InputError
+from clearjax.core.files import write_frame
 from clearjax.core.quantiles import column_of
 from clearjax.core.text import number
 from clearjax.features.clock import Span
-from clearjax.model.predicting import write_frame
+from clearjax.model.replay import Backtest
 from clearjax.protocols import backtest_scores
-from clearjax.protocols.backtest import Backtest
 
 MOST_SITES = 50  # on the page
 
@@ -27,7 +27,7 @@ def write_tables(folder: Path, backtest: Backtest, forecasts: pd.DataFrame) -> p
     outputs = ["target", "prediction", *map(column_of, backtest.levels)]
     taken = {"method", "issued", *outputs}
     keys = {
-        f" key {name}": f"{name} (data)" if name in taken else name for name in backtest.key_columns
+        f" key {name}": f"{name} (data)" if name in taken else name for name in backtest.written
     }
     write_frame(
         folder / "forecasts.csv",
@@ -45,16 +45,17 @@ def write_report(
     from clearjax.report import backtest_charts, pages
 
     model, methods = backtest.model, [*forecasts["method"].unique()]
-    coverage, step = model.spec.settings["coverage"], str(Span(backtest.clock.step))
+    coverage, step = model.setup.coverage, str(Span(backtest.clock.step))
     charts = backtest_charts.charts(forecasts, losses, backtest.levels, step, coverage)
     by_site = losses.groupby([" site", "method"])["mae"].mean().unstack()[methods].head(MOST_SITES)
     count, (first, last) = len(backtest.issues), forecasts["issued"].iloc[[0, -1]]
+    horizon = model.setup.options.horizon
     return pages.write_page(
         "backtest",
         folder / "report.html",
-        title=f"{model.job['target']} in {backtest.table.name}",
+        title=f"{model.table.columns.target} in {backtest.name}",
         verdict=backtest_scores.verdict(losses, coverage),
-        issues=f"{count:,} forecasts of {model.outlook.horizon}, issued from {first} to {last}.",
+        issues=f"{count:,} forecasts of {horizon}, issued from {first} to {last}.",
         main_table=backtest_scores.main_table(losses),
         figures=pages.saved(charts, methods, folder),
         sites=[

@@ -14,6 +14,8 @@ from clearjax.runtime.loop import BLOCK, follow, predict_rows
 
 
 class Deployed(NamedTuple):
+    """A group of one lane, and its state."""
+
     group: Group
     stacked: Any
 
@@ -36,7 +38,7 @@ class Deployed(NamedTuple):
         return self._replace(group=Group.of([learner], self.group.lanes))
 
     def learn(self, rows: Rows, block: int = BLOCK) -> tuple[Self, Arrays]:
-        """Also the trace."""
+        """The learner after these rows, and their trace."""
         here, traces = self._here(), []
         for state, trace in follow(here.group, here.stacked, [rows], block):
             here = here._replace(stacked=state)

@@ -12,7 +12,7 @@ import numpy as np
 from clearjax.core.errors import DamagedFile, NewerFormat
 from clearjax.core.files import write_atomically
 
-FORMAT = 2
+FORMAT = 2  # of a run's checkpoints; a model's file has its own
 HEADER = "__header__"
 
 
@@ -31,7 +31,7 @@ def save(path: Path, arrays: Mapping[str, Any], details: Any = None) -> None:
 
 
 def load(path: Path) -> Checkpoint:
-    return decode(path.read_bytes(), path)
+    return decode(path.read_bytes(), path, FORMAT)
 
 
 def encode(named: Mapping[str, Any], details: Any, version: int = FORMAT) -> bytes:
@@ -42,12 +42,12 @@ def encode(named: Mapping[str, Any], details: Any, version: int = FORMAT) -> byt
     return content.getvalue()
 
 
-def decode(content: bytes, path: Path) -> Checkpoint:
+def decode(content: bytes, path: Path, newest: int) -> Checkpoint:
     try:
         with np.load(io.BytesIO(content), allow_pickle=False) as file:
             arrays = {name: file[name] for name in file.files}
         header = json.loads(arrays.pop(HEADER).item())
-        newer = header["format"] > FORMAT
+        newer = header["format"] > newest
         intact = newer or header["sha256"] == _digest(arrays, header["details"])
     except Exception as error:  # a broken archive can fail in a dozen ways
         raise DamagedFile(path, "it is cut off, altered or not from clearjax") from error

@@ -75,7 +75,7 @@ class Fitted(NamedTuple):
     state: Any
 
 
-class LiveModel(bytearray):
+class PickledModel(bytearray):
     """Release 1's model, as the bytes of its file. Pickle makes it empty, and then fills it."""
 
     def __setstate__(self, model: dict[str, Any]) -> None:

@@ -13,7 +13,8 @@ from clearjax.core.errors import DamagedFile
 from clearjax.core.rows import Tree, masked_rows
 from clearjax.learners.analytic.learner import AnalyticFit, AnalyticState
 from clearjax.learners.base import Learner
-from clearjax.learners.calibrated import CalibratedState
+from clearjax.learners.calibrated import CalibratedState, Intervals
+from clearjax.learners.calibration import Calibration
 from clearjax.learners.clear.gate import GateState
 from clearjax.learners.clear.learner import ClearState
 from clearjax.methods import Spec
@@ -22,7 +23,9 @@ from clearjax.storage.checkpoint import Checkpoint
 
 # An empty name drops a level that only the code needs.
 NAMES: dict[type, dict[str, str]] = {
-    CalibratedState: {"model": "", "calibration": "intervals"},
+    CalibratedState: {"model": ""},
+    Intervals: {"margins": ""},
+    Calibration: {"corrections": "margins"},
     ClearState: {"row": "rows_taken", "gates": "gate"},
     GateState: {"novel": "novelty", "familiar": "familiarity"},
     AnalyticState: {"row": "rows_taken", "inputs": "", "fit": ""},

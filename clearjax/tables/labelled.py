@@ -1,7 +1,8 @@
 """A table's rows for learning: those with a target, in time order if there is a time."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,25 +15,52 @@ from clearjax.tables.options import Columns
 from clearjax.tables.table import Table
 
 
-class Labelled(NamedTuple):
-    features: pd.DataFrame
-    target: np.ndarray
+@dataclass(frozen=True)
+class Observations:
+    """Rows of a table: their inputs, target and time, and where they stand in the file."""
+
+    features: pd.DataFrame  # float64 or text, with any group column
+    target: np.ndarray  # NaN where it is not known
     times: np.ndarray  # (rows, keys); no keys without a time column
     lines: np.ndarray
-    left_out: dict[str, str]  # columns, and why
+    left_out: Mapping[str, str] = field(default_factory=dict)  # columns, and why
 
-    def only(self, rows: np.ndarray | slice) -> "Labelled":
-        arrays = (part[rows] for part in (self.target, self.times, self.lines))
-        return Labelled(self.features.iloc[rows], *arrays, self.left_out)  # type: ignore[call-arg,arg-type]
+    @classmethod
+    def none(cls) -> Self:
+        return cls(pd.DataFrame(), np.empty(0), np.empty((0, 0)), np.empty(0, int))
 
+    def __len__(self) -> int:
+        return len(self.target)
 
-def joined(old: Labelled, new: Labelled) -> Labelled:
-    features = pd.DataFrame(
-        {name: joined_column(old.features[name], new.features[name]) for name in old.features},
-        range(len(old.target) + len(new.target)),
-    )
-    target, times, lines = map(np.concatenate, zip(old[1:4], new[1:4], strict=True))
-    return Labelled(features, target, times, lines, new.left_out)
+    @property
+    def timed(self) -> bool:
+        return self.times.shape[1] > 0
+
+    @property
+    def has_target(self) -> np.ndarray:
+        return np.isfinite(self.target)
+
+    def only(self, rows: np.ndarray | slice) -> Self:
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
+            return self  # a long table is not copied
+        features = self.features.iloc[rows]
+        return type(self)(
+            features, self.target[rows], self.times[rows], self.lines[rows], self.left_out
+        )
+
+    def followed_by(self, more: Self) -> Self:
+        """In `more`, a column that it lacks counts as empty."""
+        if not (len(self) and len(more)):
+            return more if len(more) else self
+        later = more.features.reindex(columns=self.features.columns)
+        columns = {name: joined_column(self.features[name], later[name]) for name in self.features}
+        return type(self)(
+            pd.DataFrame(columns, range(len(self) + len(more)), copy=False),
+            np.concatenate([self.target, more.target]),
+            np.concatenate([self.times, more.times]),
+            np.concatenate([self.lines, more.lines]),
+            more.left_out,
+        )
 
 
 def joined_column(old: pd.Series, new: pd.Series) -> pd.Series:
@@ -55,54 +83,84 @@ def labelled_rows(
     group: str = "",
     *,
     known: Mapping[str, bool | None] | None = None,
+    instants: bool = False,
     forecast: bool = False,
-) -> Labelled:
-    """`known` are the features that a model already has, and whether each is text.
+) -> Observations:
+    """The rows that have a target, in time order. The `group` column is one of the features.
 
-    The `group` column is one of the features.
-    For a `forecast` the time is an instant, and rows without a target stay.
+    Args:
+        known: the features that a model already has, and whether each is text.
+        instants: gives each time as one key, its seconds from 1970 in UTC.
+        forecast: does so too, keeps the rows without a target, and takes no part of the time as a
+            feature.
     """
-    target, time = table.find(columns.target), [table.find(name) for name in columns.time]
-    group, table.time_columns = group and table.find(group), {*time}
-    names, left_out = list(columns.features if known is None else known), dict[str, str]()
-    if known is None and not names:
-        # The hour beside a date tells something; a forecast model has a calendar for that.
-        parts = [name for name in time[1:] if table.holds_numbers(name) and not forecast]
-        others = [name for name in table.columns if name not in {target, group, *time} - {*parts}]
-        hint = "" if time else "; --time orders rows by it"
-        left_out = {name: f"dates or times{hint}" for name in others if table.holds_times(name)}
-        left_out |= {n: why for n, why in table.left_out.items() if n not in (target, group, *time)}
-        names = [name for name in others if name not in left_out]
-    is_text = {table.find(name): text for name, text in (known or {}).items()}
-    names = [*map(table.find, names), *filter(None, [group])]
+    target = table.find(columns.target)
+    time = [table.find(name) for name in columns.time]
+    group = table.find(group) if group else ""
+    table.time_columns = set(time)
+    left_out: dict[str, str] = {}
+    if known is not None or columns.features:
+        names = [table.find(name) for name in (columns.features if known is None else known)]
+    else:
+        names, left_out = _default_features(table, target, time, group, forecast)
+    if group:
+        names.append(group)
     if target in names + time:
         raise InputError(f"{target!r} is the target, so it cannot be a feature or the time too")
     if not (names or forecast):
-        hint = "; --horizon forecasts from its own past" * bool(time)
+        hint = "; --horizon forecasts from its own past" if time else ""
         raise InputError(f"{table.name} has no column that could be a feature{hint}")
 
-    y, sites = table.numbers(target), table.sites(group) if group else None
-    if forecast:
+    y = table.numbers(target)
+    sites = table.sites(group) if group else None
+    if instants or forecast:
         keys = timing.instants(table, time, sites)[:, None]
+    elif time:
+        keys = timing.time_keys(table, time, sites)
     else:
-        keys = timing.time_keys(table, time, sites) if time else np.empty((len(table), 0))
+        keys = np.empty((len(table), 0))
+    is_text = {table.find(name): text for name, text in (known or {}).items()}
     values = {
         name: sites if name == group else table.values(name, is_text.get(name)) for name in names
     }
     features = pd.DataFrame(values, range(len(table)), copy=False)
     table.report(notify)
-    timed = np.isfinite(keys).all(axis=1)
-    placed = timed if sites is None else timed & sites.notna().to_numpy()
+    rows = _in_order(Observations(features, y, keys, table.lines, left_out), group, notify)
+    return rows if forecast else rows.only(rows.has_target)
+
+
+def _default_features(
+    table: Table, target: str, time: list[str], group: str, forecast: bool
+) -> tuple[list[str], dict[str, str]]:
+    """Every column that can be one; and the others, with the reason."""
+    taken = {target, group, *time}
+    # The hour beside a date tells something; a forecast model has a calendar for that.
+    parts = [] if forecast else [name for name in time[1:] if table.holds_numbers(name)]
+    others = [name for name in table.columns if name not in taken or name in parts]
+    reason = "dates or times" if time else "dates or times; --time orders rows by it"
+    left_out = {name: reason for name in others if table.holds_times(name)}
+    left_out |= {name: why for name, why in table.left_out.items() if name not in taken}
+    return [name for name in others if name not in left_out], left_out
+
+
+def _in_order(rows: Observations, group: str, notify: Notify) -> Observations:
+    """By time and site, without those that lack either."""
+    timed = np.isfinite(rows.times).all(axis=1)
+    placed = timed & rows.features[group].notna().to_numpy() if group else timed
     order = np.flatnonzero(placed)
-    if time:
-        codes = site_codes(features, group)
-        order = order[np.lexsort([codes[order], *keys[order].T[::-1]])]
+    moved = False
+    if rows.timed:
+        codes = site_codes(rows.features, group)
+        order = order[np.lexsort([codes[order], *rows.times[order].T[::-1]])]
         moved = bool((np.diff(order) < 0).any())
-        notify(f"  time: {checks.describe_times(keys[order], codes[order], moved=moved)}")
-    skipped = {"without a time": np.sum(~timed), "without a site": np.sum(timed & ~placed)}
-    report_skipped(skipped | {"without a target": np.isnan(y[order]).sum()}, notify)
-    order = order if forecast else order[np.isfinite(y[order])]
-    return Labelled(features, y, keys, table.lines, left_out).only(order)
+        notify(f"  time: {checks.describe_times(rows.times[order], codes[order], moved=moved)}")
+    skipped = {
+        "without a time": np.sum(~timed),
+        "without a site": np.sum(timed & ~placed),
+        "without a target": np.sum(placed & ~rows.has_target),
+    }
+    report_skipped(skipped, notify)
+    return rows.only(order if moved else placed)
 
 
 def site_codes(features: pd.DataFrame, group: str) -> np.ndarray:
@@ -113,36 +171,39 @@ def site_codes(features: pd.DataFrame, group: str) -> np.ndarray:
     return np.append(np.unique([*map(plain, names)], return_inverse=True)[1], -1)[codes]
 
 
-def without_repeats(rows: Labelled, table: Table, group: str, rule: str) -> Labelled:
+def without_repeats(rows: Observations, table: Table, group: str, rule: str) -> Observations:
     """One row for each time and site: the file's last, or the mean of the numbers."""
-    keys = np.column_stack([rows.times, site_codes(rows.features, group)])
-    if not (rows.times.size and (repeated := checks.repeats(keys)).any()):
+    repeated = checks.repeats(np.column_stack([rows.times, site_codes(rows.features, group)]))
+    if not (rows.timed and repeated.any()):
         return rows
     if rule == "refuse":
         second = int(np.argmax(repeated))
-        fix = "If more columns tell them apart, name them all, as in --time=dteday,hr"
-        fix += "; for a clock change, pass --timezone"
-        moments = pd.Series(np.cumsum(~repeated), rows.features.index)
-        for name, column in rows.features.items() if not group else ():
-            few = column.nunique() <= max(2, 2 * moments.value_counts().max())
-            # A clock change may leave some repeats.
-            if (
-                few
-                and pd.concat([moments, column], axis=1).duplicated().sum() <= repeated.sum() / 10
-            ):
-                fix = f"Column {name!r} tells them apart; if it names sites, pass --group={name}"
-                break
         lines = f"lines {rows.lines[second - 1]:,} and {rows.lines[second]:,}"
+        advice = _advice_on_repeats(rows, repeated, group)
         raise InputError(
-            f"{table.name}: {lines} have the same time. {fix}. Or pass --duplicates=last or mean"
+            f"{table.name}: {lines} have the same time. {advice}. Or pass --duplicates=last or mean"
         )
-    moment, last = np.cumsum(~repeated), rows.only(np.append(~repeated[1:], True))
+    last = rows.only(np.append(~repeated[1:], True))
     if rule == "last":
         return last
+    moment = np.cumsum(~repeated)
     means = rows.features.select_dtypes(float).groupby(moment).mean()
     features = last.features.assign(**{name: column.to_numpy() for name, column in means.items()})
-    return last._replace(
-        features=features, target=pd.Series(rows.target).groupby(moment).mean().to_numpy()
+    target = pd.Series(rows.target).groupby(moment).mean().to_numpy()
+    return replace(last, features=features, target=target)
+
+
+def _advice_on_repeats(rows: Observations, repeated: np.ndarray, group: str) -> str:
+    moments = pd.Series(np.cumsum(~repeated), rows.features.index)
+    candidates = [] if group else rows.features.items()
+    for name, column in candidates:
+        few = column.nunique() <= max(2, 2 * moments.value_counts().max())
+        # A clock change may leave some repeats.
+        if few and pd.concat([moments, column], axis=1).duplicated().sum() <= repeated.sum() / 10:
+            return f"Column {name!r} tells them apart; if it names sites, pass --group={name}"
+    return (
+        "If more columns tell them apart, name them all, as in --time=dteday,hr; "
+        "for a clock change, pass --timezone"
     )
 
 

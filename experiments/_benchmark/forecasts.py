@@ -11,7 +11,8 @@ import pandas as pd
 
 from clearjax.core.text import number
 from clearjax.model.file import encode_model
-from clearjax.protocols.backtest import ALONE, EXPERT, Backtest
+from clearjax.model.replay import ALONE, EXPERT
+from clearjax.protocols.backtest import BacktestRun
 from clearjax.protocols.backtest_scores import row_losses, scores_by
 from experiments._benchmark.context import Context
 from experiments._benchmark.measured_run import peak_bytes, timed_module
@@ -130,9 +131,9 @@ def _backtest(
     frame: pd.DataFrame, **options: Any
 ) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, float]]:
     given = {"target": "y", "time": "time", "horizon": "24h"} | options
-    backtest = Backtest.plan(frame, given, lambda _: None)
+    backtest = BacktestRun.plan(frame, given, lambda _: None)
     forecasts, seconds = backtest.run(lambda _: None)
-    return forecasts, row_losses(forecasts, backtest.levels), seconds
+    return forecasts, row_losses(forecasts, backtest.replay.levels), seconds
 
 
 _RIVALS: dict[tuple[int, str], pd.Series] = {}

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from clearjax.core.notices import ignore
 from clearjax.core.text import number
 from clearjax.model.file import encode_model
-from clearjax.model.model import LiveModel
-from clearjax.model.setup import new_model, read_rows
-from clearjax.tables.labelled import Labelled
+from clearjax.model.options import JobOptions
+from clearjax.model.reading import first_table
+from clearjax.tables.labelled import Observations
 from experiments._benchmark.context import Context
 
 DAYS, FAULTY = 5 * 365, 0.03
@@ -27,32 +28,26 @@ def years(context: Context) -> None:
     ]
     for kind, options in {"plain": {}, "forecast": {"horizon": "24h"}}.items():
         for data, frame in {"clean": clean, "faulty": _with_faults(clean, random)}.items():
-            given = {"target": "y", "time": "time"} | options
-            table, rows = read_rows(None, frame, given, lambda _: None)
-            model, errors, seconds, sizes = new_model(table, rows, given), [], [], []
-            truths = _days(read_rows(None, clean, given, lambda _: None)[1])
+            job = JobOptions.of({"target": "y", "time": "time"} | options)
+            model, _, rows = first_table(frame, job, ignore)
+            truths = _days(first_table(clean, job, ignore).rows)
+            errors, seconds, sizes = [], [], []
             for day, (today, truth) in enumerate(zip(_days(rows), truths, strict=True)):
-                late = day >= DAYS - 365
-                if isinstance(model, LiveModel):
-                    forecast = model.predict(truth.features) if late else None
-                    learning = time.perf_counter()
-                    model.learn(today.features, today.target, today.times)
-                else:
-                    forecast = (
-                        model.outputs(model.forecast(truth, lambda _: None)[0]) if late else None
-                    )
-                    learning = time.perf_counter()
-                    model.learn(today, lambda _: None, scored=False)
-                seconds.append(time.perf_counter() - learning)
-                errors += [] if forecast is None else [np.abs(forecast[:, 0] - truth.target).mean()]
-                sizes += [f"{len(encode_model(model)) / 1e6:.2f}"] if day % 1095 == 729 else []
+                if day >= DAYS - 365:
+                    prediction = model.predict(truth, ignore).outputs[:, 0]
+                    errors.append(np.abs(prediction - truth.target).mean())
+                start = time.perf_counter()
+                model = model.learn(today, ignore).model
+                seconds.append(time.perf_counter() - start)
+                if day % 1095 == 729:
+                    sizes.append(f"{len(encode_model(model)) / 1e6:.2f}")
             paces = (f"{1e3 * np.mean(seconds[365 * year :][:365]):.0f}" for year in (1, 4))
-            figures = number(np.mean(errors)), f"{model.watch.held_rows:,}"
+            figures = number(np.mean(errors)), f"{model.screen.held_rows:,}"
             lines.append([kind, data, *figures, ", ".join(sizes), ", ".join(paces)])
     context.show(lines)
 
 
-def _days(rows: Labelled) -> Iterator[Labelled]:
+def _days(rows: Observations) -> Iterator[Observations]:
     return (rows.only(slice(24 * day, 24 * (day + 1))) for day in range(DAYS))
 
 

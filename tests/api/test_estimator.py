@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from clearjax import ContinualRegressor, InputError
 from clearjax.methods import ALIASES
+from clearjax.model import file
 from clearjax.runtime import compiling
 from clearjax.storage import checkpoint
 from tests.support import TINY, WARMUP, drifting, in_new_process
@@ -165,14 +166,14 @@ def test_the_state_does_not_grow_with_the_stream(tmp_path):
         np.load(io.BytesIO(saved_bytes(model, tmp_path)))
         for model in (short, tiny().fit(x, y[:, 0]))
     ]
-    assert len({sum(file[n].nbytes for n in file if n != "__header__") for file in sizes}) == 1
+    assert len({sum(each[n].nbytes for n in each if n != "__header__") for each in sizes}) == 1
     assert len(compiling.PROGRAMS) == programs
 
 
 def test_bad_model_files_and_methods_are_refused(tmp_path, monkeypatch):
     path, content = tmp_path / "model.npz", saved_bytes(tiny().fit(X, Y), tmp_path)
-    monkeypatch.setattr(checkpoint, "FORMAT", 0)
-    with pytest.raises(InputError, match="has format 2; upgrade"):
+    monkeypatch.setattr(file, "FORMAT", 0)
+    with pytest.raises(InputError, match="has format 3; upgrade"):
         ContinualRegressor.load(path)
     monkeypatch.undo()
     path.write_bytes(content[:-100])

@@ -1,5 +1,6 @@
 import os
 import pickle
+from datetime import timedelta
 from itertools import pairwise
 
 import numpy as np
@@ -9,9 +10,10 @@ import pytest
 import clearjax
 from clearjax import InputError
 from clearjax.core.quantiles import LEVELS, probits
-from clearjax.model import pretrained
+from clearjax.features.steps.base import STEPS
+from clearjax.model import experts, setup
 from clearjax.model.file import encode_model
-from tests.support import FARM, hourly, tiny_forecaster
+from tests.support import FARM, TINY, hourly, tiny_forecaster
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -53,21 +55,19 @@ def test_how_the_rows_come_makes_no_difference(model, tmp_path):
 def test_every_day_is_learned_and_scored_as_it_was_issued(model):
     issued, steps = (
         model.predict(DAY),
-        model._model.fitted.engine.deployed.state.counts["predictor"],
+        model._model.fit.learner.state.counts["predictor"],
     )
     scores = model.learn(DAY).scores
     assert scores["mae"] == pytest.approx(error(issued, DAY), rel=1e-9)
     assert (
         scores["interval_coverage"] == DAY["load"].between(issued["lower"], issued["upper"]).mean()
     )
-    assert (
-        model._model.fitted.engine.deployed.state.counts["predictor"].updates == steps.updates + 1
-    )
+    assert model._model.fit.learner.state.counts["predictor"].updates == steps.updates + 1
 
 
 def test_the_state_stops_growing():
-    model, rows = tiny_forecaster(), hourly(90)
-    sizes = [len(encode_model(model.learn(part)._model)) for part in (rows[: 24 * 65], rows)]
+    model, rows = tiny_forecaster(), hourly(110)
+    sizes = [len(encode_model(model.learn(part)._model)) for part in (rows[: 24 * 88], rows)]
     assert sizes[1] == pytest.approx(sizes[0], abs=64)
 
 
@@ -160,11 +160,11 @@ def test_sites_have_their_own_scale_and_may_come_and_go():
 
 
 def test_a_good_expert_takes_over(monkeypatch):
-    def expert(past, ahead):  # which knows the rule, given the weather's scale
-        assert np.isnan(ahead[..., 0]).all() and past.shape[1] == pretrained.CONTEXT
-        return (20 + 5 * ahead[..., 1:] ** 2) + 0.1 * probits(LEVELS)
+    def expert(known):  # which knows the rule, given the weather's scale
+        assert np.isnan(known.past(known.slots[:, None])).all()
+        return (20 + 5 * known.inputs**2) + 0.1 * probits(LEVELS)
 
-    monkeypatch.setattr(pretrained, "load_expert", lambda name: expert)
+    monkeypatch.setattr(experts, "load_expert", lambda name: expert)
     weather = LOAD["weather"][: 24 * 14]
     rows = LOAD.assign(
         load=20 + 5 * ((LOAD["weather"] - weather.mean()) / weather.std(ddof=0)) ** 2
@@ -174,20 +174,63 @@ def test_a_good_expert_takes_over(monkeypatch):
     for day in range(20, 39):
         model.learn(rows[24 * day : 24 * (day + 1)])
     assert (
-        model._model.blend.weight > 0.9 and error(model.predict(rows[-24:]), rows[-24:]) < even / 3
+        model._model.fit.blend.weight > 0.9
+        and error(model.predict(rows[-24:]), rows[-24:]) < even / 3
     )
 
 
 @pytest.mark.skipif("CLEARJAX_TEST_PRETRAINED" not in os.environ, reason="downloads 480 MB")
 def test_chronos_on_real_days():
-    farm = pd.read_csv(FARM, nrows=24 * 50, usecols=["power", "wind_speed_100m"]).to_numpy()[
-        :, ::-1
-    ]
-    expert, errors = pretrained.load_expert("amazon/chronos-2"), []
-    for end in (24 * 44, 24 * 46, 24 * 48):
-        ahead = farm[None, end : end + 24] * [np.nan, 1]
-        quantiles, y = expert(farm[None, :end], ahead)[0], farm[end : end + 24, 0]
-        errors.append(
-            [np.abs(quantiles[:, 6] - y).mean(), np.abs(farm[end - 24 : end, 0] - y).mean()]
-        )
-    assert np.mean(errors, axis=0)[0] < 0.6 * np.mean(errors, axis=0)[1]
+    farm = pd.read_csv(FARM, nrows=24 * 50, usecols=["time", "power", "wind_speed_100m"])
+    options = {"horizon": "24h", "start": "2014-02-14", "every": "2d", **TINY}
+    study = clearjax.backtest(farm, "power", "time", pretrained="amazon/chronos-2", **options)
+    errors = study.results.set_index("method")["mae"]
+    assert errors["pretrained"] < 0.6 * errors["naive"]
+
+
+def test_rows_of_one_time_and_site_each_get_their_own_forecast(model):
+    warm = DAY.assign(weather=DAY["weather"] + 2)
+    with pytest.warns(clearjax.ForecastWarning, match="24 row.s. have the time and site of an"):
+        both = model.predict(pd.concat([DAY, warm]).sort_values("time", kind="stable"))
+    assert both[::2].equals(model.predict(DAY)) and both[1::2].equals(model.predict(warm))
+    with pytest.raises(InputError, match="over 100 rows have the time and site of line 101"):
+        model.predict(pd.concat([DAY[:1]] * 101))
+
+
+def test_a_name_with_direct_in_it_is_no_direction():
+    sun = LOAD.assign(sun=np.random.default_rng(1).uniform(0, 350, len(LOAD)))
+    forecasts = {}
+    for name in ("sun", "direct_radiation", "wind_direction"):
+        rows = sun.rename(columns={"sun": name})
+        model = tiny_forecaster().learn(rows[:400])
+        forecasts[name] = model.predict(rows[400:408])
+        assert model.describe()["directions"] == ([name] if name == "wind_direction" else [])
+    assert forecasts["direct_radiation"].equals(forecasts["sun"])
+    assert not forecasts["wind_direction"].equals(forecasts["sun"])
+    overridden = tiny_forecaster(directions=[]).learn(rows[:400])
+    assert overridden.predict(rows[400:408]).equals(forecasts["sun"])
+
+
+@pytest.mark.parametrize("rows", [100, len(PAST)])
+def test_a_stored_model_keeps_its_features_when_the_default_changes(monkeypatch, rows):
+    old = tiny_forecaster().learn(PAST[:rows])
+    stored, day = pickle.dumps(old), LOAD[rows : rows + 4]
+    monkeypatch.setattr(setup, "FORECASTING", setup.FORECASTING[:2] + setup.FORECASTING[3:])
+
+    def names(model):
+        return {feature["name"] for feature in model.describe()["features"]}
+
+    assert pickle.loads(stored).predict(day).equals(old.predict(day))
+    assert names(pickle.loads(stored)) - names(tiny_forecaster().learn(PAST[:100])) == {
+        "target: shift of its level",
+        "target: change of its spread",
+    }
+    monkeypatch.delitem(STEPS, ("lead", 1))
+    with pytest.raises(InputError, match="revision 1 of the features 'lead'; upgrade"):
+        pickle.loads(stored)
+
+
+def test_warnings_have_classes_and_point_at_the_caller():
+    with pytest.warns(clearjax.UnusedOptionWarning, match="--patience has no effect") as caught:
+        clearjax.Forecaster("load", "time", timedelta(days=1), patience=3).learn(PAST[:30])
+    assert [warning.filename for warning in caught] == [__file__]

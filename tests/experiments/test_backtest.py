@@ -174,3 +174,10 @@ def test_a_plain_model_has_sites_quantiles_and_bounds(capsys):
     np.testing.assert_allclose(forecast["prediction"], rows["load"].clip(9), rtol=0.1)
     np.testing.assert_allclose(forecast[["q0.05", "q0.95"]], forecast[["lower", "upper"]])
     assert forecast["lower"].min() == 9 and forecast["site"].tolist() == rows["site"].tolist()
+
+
+def test_every_method_has_the_same_limits():
+    rows = hourly(24)
+    rows["load"] = (rows["load"] - rows["load"].min()) ** 3
+    forecasts = replayed(rows, "--start=2024-01-20", "--quantiles=0.001,0.5")
+    assert forecasts.groupby("method")["q0.001"].min().tolist() == [0, 0]

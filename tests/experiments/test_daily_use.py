@@ -181,3 +181,24 @@ def test_run_predicts_as_learn_and_predict_do(tmp_path, method):
     served = predicted(plant[-50:])
     for ours, theirs in {"prediction": "after_update", "lower": "lower", "upper": "upper"}.items():
         np.testing.assert_allclose(served[ours], stored[theirs][-50:, 0], atol=2e-3)
+
+
+def test_learn_deploys_what_run_evaluates_in_context(tmp_path):
+    plant = PLANT[:450].assign(heading=np.random.default_rng(0).uniform(0, 360, 450))
+    plant.to_csv("plant.csv", index=False)
+    context = "--context", "--holidays=DE", "--directions=heading"
+    table = ["--dataset=table", "--data=plant.csv", *NEW_MODEL[-2:], "--methods=recommended"]
+    assert run.main([*TINY_FLAGS, *table, *context, "--seeds=1", "--out=run"]) == 0
+    stored = np.load(tmp_path / "run/plant/recommended/seed-0/predictions.npz")
+    assert learned(plant[:-50], *NEW_MODEL, *context) == 0
+    served = predicted(plant[-50:])["prediction"]
+    np.testing.assert_allclose(served, stored["after_update"][-50:, 0], atol=2e-3)
+
+
+def test_a_flag_that_cannot_act_gets_a_warning(capsys):
+    flags = "--gap=1h", "--holidays=DE", "--observed=a"
+    for _ in range(2):  # for a new model, and for one that goes on
+        assert learned(PLANT[:200], *NEW_MODEL, *flags) == 0
+        shown = capsys.readouterr().err
+        for name in ("gap", "holidays", "observed", "patience"):
+            assert f"Warning: --{name} has no effect" in shown

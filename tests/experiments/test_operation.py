@@ -95,7 +95,7 @@ def test_a_correction_is_applied(kind, capsys):
         learned(DAYS[30]) == 0 and "Learned 0 rows and corrected 24; 768" in capsys.readouterr().out
     )
     after = (predicted(DAYS[32])["prediction"] - right).abs().mean()
-    assert after < (1e-4 if "warmup" in kind else 0.7) * before
+    assert after < 1e-4 * before
 
 
 def test_a_row_beyond_the_window_is_said_to_be(kind, capsys):

@@ -1,6 +1,7 @@
 """Files in their publishers' forms, through the commands. The target is 2 × wind + 1."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 
 from clearjax.model.file import load_model, save_model
+from clearjax.model.table_format import TableFormat
 from clearjax.study.record import read_record, write_record
 from experiments import backtest, describe, learn, predict, reproduce, run
 from tests.support import TINY_FLAGS, TINY_SETTINGS, learned, predicted
@@ -119,9 +121,8 @@ def test_the_day_of_the_clock_change_is_forecast_without_a_zone():
 def test_a_model_that_did_not_note_the_form_of_its_times(offsets, capsys):
     """Like those of release 1."""
     assert learned((LOAD if offsets else LOCAL)[:48], *NEW) == 0
-    model = load_model(Path("model"))
-    model.job = {name: model.job[name] for name in ("target", "time", "features")}
-    save_model(model, Path("model"))
+    model = load_model(Path("model"), print)
+    save_model(replace(model, table=TableFormat(model.table.columns)), Path("model"))
     assert learned(LOAD[48:72]) == 0 and last_time(capsys)[0] == 72
     assert learned(LOAD[:96]) == 0 and last_time(capsys)[0] == 96
 

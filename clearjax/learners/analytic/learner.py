@@ -14,9 +14,9 @@ from clearjax.core.component import setting
 from clearjax.core.rows import Examples, Rows, front_first, rounded_width, select, take
 from clearjax.learners.analytic import ridge
 from clearjax.learners.analytic.basis import INTERCEPT, Basis
-from clearjax.learners.analytic.blend import Blend
 from clearjax.learners.analytic.companion import Companion
 from clearjax.learners.base import PREDICTOR, Counts, Learner, Outputs, Trace
+from clearjax.learners.blend import Blend
 from clearjax.learners.standard import Standardiser
 from clearjax.learners.windows import learn_in_windows
 from clearjax.nets.buffers import Reservoir

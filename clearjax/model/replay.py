@@ -1,0 +1,242 @@
+"""Replays the daily job of `learn` and `predict` over a table's past."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from clearjax.core.errors import InputError
+from clearjax.core.notices import Notify, SuspectDataWarning, ignore
+from clearjax.core.quantiles import MEDIAN, parse_levels
+from clearjax.data import remarks
+from clearjax.features.clock import Clock, Span
+from clearjax.features.history import History, keys_of
+from clearjax.methods import Spec
+from clearjax.model import experts, rivals
+from clearjax.model.forecasts import Forecast
+from clearjax.model.model import LiveModel
+from clearjax.model.options import BacktestOptions, Bounds, JobOptions
+from clearjax.model.reading import Data, first_table
+from clearjax.model.rivals import LIGHTGBM, NAIVE, USUAL_LEVELS, BoostedQuantiles
+from clearjax.model.schedule import Schedule, clock_of, on_grid
+from clearjax.model.setup import Setup
+from clearjax.tables import timing
+from clearjax.tables.labelled import Observations, site_codes
+from clearjax.tables.options import Spelling
+from clearjax.tables.table import Table
+from clearjax.tables.zones import DAY, as_text, utc_offsets
+
+ALONE, EXPERT = " alone", "pretrained"  # the names of a blend's members; the first is a suffix
+RETRAIN_EVERY, CALIBRATE_FOR = 14 * DAY, 56  # seconds; periods before the start
+MOST_FORECASTS = 20_000_000  # rows of one method
+
+
+class Issue(NamedTuple):
+    """One run of the job."""
+
+    instant: float
+    known: int  # the rows before this one have been learned
+    rows: slice  # to forecast
+
+
+class IssuedRows(NamedTuple):
+    """One method's forecast at one issue, within the limits that every method has then."""
+
+    prediction: np.ndarray  # (rows,)
+    median: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    quantiles: np.ndarray  # (rows, levels)
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """A table's rows and the times at which forecasts are issued. It can be pickled.
+
+    Attributes:
+        model: ours, which has yet to learn. Its settings are those given, without any --set.
+        keys: for each forecast row its `issue` (a place in `issues`), `issued` (as text), `time`
+            (local), `lead` (in steps, from 1), `site` (empty without a group) and `target`.
+        written: for each forecast row, the table's time and group columns as they were written.
+    """
+
+    name: str  # of the table
+    model: LiveModel
+    rows: Observations
+    clock: Clock
+    issues: list[Issue]
+    levels: tuple[float, ...]
+    accept: bool
+    keys: pd.DataFrame
+    written: pd.DataFrame
+
+    @classmethod
+    def plan(cls, data: Data, options: Mapping[str, Any], notify: Notify) -> Self:
+        """Reads the table, and checks all about it that can be checked before learning."""
+        job = replace(JobOptions.of(options), overrides=())
+        wanted = options.get("quantiles")
+        levels = parse_levels(USUAL_LEVELS if wanted is None else wanted)
+        if not job.forecast.horizon:
+            raise InputError("--horizon is needed")
+        model, table, rows = first_table(data, job, notify)
+        remarks.on_markers(rows, job.columns.target, notify)
+        if job.forecast.pretrained:
+            experts.load_expert(job.forecast.pretrained)
+        if not rows.has_target.any():
+            raise InputError(f"{table.name} has no row with a time and a target")
+        clock = clock_of(model.setup, rows)
+        rows = on_grid(clock, rows, notify)
+        given = {name: value for name, value in options.items() if value is not None}
+        issues = _issues(rows, clock, model.setup, BacktestOptions.pick(given), table)
+        Schedule.of(model.setup, clock)  # which refuses a horizon that does not suit the step
+
+        chosen = rows.only(np.concatenate([np.arange(i.rows.start, i.rows.stop) for i in issues]))
+        places = np.searchsorted(table.lines, chosen.lines)
+        names = [table.find(name) for name in (*job.columns.time, model.setup.group) if name]
+        written = pd.DataFrame({name: table.written(name).take(places) for name in names})
+        keys = _keys(chosen, issues, clock, model)
+        model = replace(model, corrects=False)
+        return cls(table.name, model, rows, clock, issues, levels, job.screen.accept, keys, written)
+
+    @property
+    def setup(self) -> Setup:
+        return self.model.setup
+
+    def forecasts(
+        self, method: str, spec: Spec, seed: int, notify: Notify
+    ) -> Iterator[dict[str, IssuedRows]]:
+        """Each issue's forecast by name: the method's and, with an expert, those of its members.
+
+        `naive` and `lightgbm` read only the `coverage` of `spec`. The method of the setup alone
+        gets the expert, and gives notices, since every method has the same rows.
+        """
+        ours = method == self.setup.method
+        setup = replace(self.setup, method=method, spec=spec, seed=seed)
+        if not ours:
+            setup = replace(setup, options=replace(setup.options, pretrained=""))
+        if method == NAIVE:
+            return self._naive(setup)
+        if method == LIGHTGBM:
+            setup = replace(setup, rival=BoostedQuantiles.for_levels(self.levels))
+        return self._replayed(replace(self.model, setup=setup), notify if ours else ignore)
+
+    def _replayed(self, model: LiveModel, notify: Notify) -> Iterator[dict[str, IssuedRows]]:
+        setup, learned, retrained = model.setup, 0, -np.inf
+        if setup.rival:
+            # Trained once before the start, so that its intervals are calibrated as ours are.
+            early = self.issues[0].instant - CALIBRATE_FOR * max(DAY, self.clock.step)
+            learned = min(self.issues[0].known, int(np.searchsorted(self.rows.times[:, 0], early)))
+            model = self._learned(model, slice(learned), notify)
+            if model.fit:
+                rivals.retrain(model.fit.learner)
+        for issue in self.issues:
+            model = self._learned(model, slice(learned, issue.known), notify)
+            learned = issue.known
+            if issue is self.issues[0]:
+                remarks.on_pipeline(model.current.pipeline, self.rows.only(slice(learned)), notify)
+            if setup.rival and (issue.instant >= retrained + RETRAIN_EVERY or not model.fit):
+                rivals.retrain(model.current.learner)
+                retrained = issue.instant if model.fit else retrained
+            forecast, bounds = (
+                model.predict(self.rows.only(issue.rows), ignore),
+                model.limits.likely,
+            )
+            named = {setup.method: forecast}
+            for name, quantiles in zip(
+                (setup.method + ALONE, EXPERT), forecast.members, strict=False
+            ):
+                named[name] = Forecast.of_quantiles(quantiles, setup.coverage, bounds)
+            yield {name: self._issued_rows(each, bounds) for name, each in named.items()}
+
+    def _learned(self, model: LiveModel, rows: slice, notify: Notify) -> LiveModel:
+        learned = model.learn(self.rows.only(rows), ignore, accept=self.accept)
+        for finding in learned.findings:
+            notify(SuspectDataWarning(finding.describe(model.table.columns.target)))
+        return learned.model
+
+    def _naive(self, setup: Setup) -> Iterator[dict[str, IssuedRows]]:
+        rows, screen, learned = self.rows, self.model.screen, 0
+        sites, slots = site_codes(rows.features, setup.group), self.clock.slots(rows.times[:, 0])[0]
+        keys = keys_of(sites, slots)[rows.has_target]
+        history = History.empty(1).with_rows(keys, rows.target[rows.has_target, None])
+        for issue in self.issues:
+            screen = screen.screened(rows.only(slice(learned, issue.known)), setup, self.accept)[0]
+            learned, bounds = issue.known, screen.likely_bounds(self.model.bounds)
+            own, cutoff = issue.rows, int(slots[issue.known - 1]) + 1
+            quantiles = rivals.seasonal_naive(history, self.clock, sites[own], slots[own], cutoff)
+            forecast = Forecast.of_quantiles(quantiles, setup.coverage, bounds)
+            issued = self._issued_rows(forecast, bounds)
+            yield {NAIVE: issued._replace(prediction=issued.median)}
+
+    def _issued_rows(self, forecast: Forecast, bounds: Bounds) -> IssuedRows:
+        prediction, lower, upper = forecast.outputs.T
+        median = bounds.clip(forecast.quantiles[:, MEDIAN])
+        return IssuedRows(prediction, median, lower, upper, forecast.at(self.levels, bounds))
+
+
+def _keys(rows: Observations, issues: list[Issue], clock: Clock, model: LiveModel) -> pd.DataFrame:
+    counts = [issue.rows.stop - issue.rows.start for issue in issues]
+    issue = np.repeat(np.arange(len(issues)), counts)
+    issued, instants = np.array([each.instant for each in issues]), rows.times[:, 0]
+    first = np.array([clock.first_from(instant) for instant in issued])
+    names = np.array(as_text(issued, clock.timezone, model.table.has_offsets), object)
+    wall = instants + utc_offsets(instants, clock.timezone)
+    group = model.setup.group
+    return pd.DataFrame(
+        {
+            "issue": issue,
+            "issued": names[issue],
+            "time": wall.astype(np.int64).astype("datetime64[s]"),
+            "lead": clock.slots(instants)[0] - first[issue] + 1,
+            "site": rows.features[group].array if group else "",
+            "target": rows.target,
+        }
+    )
+
+
+def _issues(
+    rows: Observations, clock: Clock, setup: Setup, options: BacktestOptions, table: Table
+) -> list[Issue]:
+    horizon, gap, instants = setup.options.horizon_span, setup.options.gap_span, rows.times[:, 0]
+    every = Span.parse(options.every, "every") if options.every else horizon
+    if every.seconds < 0.9 * clock.step:
+        raise InputError(f"--every={every} is shorter than the rows' step of {Span(clock.step)}")
+    first, last = instants[rows.has_target][[0, -1]]
+    if options.start:
+        begin = instant_of(options.start, "--start", clock, table.known_spelling()["date_order"])
+    else:
+        begin = _after_the_middle(instants, last, clock)
+    if not (first + clock.step < clock.after(begin, gap, -1) and begin <= last):
+        span = " to ".join(as_text(np.array([first, last]), clock.timezone))
+        raise InputError(f"the first issue needs targets before it and after; they run from {span}")
+    rows_an_issue = len(instants) * horizon.seconds / (last - first)
+    if (last - begin) / every.seconds * rows_an_issue > MOST_FORECASTS:
+        raise InputError(
+            f"that is more than {MOST_FORECASTS:,} forecasts; raise --every or --start"
+        )
+    issues = []
+    for count in itertools.count():
+        instant = clock.after(begin, every, count)
+        if instant > last:
+            break
+        edges = clock.after(instant, gap, -1), instant, clock.after(instant, horizon)
+        known, opening, end = np.searchsorted(instants, edges).tolist()
+        if end > opening:
+            issues.append(Issue(instant, known, slice(opening, end)))
+    return issues
+
+
+def instant_of(time: object, flag: str, clock: Clock, date_order: str = "auto") -> float:
+    """A time that a flag gives, read as the table's times are."""
+    spelling, earlier = Spelling(timezone=clock.timezone), {"date_order": date_order}
+    return timing.instants(Table(pd.DataFrame({flag: [time]}), (), spelling, earlier), [flag])[0]
+
+
+def _after_the_middle(instants: np.ndarray, last: float, clock: Clock) -> float:
+    """The first midnight there or, in a table of a day or two, the first row."""
+    middle = np.array([(instants[0] + instants[-1]) / 2])
+    midnight = clock.from_wall((middle + utc_offsets(middle, clock.timezone)) // DAY * DAY + DAY)[0]
+    return midnight if midnight <= last else instants[np.searchsorted(instants, middle[0])]

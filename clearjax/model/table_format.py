@@ -1,0 +1,41 @@
+"""How a model's tables are read. It remembers that, so later jobs need no flags."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+from clearjax.core.stored import Stored
+from clearjax.tables.options import Columns
+from clearjax.tables.table import zone_of
+
+
+@dataclass(frozen=True)
+class TableFormat:
+    """A model that has only had arrays knows none of this."""
+
+    columns: Columns = field(default_factory=Columns)
+    spelling: Mapping[str, Any] = field(default_factory=dict)  # as `Table.known_spelling` gives it
+    duplicates: str = "refuse"
+    header: tuple[str, ...] = ()  # all columns of the first table
+
+    @property
+    def earlier(self) -> dict[str, Any]:
+        """What a `Table` takes from the earlier files of its source."""
+        return {**self.spelling, "time": self.columns.time}
+
+    @property
+    def zone(self) -> str:
+        return zone_of(self.spelling)
+
+    @property
+    def has_offsets(self) -> bool:
+        """Whether its times are written with their offset from UTC."""
+        return bool(self.spelling.get("offsets"))
+
+    def stored(self) -> Stored:
+        return asdict(self)
+
+    @classmethod
+    def restored(cls, stored: Stored) -> Self:
+        columns = Columns(**stored["columns"])
+        return cls(columns, stored["spelling"], stored["duplicates"], tuple(stored["header"]))
