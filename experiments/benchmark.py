@@ -16,7 +16,7 @@ from clearjax.runtime import devices
 from clearjax.settings import Settings
 from clearjax.study.environment import environment
 from clearjax.study.plan import Study
-from experiments._benchmark import engine, forecasts, learners, scaling, speed, years
+from experiments._benchmark import engine, forecasts, learners, reader, scaling, speed, years
 from experiments._benchmark.context import Context
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
@@ -42,6 +42,7 @@ PARTS = {
     "backtest_speed": forecasts.backtest_speed,
     "many_sites": forecasts.many_sites,
     "years": years.years,
+    "reader": reader.reader,
 }
 
 

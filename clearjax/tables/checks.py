@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from clearjax.core.notices import DataWarning
-from clearjax.tables.times import seconds_of
+from clearjax.tables.times import distinct, seconds_of
 
 
 def likely_marker(values: np.ndarray) -> tuple[float, int] | None:
     """A value that stands apart as markers of missing values do, and its first position."""
-    distinct = np.unique(values[np.isfinite(values)])
-    if len(distinct) < 6:
+    seen = np.unique(values[np.isfinite(values)])
+    if len(seen) < 6:
         return None
-    for value, rest in ((distinct[0], distinct[1:]), (distinct[-1], distinct[:-1])):
+    for value, rest in ((seen[0], seen[1:]), (seen[-1], seen[:-1])):
         gap, span = np.abs(rest - value).min(), np.ptp(rest)
         nines = re.fullmatch(r"-?9{2,}(\.9+)?", f"{value:.10g}")
         lone_negative = value < 0 and value % 100 == 0
@@ -27,15 +27,16 @@ def marker_warnings(columns: dict[str, np.ndarray], lines: np.ndarray) -> list[D
     found: dict[float, list[tuple[str, int]]] = {}
     for name, values in columns.items():
         if marker := likely_marker(values):
-            found.setdefault(marker[0], []).append((name, lines[marker[1]]))
-    return [
-        DataWarning(
-            f"{value:.10g} in {name!r} (first on line {line:,})"
-            + (f" and {len(more)} more columns" if more else "")
-            + f" looks like a missing value; if so, pass --missing={value:.10g}"
-        )
-        for value, ((name, line), *more) in found.items()
-    ]
+            value, row = marker
+            found.setdefault(value, []).append((name, lines[row]))
+    warnings = []
+    for value, ((name, line), *more) in found.items():
+        where = f"{name!r} (first on line {line:,})"
+        if more:
+            where += f" and {len(more)} more columns"
+        fix = f"if so, pass --missing={value:.10g}"
+        warnings.append(DataWarning(f"{value:.10g} in {where} looks like a missing value; {fix}"))
+    return warnings
 
 
 def leak_warnings(x: np.ndarray, y: np.ndarray, features: Sequence[str]) -> list[DataWarning]:
@@ -62,7 +63,7 @@ def describe_times(ordered_times: np.ndarray, sites: np.ndarray, *, moved: bool)
     parts = ["put in time order" if moved else "in time order"]
     parts.append(f"{repeats(np.column_stack([ordered_times, sites])).sum():,} repeated times")
     seconds = seconds_of(ordered_times)
-    steps = np.diff(np.unique(ordered_times if seconds is None else seconds))
+    steps = np.diff(distinct(ordered_times if seconds is None else seconds))
     if steps.size and (seconds is not None or ordered_times.shape[1] == 1):
         parts.append(f"{np.sum(steps > 1.5 * np.median(steps)):,} gaps")
     return ", ".join(parts)

@@ -5,13 +5,17 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from clearjax.core.errors import InputError
 from clearjax.tables.cells import Cells, limit_bytes, limit_cells
-from clearjax.tables.layout import HEADER_WITHIN, Line, find_header, gather
+from clearjax.tables.forms import STRING, content_of, matches
+from clearjax.tables.layout import HEADER_WITHIN, find_header, gather
+from clearjax.tables.lines import Line, Lines
 
 LONGEST_LINE = 10**6
 TOO_LONG = f"a line is longer than the limit of {LONGEST_LINE:,} characters"
@@ -21,57 +25,96 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": 
 
 
 def limit_text(parts: Iterable[bytes]) -> None:
-    """Keeping nothing, so that a small file that unpacks past a limit costs no memory."""
+    """Refuses too large a text, keeping none of it: a small file may unpack to any size."""
     size = cells = 0
     for part in parts:
-        lines = part.count(b"\n") or part.count(b"\r")
+        lines = _count(part, "\n") or _count(part, "\r")
         if not lines and len(part) >= 4 * LONGEST_LINE:
             raise InputError(TOO_LONG)
-        marks = (part.count(mark) for mark in b"\t;|," if mark in part)
-        limit_bytes(size := size + len(part))
-        limit_cells(cells := cells + lines + min(marks, default=0), 1)
+        marks = (_count(part, mark) for mark in "\t;|," if ord(mark) in part)
+        size += len(part)
+        cells += lines + min(marks, default=0)
+        limit_bytes(size)
+        limit_cells(cells, 1)
 
 
 def text_cells(data: bytes, known: set[str], encoding: str) -> Cells:
+    """The cells of a text, by the separator that gives the most convincing header."""
+    lines, encoding = _decoded_lines(data, encoding)
+    sample = [line + "\n" for line in lines[:HEADER_WITHIN].to_pylist()]
+    headers = {s: find_header(_split_each(sample, s), known) for s in SEPARATORS}
+    separator = max(headers, key=lambda s: (headers[s].among_others, s != " ", headers[s]))
+    above = headers[separator].above
+    cells = gather(_split(lines[above:], separator, above), above)
+    return cells._replace(separator=separator, encoding=encoding)
+
+
+def _decoded_lines(data: bytes, encoding: str) -> tuple[pa.Array, str]:
+    """The trimmed lines, and the encoding that gave them."""
     encodings = [encoding] if encoding else ENCODINGS
     # The library's own ranking finds a column of minus signs less likely than their mojibake.
     readings = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=math.inf)
-    text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
-    if text is None or "\0" in str(text)[:LONGEST_LINE]:
+    reading = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
+    if reading is None or "\0" in str(reading)[:LONGEST_LINE]:
         raise InputError(
             f"it is not text in {' or '.join(encodings)}; pass --encoding for another. "
             "CSV, TSV, gzip, Excel and Parquet can be read"
         )
-    sample = [*islice(_lines(str(text)), HEADER_WITHIN)]
-    headers = {s: find_header(_split_each(sample, s), known) for s in SEPARATORS}
-    separator = max(headers, key=lambda s: (headers[s].among_others, s != " ", *headers[s]))
-    above = headers[separator].above
-    cells = gather(_split(islice(_lines(str(text)), above, None), separator, above), above)
-    return cells._replace(separator=separator, encoding=text.encoding)
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(str(reading), final=True)
+    lines = pc.split_pattern(pa.array([text], STRING), "\n").flatten()
+    if lines[-1].as_py() == "":
+        lines = lines[:-1]
+    long = lines.filter(pc.greater_equal(pc.binary_length(lines), LONGEST_LINE))
+    if any(len(line) >= LONGEST_LINE for line in long.to_pylist()):
+        raise InputError(TOO_LONG)
+    return pc.ascii_trim(lines, " \x1a"), reading.encoding
 
 
-def _lines(text: str) -> Iterator[str]:
-    for line in re.finditer(r"(?!\Z)([^\r\n]*)(\r\n?|\n|\Z)", text):
-        if line.end() - line.start() > LONGEST_LINE:
-            raise InputError(TOO_LONG)
-        yield line[1].strip(" \x1a") + "\n"
+def _split(lines: pa.Array, separator: str, above: int) -> Lines:
+    """Arrow cuts the lines at each separator, except where quotes hide one or a line break."""
+    cut = pc.replace_substring_regex(lines, " +", " ") if separator == " " else lines
+    quoted = np.empty(0, int)
+    if _count(content_of(lines), '"'):
+        cell = f'( *"[^"{separator}]*"|[^"{separator}]*)'
+        quoted = np.flatnonzero(~matches(cut, f"^{cell}([{separator}]{cell})*$"))
+        cut = pc.replace_substring(cut, '"', "")
+    limit_cells(_count(content_of(cut), separator), 1)
+    split = pc.split_pattern(cut, separator)
+    cells, offsets = split.flatten(), split.offsets.to_numpy().astype(int)
+    starts, widths = offsets[:-1].copy(), np.diff(offsets)
+    inside = np.zeros(len(lines), bool)
+    if quoted.size:
+        records = Lines.collect(_records(lines, quoted, inside, separator, above))
+        first = records.numbers - above - 1
+        starts[first], widths[first] = len(cells) + records.starts, records.widths
+        cells = pa.concat_arrays([cells, records.cells])
+    return Lines(cells, starts, widths, above + 1 + np.arange(len(lines))).only(~inside)
 
 
-def _split(lines: Iterable[str], separator: str, above: int) -> Iterator[Line]:
-    reader, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), above + 1
-    try:
-        for cells in reader:
+def _records(
+    lines: pa.Array, firsts: np.ndarray, inside: np.ndarray, separator: str, above: int
+) -> Iterator[Line]:
+    """The quoted records that start at `firsts`. Marks their further lines in `inside`."""
+    for first in firsts.tolist():
+        if inside[first]:
+            continue
+        onward = (lines[index].as_py() + "\n" for index in range(first, len(lines)))
+        reader = csv.reader(onward, delimiter=separator, skipinitialspace=True)
+        number = above + first + 1
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            raise InputError(f"line {number:,}: {error}") from None
+        if reader.line_num > 1:
             # An unclosed quote would swallow the rows after it without a word.
-            if above + reader.line_num > start and _swallows_rows(cells, separator):
-                raise csv.Error("a quote is not closed")
-            yield start, cells
-            start = above + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"line {start:,}: {error}") from None
+            if _swallows_rows(cells, separator):
+                raise InputError(f"line {number:,}: a quote is not closed")
+            inside[first + 1 : first + reader.line_num] = True
+        yield number, cells
 
 
 def _swallows_rows(cells: list[str], separator: str) -> bool:
-    """Unlike a remark of several lines, they start as their own row does and hold numbers."""
+    """Whether a cell's further lines are rows: they start as its own does, and hold numbers."""
 
     def start(line: str) -> str:
         return re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", line.partition(separator)[0]))
@@ -85,8 +128,12 @@ def _swallows_rows(cells: list[str], separator: str) -> bool:
     )
 
 
+def _count(content: bytes | np.ndarray, mark: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord(mark)))
+
+
 def _split_each(lines: list[str], separator: str) -> Iterator[Line]:
-    """Leniently, for finding the header: a stray quote in a title must not hide it."""
+    """Each line on its own, so that a stray quote in a title does not hide the header."""
     for index, line in enumerate(lines):
         # A header cell may hold a line break.
         text = "".join(lines[index : index + 8]) if line.count('"') % 2 else line

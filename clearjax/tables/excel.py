@@ -10,11 +10,12 @@ from typing import Any
 from clearjax.core.errors import InputError
 from clearjax.core.text import plain
 from clearjax.tables.cells import Cells, limit_bytes
-from clearjax.tables.layout import HEADER_WITHIN, Line, Typed, find_header, gather
+from clearjax.tables.layout import HEADER_WITHIN, find_header, gather
+from clearjax.tables.lines import Line, Lines, Stored
 
 
 def excel_cells(path: Path, known: set[str], title: str) -> Cells:
-    """Without a title, the first visible sheet that has one of the `known` names."""
+    """The cells of the sheet of that title, or of the first visible one with a `known` name."""
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:
@@ -24,17 +25,17 @@ def excel_cells(path: Path, known: set[str], title: str) -> Cells:
     try:
         with path.open("rb") as file:  # given a path, openpyxl goes by its suffix
             book = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-            sheets = [
-                sheet
-                for sheet in book
-                if (plain(sheet.title) == plain(title) if title else sheet.sheet_state == "visible")
-            ]
+            if title:
+                sheets = [sheet for sheet in book if plain(sheet.title) == plain(title)]
+            else:
+                sheets = [sheet for sheet in book if sheet.sheet_state == "visible"]
             if not sheets:
                 titles = ", ".join(sheet.title for sheet in book)
                 raise InputError(f"--sheet must be one of {titles}, not {title!r}")
-            headers = [find_header(islice(_lines(sheet), HEADER_WITHIN), known) for sheet in sheets]
-            sheet, header = max(zip(sheets, headers, strict=True), key=lambda pair: pair[1][:2])
-            cells = gather(islice(_lines(sheet), header.above, None), header.above, typed=True)
+            headers = {s: find_header(islice(_lines(s), HEADER_WITHIN), known) for s in sheets}
+            sheet = max(sheets, key=lambda s: (headers[s].among_others, headers[s].found))
+            above = headers[sheet].above
+            cells = gather(Lines.collect(islice(_lines(sheet), above, None)), above)
     except InputError:
         raise
     except (LookupError, ValueError, TypeError, OSError, SyntaxError, RuntimeError) as error:
@@ -52,4 +53,6 @@ def _lines(sheet: Any) -> Iterator[Line]:
 def _text(value: object) -> str:
     if value in (timedelta(days=1), datetime(1900, 1, 1)):  # as Excel stores it
         return "24:00"
-    return Typed(value) if type(value) in (int, float) else "" if value is None else str(value)
+    if type(value) in (int, float):
+        return Stored(value)
+    return "" if value is None else str(value)

@@ -10,21 +10,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from clearjax.core.errors import InputError
 from clearjax.core.text import plain
-from clearjax.tables.cells import Cells, limit_bytes, limit_cells, named
+from clearjax.tables.cells import Cells, FrameColumn, limit_bytes, limit_cells, named
 from clearjax.tables.delimited import LONGEST_LINE, limit_text, text_cells
 from clearjax.tables.excel import excel_cells
 
 
 def file_cells(path: Path, known_names: Collection[str], encoding: str, sheet: str) -> Cells:
-    """The header is the line that holds one of `known_names`; whatever is above it is ignored."""
-    if path.is_dir() or not path.exists():
-        raise InputError(
-            f"{path} {'is a folder, not a file' if path.is_dir() else 'does not exist'}"
-        )
+    """A file's cells. The header is the line that holds one of `known_names`."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, not a file")
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
     with path.open("rb") as file:
         magic = file.read(4)
     known = {plain(name) for name in known_names}
@@ -36,7 +35,8 @@ def file_cells(path: Path, known_names: Collection[str], encoding: str, sheet: s
             return excel_cells(path, known, sheet)
         if magic == b"\xd0\xcf\x11\xe0":
             raise InputError("it is in the old .xls format; save it as .xlsx or CSV")
-        with (gzip.open if magic.startswith(b"\x1f\x8b") else open)(path, "rb") as content:
+        zipped = magic.startswith(b"\x1f\x8b")
+        with gzip.open(path) if zipped else path.open("rb") as content:
             limit_text(iter(lambda: content.read(4 * LONGEST_LINE), b""))
             content.seek(0)
             return text_cells(content.read(), known, encoding)
@@ -47,22 +47,12 @@ def file_cells(path: Path, known_names: Collection[str], encoding: str, sheet: s
 
 
 def frame_cells(frame: pd.DataFrame) -> Cells:
-    """An index that has a name or holds times counts as a column."""
+    """A data frame's cells. An index that has a name or holds times counts as a column."""
     if any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex):
         frame = frame.reset_index(allow_duplicates=True)
     if frame.empty:
         raise InputError("the table is empty")
-
-    def arrow(column: pd.Series) -> pa.ChunkedArray:
-        if pd.api.types.infer_dtype(column := column.infer_objects()) == "decimal":
-            column = column.astype(float)
-        native = column if column.dtype.kind in "biufM" else column.astype("string")
-        cells = pa.chunked_array([pa.array(native)])
-        if column.dtype.kind in "iuf":
-            return cells
-        return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
-
-    columns = named(map(str, frame), (arrow(column) for _, column in frame.items()))
+    columns = named(map(str, frame), (FrameColumn(series) for _, series in frame.items()))
     return Cells(columns, np.arange(1, len(frame) + 1), Counter())
 
 
@@ -81,6 +71,7 @@ def _parquet_cells(path: Path) -> Cells:
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(f"it cannot be read as Parquet: {str(error)[:200]}") from None
     cells = frame_cells(frame)
-    index = dict.fromkeys([*cells.columns][: -frame.shape[1]], "the stored index")
+    index_names = list(cells.columns)[: -len(frame.columns)]
+    index = dict.fromkeys(index_names, "the stored index")
     nested = {name: "lists or bytes" for name in schema.names if name not in flat}
     return cells._replace(left_out=index | nested)

@@ -2,35 +2,29 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice, zip_longest
+from collections.abc import Callable, Iterable
+from functools import cache
+from itertools import zip_longest
 from typing import NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from clearjax.core.errors import InputError
 from clearjax.core.text import plain
-from clearjax.tables.cells import Cells, limit_cells, named
+from clearjax.tables.cells import Cells, Column, limit_cells, named
+from clearjax.tables.lines import Line, Lines
 from clearjax.tables.numbers import MISSING
-from clearjax.tables.times import DATE, MOST
+from clearjax.tables.stamps import DATE, MOST
 
 HEADER_WITHIN, BLOCK_WITHIN, LEGEND_WITHIN, SAMPLED = 200, 12, 200, 60  # lines
-CHUNK_CELLS = 200_000
 DAY = re.compile(rf"(?i){DATE}|\d{{4}}-\d\d$")
 VALUE = re.compile(rf"(?i)[-+−(.,'$€£ ]*\d[-+\d.,:'’e)%$€£\s]*$|{DATE}")
-SUMMARY = re.compile(r"(?i)(?:grand |sub-?)?(?:(total|sum|summe)|mean|average|avg)s?:?")
-
-Line = tuple[int, list[str]]  # its number and its cells
-
-
-class Typed(str):
-    """A cell that was stored as a number."""
+SUMMARY = re.compile(r"(?i)(?:grand |sub-?)?(?:(?P<total>total|sum|summe)|mean|average|avg)s?:?")
 
 
 class Header(NamedTuple):
-    """The greater, the more convincing."""
+    """A line that may be the header. The greater, the more convincing."""
 
     among_others: bool
     found: bool  # whether it holds a known name
@@ -41,19 +35,25 @@ class Header(NamedTuple):
 
 
 def find_header(lines: Iterable[Line], known: set[str]) -> Header:
-    lines = list(lines)
-    last = max((number for number, cells in lines if _has(VALUE, cells)), default=0)
+    """The first of the most convincing lines."""
+    trimmed = [(number, [cell.strip() for cell in cells]) for number, cells in lines]
+    last = max((number for number, cells in trimmed if _has(VALUE, cells)), default=0)
 
     def judged(number: int, cells: list[str]) -> Header:
-        names = [plain(cell).lstrip("# ") for cell in cells if cell.strip()]
-        found = bool(known.intersection([*names, *map(plain, cells)]))
-        width = len(names) if found else sum(any(map(str.isalpha, name)) for name in names)
-        commented = bool(cells) and cells[0].startswith("#")
+        labels = [plain(cell) for cell in cells if cell]
+        names = [label.lstrip("# ") for label in labels]
+        found = bool(known.intersection([*names, *labels]))
         return Header(
-            found and len(names) > 1, found, number < last, width, not commented, number - 1
+            among_others=found and len(names) > 1,
+            found=found,
+            followed=number < last,
+            width=len(names) if found else sum(any(map(str.isalpha, name)) for name in names),
+            uncommented=not (cells and cells[0].startswith("#")),
+            above=number - 1,
         )
 
-    return max((judged(*line) for line in lines), key=lambda h: h[:-1], default=judged(1, []))
+    headers = (judged(number, cells) for number, cells in trimmed)
+    return max(headers, key=lambda header: header._replace(above=0), default=judged(1, []))
 
 
 class Shape(NamedTuple):
@@ -69,69 +69,74 @@ class Shape(NamedTuple):
         if 3 * len(dated) >= len(rows) > 0:  # so a header or legend cannot outvote a few rows
             rows = rows[dated[0] : dated[-1] + 1]
         columns = [_present(column) for column in zip_longest(*rows, fillvalue="")]
-
-        values, days = (
-            np.array([sum(bool(kind.match(cell)) for cell in column) for column in columns])
-            for kind in (VALUE, DAY)
-        )
-        mostly = 2 * values > np.array([*map(len, columns)])
-        dates = days > MOST * len(rows)
-        return cls(np.flatnonzero(mostly).tolist(), np.flatnonzero(dates).tolist())
+        values, dates = [], []
+        for place, column in enumerate(columns):
+            if _count(VALUE, column) > len(column) / 2:
+                values.append(place)
+            if _count(DAY, column) > MOST * len(rows):
+                dates.append(place)
+        return cls(values, dates)
 
     def counts(self, cells: list[str]) -> tuple[int, int]:
         """How many of these columns hold a value, and how many hold a word."""
         present = _present(cells[i] for i in self.values if i < len(cells))
-        values = sum(bool(VALUE.match(cell)) for cell in present)
+        values = _count(VALUE, present)
         return values, len(present) - values
 
     def is_dated(self, cells: list[str]) -> bool:
-        return any(DAY.match(cells[i].strip()) for i in self.dates if i < len(cells))
+        return any(DAY.match(cells[i]) for i in self.dates if i < len(cells))
 
     def describes_columns(self, cells: list[str]) -> bool:
-        """As units and kinds do. Heights are numbers, but stand beside a label for the date."""
+        """Whether a line gives units or kinds. Heights stand beside a label for the date."""
         values, words = self.counts(cells)
         labelled = _present(cells[i] for i in self.dates if i < len(cells))
         return bool(words and not self.is_dated(cells) and (labelled or not values))
 
     def is_summary(self, cells: list[str], place: int) -> bool:
-        """In a column of text, the word may well be a value."""
-        if not (word := SUMMARY.fullmatch(cells[place].strip())) or self.is_dated(cells):
+        """Whether a line is a total or a mean. In a column of text, the word may be a value."""
+        word = SUMMARY.fullmatch(cells[place])
+        if not word or self.is_dated(cells):
             return False
-        return bool(place in self.values or self.dates or (word[1] and "" in cells))
+        return bool(place in self.values or self.dates or (word["total"] and "" in cells))
+
+    def is_like_a_row(self, cells: list[str], width: int) -> bool:
+        values, words = self.counts(cells)
+        if self.dates:
+            return self.is_dated(cells) or values > words
+        title = width > 2 and sum(map(bool, cells)) == 1
+        return bool(values or not (words or title or len(cells) != width))
+
+    def surely_rows(self, column: Callable[[int], Column], header: list[str]) -> np.ndarray:
+        """Which lines have their date or first value, and nothing before it to raise a doubt."""
+        key = [*self.dates, *self.values, 0][0]
+        kind = DAY if self.dates else VALUE
+        text = column(key).text
+        sure = text.having(f"^(?:{kind.pattern})")
+        if kind.match(header[key]):
+            sure &= np.asarray(pc.not_equal(text.cells, header[key]))
+        for place in range(key):
+            sure &= ~column(place).text.having(f"^(?:#|{SUMMARY.pattern}$)")
+        return sure
 
 
-def gather(lines: Iterator[Line], above: int, typed: bool = False) -> Cells:
-    """`lines` start at the header."""
-    if (first := next(lines, None)) is None:
+def gather(lines: Lines, above: int) -> Cells:
+    """The named columns of `lines`, which start at the header."""
+    if not len(lines.numbers):
         raise InputError("it is empty")
-    limit_cells(0, len(header := first[1]))
-    sample = [*islice(lines, SAMPLED)]
-    shape = Shape.of([cells[: len(header)] for _, cells in sample])
-    block = _header_block([cells for _, cells in sample], shape)
+    header = lines.line(0) or [""]
+    limit_cells(0, len(header))
+    sample = [lines.line(index) for index in range(1, min(1 + SAMPLED, len(lines.numbers)))]
+    shape = Shape.of([cells[: len(header)] for cells in sample])
+    block = _header_block(sample, shape)
     ignored = Counter({"line(s) above the header": above, "line(s) of units or kinds": len(block)})
-    rows = _rows(chain(sample[len(block) :], lines), [header, *block], shape, ignored)
-    numbers, chunks, stored = list[int](), list[list[pa.Array]](), list[np.ndarray]()
-    while chunk := list(islice(rows, CHUNK_CELLS // max(1, len(header)))):
-        new_numbers, cells = zip(*chunk, strict=True)
-        numbers += new_numbers
-        limit_cells(len(numbers), len(header))
-        columns = list(zip(*cells, strict=True))
-        chunks.append([pc.utf8_trim_whitespace(pa.array(c, pa.string())) for c in columns])
-        if typed:
-            stored.append(
-                np.array(
-                    [
-                        [float(c) if type(c) is Typed else np.nan for c in column]
-                        for column in columns
-                    ]
-                )
-            )
-    if not chunks:
+    body = lines.only(slice(1 + len(block), None))
+    column = cache(body.column)
+    rows = _rows(body, shape.surely_rows(column, header), [header, *block], shape, ignored)
+    if not len(rows):
         raise InputError("it has no rows below its header")
-    names = _names(header, block)
-    whole = named(names, (pa.chunked_array(column) for column in zip(*chunks, strict=True)))
-    floats = dict(zip(names, np.hstack(stored), strict=True)) if typed else {}
-    return Cells(whole, np.array(numbers), ignored, typed=floats)
+    limit_cells(len(rows), len(header))
+    columns = (column(place).take(rows) for place in range(len(header)))
+    return Cells(named(_names(header, block), columns), body.numbers[rows], ignored)
 
 
 def _header_block(sample: list[list[str]], shape: Shape) -> list[list[str]]:
@@ -146,7 +151,7 @@ def _header_block(sample: list[list[str]], shape: Shape) -> list[list[str]]:
 
 
 def _names(header: list[str], block: list[list[str]]) -> list[str]:
-    """The block tells columns of one name apart, and names those that have none."""
+    """The columns' names. The block tells equal ones apart, and names those that have none."""
     names = [" ".join(name.split()) for name in [header[0].removeprefix("# "), *header[1:]]]
     for cells in block:
         below = [*(" ".join(cell.split()) for cell in cells), *[""] * len(names)]
@@ -159,59 +164,61 @@ def _names(header: list[str], block: list[list[str]]) -> list[str]:
 
 
 def _rows(
-    lines: Iterator[Line], head: list[list[str]], shape: Shape, ignored: Counter[str]
-) -> Iterator[Line]:
-    width, doubtful = len(head[0]), list[Line]()
-    named_width = max((index + 1 for index, name in enumerate(head[0]) if name.strip()), default=0)
-    key, kind = (shape.dates[0], DAY) if shape.dates else ([*shape.values, 0][0], VALUE)
-
-    def fitted(number: int, cells: list[str]) -> Line:
-        if "".join(cells[width:]).strip():
-            raise InputError(f"line {number:,} has {len(cells)} cells and the header {width}")
-        ignored["missing cell(s) at the end of a row"] += max(0, named_width - len(cells))
-        return number, (cells + [""] * width)[:width]
-
-    for number, cells in lines:
-        usual = len(cells) == width > 0 and kind.match(cells[key]) and cells != head[0]
-        if usual and not doubtful and (cells[0][:1].isdigit() or shape.dates == [0]):
-            yield number, cells
-        elif why := _no_row(cells, head, shape):
+    lines: Lines, sure: np.ndarray, head: list[list[str]], shape: Shape, ignored: Counter[str]
+) -> np.ndarray:
+    """The lines that are rows, as the `sure` ones are. The others are counted in `ignored`."""
+    width = len(head[0])
+    is_row = sure.copy()
+    unlike = np.zeros(len(is_row), bool)
+    for index in np.flatnonzero(~is_row).tolist():
+        cells = lines.line(index)
+        if why := _no_row(cells, head, shape):
             ignored[why] += 1
+        elif shape.is_like_a_row(cells, width):
+            is_row[index] = True
         else:
-            # Lines unlike the rows are a legend, unless a row follows them.
-            doubtful.append((number, cells))
-            if _is_like_a_row(cells, width, shape) or len(doubtful) > LEGEND_WITHIN:
-                yield from (fitted(*line) for line in doubtful)
-                doubtful.clear()
-    ignored["line(s) of a legend"] = len(doubtful)
+            unlike[index] = True
+    # Lines unlike the rows are a legend, unless a row follows them or they are too many for one.
+    last_row = np.flatnonzero(is_row).max(initial=-1)
+    below = last_row + 1 + np.flatnonzero(unlike[last_row + 1 :])
+    legend = below[len(below) - len(below) % (LEGEND_WITHIN + 1) :]
+    unlike[legend] = False
+    is_row |= unlike
+
+    overflow = is_row & lines.overflow(width)
+    if overflow.any():
+        number, cells = lines.numbers[overflow][0], lines.widths[overflow][0]
+        raise InputError(f"line {number:,} has {cells} cells and the header {width}")
+    named_width = max((place + 1 for place, name in enumerate(head[0]) if name), default=0)
+    short = lines.widths[is_row & (lines.widths < named_width)]
+    ignored["missing cell(s) at the end of a row"] = int(np.sum(named_width - short))
+    ignored["line(s) of a legend"] = len(legend)
+    return np.flatnonzero(is_row)
 
 
 def _no_row(cells: list[str], head: list[list[str]], shape: Shape) -> str:
-    filled = [place for place, cell in enumerate(cells) if cell.strip()]
+    """What a line is, if it cannot be a row; or else ""."""
+    filled = [place for place, cell in enumerate(cells) if cell]
     if not filled:
         return "empty row(s)"
     if cells in head:
         return "repeated header(s)"
-    first, narrow = cells[filled[0]].strip(), len(cells) != len(head[0])
+    first, narrow = cells[filled[0]], len(cells) != len(head[0])
     alone = len(filled) == 1 and len(head[0]) > 2 and (narrow or filled[0] in shape.values)
     title = alone and first[0].isalpha() and not DAY.match(first) and _present([first])
     comment = first.startswith("# ") or (first.startswith("#") and narrow)
-    return "comment or summary line(s)" * bool(
-        title or comment or shape.is_summary(cells, filled[0])
-    )
-
-
-def _is_like_a_row(cells: list[str], width: int, shape: Shape) -> bool:
-    values, words = shape.counts(cells)
-    if shape.dates:
-        return shape.is_dated(cells) or values > words
-    title = width > 2 and sum(map(bool, cells)) == 1
-    return bool(values or not (words or title or len(cells) != width))
+    if title or comment or shape.is_summary(cells, filled[0]):
+        return "comment or summary line(s)"
+    return ""
 
 
 def _has(kind: re.Pattern[str], cells: list[str]) -> bool:
-    return any(kind.match(cell.strip()) for cell in cells)
+    return any(map(kind.match, cells))
+
+
+def _count(kind: re.Pattern[str], cells: list[str]) -> int:
+    return sum(1 for cell in cells if kind.match(cell))
 
 
 def _present(cells: Iterable[str]) -> list[str]:
-    return [text for cell in cells if (text := cell.strip()).lower() not in MISSING]
+    return [cell for cell in cells if cell.lower() not in MISSING]

@@ -15,20 +15,25 @@ import pyarrow.compute as pc
 from clearjax.core.errors import InputError
 from clearjax.core.notices import DataWarning, Notice, Notify
 from clearjax.core.text import plain
-from clearjax.tables import numbers, times, zones
+from clearjax.tables import numbers, stamps, zones
+from clearjax.tables.cells import Column
 from clearjax.tables.delimited import SEPARATORS
 from clearjax.tables.files import file_cells, frame_cells
+from clearjax.tables.forms import matches
+from clearjax.tables.numbers import Numerals
 from clearjax.tables.options import Spelling
 
 # Up to this share of unreadable cells in a column of numbers is a glitch, not its spelling.
 MOST_STRAY = 0.01
-FEW_CODES, SAMPLED = 32, 10_000
+FEW_CODES = 32
+SAMPLED, SAMPLED_TIMES = 10_000, 50  # cells that show what a column holds
 OF_TIMES = ("clock", "offsets", "instants")  # what `timing` settles beside the spelling
 
 
 class Table:
-    """`known_names` are columns that the file should have; they tell the header from titles.
+    """A file or a data frame, whose columns are read when they are asked for.
 
+    `known_names` are columns that the file should have; they tell the header from titles.
     `earlier` is the `known_spelling` of earlier files from this source. It settles what is open.
     """
 
@@ -45,24 +50,24 @@ class Table:
             n: getattr(spelling, n) or getattr(before, n) for n in ("encoding", "timezone", "sheet")
         }
         markers = tuple(dict.fromkeys(before.missing + spelling.missing))
-        self.spelling = spelling = replace(spelling, missing=markers, **kept)
+        spelling = replace(spelling, missing=markers, **kept)
+        self.spelling = spelling
         if spelling.timezone:
             zones.zone(spelling.timezone)
         if isinstance(source, Path):
             self.name = source.name
             self._read = file_cells(source, known_names, spelling.encoding, spelling.sheet)
         else:
-            self.name, self._read = "the data frame", frame_cells(source)
-        self._cells, self.lines, self.left_out = (
-            self._read.columns,
-            self._read.lines,
-            self._read.left_out,
-        )
-        self.columns = list(self._cells)
+            self.name = "the data frame"
+            self._read = frame_cells(source)
+        self.columns = list(self._read.columns)
+        self.lines = self._read.lines
+        self.left_out = self._read.left_out
         self.time_columns = {c for name in self.earlier.get("time", ()) for c in self.matches(name)}
         self.settled: dict[str, Any] = {}  # what this file has shown of its spelling
         self.remarks: dict[str, Notice] = {}
         self.assumed = ""  # of a time zone, where the times' form has changed
+        self._presence: dict[str, np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -74,12 +79,15 @@ class Table:
     def report(self, notify: Notify) -> None:
         """Says what was read. Call it after reading the columns, which may add remarks."""
         separator, encoding = self._read.separator, self._read.encoding
-        layout = f", {encoding}, separated by {SEPARATORS[separator]}" if separator else ""
-        layout += ", decimal commas" if self.settled.get("decimal") == "comma" else ""
-        ignored = ", ".join(f"{count:,} {what}" for what, count in (+self._read.ignored).items())
-        size = f"{self.name}: {len(self):,} rows, {len(self.columns)} columns{layout}"
-        size += f"; passed over {ignored}" if ignored else ""
-        for notice in (size, *self.remarks.values()):
+        summary = f"{self.name}: {len(self):,} rows, {len(self.columns)} columns"
+        if separator:
+            summary += f", {encoding}, separated by {SEPARATORS[separator]}"
+        if self.settled.get("decimal") == "comma":
+            summary += ", decimal commas"
+        ignored = [f"{count:,} {what}" for what, count in self._read.ignored.items() if count]
+        if ignored:
+            summary += f"; passed over {', '.join(ignored)}"
+        for notice in (summary, *self.remarks.values()):
             notify(notice)
         if self.assumed:
             notify(DataWarning(f"{self.assumed}; --timezone names another zone"))
@@ -92,9 +100,10 @@ class Table:
         return before | self.settled | {n: value for n, value in given.items() if value != "auto"}
 
     def matches(self, name: str) -> list[str]:
-        return (
-            [name] if name in self._cells else [c for c in self.columns if plain(c) == plain(name)]
-        )
+        """The columns that a name may mean."""
+        if name in self._read.columns:
+            return [name]
+        return [column for column in self.columns if plain(column) == plain(name)]
 
     def find(self, name: str) -> str:
         """The file's own spelling of a column's name."""
@@ -105,121 +114,134 @@ class Table:
             raise InputError(f"{self.name}: column {name!r} holds {self.left_out[name]}")
         if not found:
             near = difflib.get_close_matches(name, self.columns, 1)
-            listed = ", ".join(c[:40] for c in self.columns[:20]) + ", …" * (len(self.columns) > 20)
+            listed = ", ".join(c[:40] for c in self.columns[:20])
+            if len(self.columns) > 20:
+                listed += ", …"
             hint = f"did you mean {near[0]!r}?" if near else f"it has {listed}"
             if whole := [c for c in self.columns if plain(name) in map(plain, c.split(","))]:
                 hint = f"in a list, a name with a comma needs double quotes: '\"{whole[0]}\"'"
             raise InputError(f"{self.name} has no column {name!r}; {hint}")
         return found[0]
 
+    def column(self, name: str) -> Column:
+        return self._read.columns[self.find(name)]
+
     def written(self, name: str) -> Any:
         """A pandas array of the cells as text."""
-        cells = self._cells[self.find(name)].cast(pa.string()).fill_null("")
-        return pd.Series(cells, dtype="string[pyarrow]").array
+        return pd.array(self.column(name).text.cells, dtype="string[pyarrow]")
 
     def text(self, name: str) -> pd.Series:
-        return pd.Series(self._present(self.find(name)), dtype="string[pyarrow]")
+        """A column as text, without the cells that say that they are missing."""
+        return pd.Series(self.written(name)).where(self.present(name))
 
     def sites(self, name: str) -> pd.Series:
         """A column as names, in which the number 7.0 is 7."""
         return pd.Series(self.written(name)).replace("", None)
 
+    def present(self, name: str) -> np.ndarray:
+        """Which cells do not say that they are missing."""
+        if name not in self._presence:
+            missing = numbers.is_missing(self.column(name).text, self.spelling.missing)
+            self._presence[name] = ~missing
+        return self._presence[name]
+
     def numbers(self, name: str) -> np.ndarray:
-        """NaN where a value is missing or infinite."""
-        if self._is_typed(name := self.find(name)):
-            values = self._cells[name].cast(pa.float64(), safe=False).to_numpy()
+        """A column as floats; NaN where a value is missing or infinite."""
+        column = self.column(name)
+        if column.kind == "number":
+            values = np.asarray(pc.cast(column.typed, pa.float64(), safe=False))
         else:
-            cells = self._spelled(name)
-            readable = {mark: numbers.readable(cells, mark) for mark in numbers.DECIMAL_MARKS}
-            stray = ~(readable["point"] | readable["comma"])
-            if 0 < stray.mean() <= MOST_STRAY:
-                problem = f"is not a number; {stray.sum():,} such cell(s) are taken as missing"
-                self.remarks[name] = DataWarning(
-                    str(self.refusal(name, int(stray.argmax()), problem))
-                )
-                cells = pc.if_else(stray, None, cells)
-                readable = {mark: fine | stray for mark, fine in readable.items()}
-            values = numbers.to_floats(cells, self._decimal_of(name, cells, readable))
-            values = np.fmin(values, self._read.typed.get(name, np.nan))
-        marked = np.isin(values, numbers.marker_values(self.spelling.missing))
-        return np.where(np.isfinite(values) & ~marked, values, np.nan)
+            values = self._read_numbers(self.find(name))
+        usable = np.isfinite(values)
+        if self.spelling.missing:
+            usable &= ~np.isin(values, numbers.marker_values(self.spelling.missing))
+        return np.where(usable, values, np.nan)
 
     def values(self, name: str, text: bool | None = None) -> pd.Series:
-        """As text or as numbers; by default as the column's cells suggest."""
-        text = not self.holds_numbers(name) if text is None else text
+        """A column as text or as numbers; by default as its cells suggest."""
+        if text is None:
+            text = not self.holds_numbers(name)
         return self.text(name) if text else pd.Series(self.numbers(name))
 
     def holds_numbers(self, name: str) -> bool:
-        """If most cells do, so that a stray word is noticed; but not if they are codes."""
-        if self._is_typed(name := self.find(name)):
+        """Whether most cells are numbers, so that a stray word is noticed, and are no codes."""
+        name, column = self.find(name), self.column(name)
+        if column.kind != "text":
+            return column.kind == "number"
+        sample = self._numerals(name, np.flatnonzero(self.present(name))[:SAMPLED])
+        size, words = len(sample.text), sample.words.sum()
+        if words > size / 2:
+            return False
+        if name in self.time_columns or sample.text.having(r"^-\d+$|^-?[\d.,]*[.,]\d+$").any():
             return True
-        cells = self._bare(name).drop_null()[:SAMPLED]
-        words = np.sum(~(numbers.readable(cells, "point") | numbers.readable(cells, "comma")))
-        if 2 * words > len(cells) or name in self.time_columns:
-            return 2 * words <= len(cells)
-
-        def count(pattern: str) -> int:
-            return int(pc.sum(pc.match_substring_regex(cells, pattern), min_count=0).as_py())
-
-        if count(r"^-\d+$|^-?[\d.,]*[.,]\d+$"):
-            return True
-        few = len(pc.unique(cells)) <= min(FEW_CODES, len(cells) / 2)
-        lettered = count(r"^\d+\pL+\d*$|^\pL+\d+$") > MOST_STRAY * len(cells)
-        return not (count(r"^0\d+$") or (words and (few or lettered)))
+        if matches(sample.text.cells, r"^0\d+$").any():
+            return False
+        few = len(sample.text.cells.unique()) <= min(FEW_CODES, size / 2)
+        lettered = sample.text.having(r"^\d+\pL+\d*$|^\pL+\d+$").sum() > MOST_STRAY * size
+        return not (words and (few or lettered))
 
     def holds_times(self, name: str) -> bool:
-        return not self._is_typed(name) and times.look_like_times(self.text(name))
+        column = self.column(name)
+        if column.kind != "text":
+            return column.kind == "time"
+        sample = np.flatnonzero(self.present(name))[:SAMPLED_TIMES]
+        return stamps.look_like_times(column.text.take(sample))
 
     def refusal(self, name: str, row: int, problem: str) -> InputError:
-        cell = str(self._cells[name][row].as_py())[:40]
+        """The error that names a cell and what is wrong with it."""
+        cell = self.written(name)[row][:40]
         return InputError(
             f"{self.name}, line {self.lines[row]:,}, column {name!r}: {cell!r} {problem}"
         )
 
-    def _is_typed(self, name: str) -> bool:
-        return self._cells[name].type != pa.string()
+    def _read_numbers(self, name: str) -> np.ndarray:
+        rows = self._spelled_rows(name)
+        numerals = self._numerals(name, rows)
+        stray = numerals.words
+        if 0 < stray.sum() / len(self) <= MOST_STRAY:
+            problem = f"is not a number; {stray.sum():,} such cell(s) are taken as missing"
+            self.remarks[name] = DataWarning(str(self.refusal(name, rows[stray][0], problem)))
+            rows = rows[~stray]
+            numerals = self._numerals(name, rows)
+        stored = self.column(name).stored
+        values = np.full(len(self), np.nan) if stored is None else stored.copy()
+        values[rows] = numerals.floats(self._decimal_of(name, rows, numerals))
+        return values
 
-    def _present(self, name: str) -> pa.ChunkedArray:
-        return numbers.without_missing(self._cells[name].cast(pa.string()), self.spelling.missing)
+    def _spelled_rows(self, name: str) -> np.ndarray:
+        """The rows whose value is there as text. A stored number is never read again."""
+        stored = self.column(name).stored
+        if stored is None:
+            return np.flatnonzero(self.present(name))
+        return np.flatnonzero(self.present(name) & np.isnan(stored))
 
-    def _bare(self, name: str) -> pa.ChunkedArray:
-        cells = self._present(name)
-        if name in self.time_columns:  # an hour, such as HE2 or 2B
-            cells = pc.replace_substring_regex(
-                cells, rf"(?i)^(?:he? ?)?(\d\d?) ?(?:a|{times.AGAIN})?$", r"\1"
-            )
-        return numbers.bare(cells)
+    def _numerals(self, name: str, rows: np.ndarray) -> Numerals:
+        text = self.column(name).text.take(rows)
+        if name in self.time_columns:
+            text = text.replace(stamps.NUMBERED_HOUR, r"\1")
+        return Numerals(text)
 
-    def _spelled(self, name: str) -> pa.ChunkedArray:
-        """The numbers that were stored as text. A typed one is never read again."""
-        typed = self._read.typed.get(name)
-        return (
-            self._bare(name)
-            if typed is None
-            else pc.if_else(np.isnan(typed), self._bare(name), None)
-        )
-
-    def _decimal_of(
-        self, name: str, cells: pa.ChunkedArray, readable: dict[str, np.ndarray]
-    ) -> str:
+    def _decimal_of(self, name: str, rows: np.ndarray, numerals: Numerals) -> str:
+        """The decimal mark of a column, whose `rows` hold the `numerals`."""
         given = self.spelling.decimal
         marks = list(numbers.DECIMAL_MARKS) if given == "auto" else [given]
-        possible = [mark for mark in marks if readable[mark].all()]
+        possible = [mark for mark in marks if mark in numerals.decimals]
         if not possible:
-            row = int(np.argmin(max((readable[mark] for mark in marks), key=np.sum)))
-            cell = self._cells[name][row].as_py()
-            fix = f"if it marks a missing value, pass --missing={cell[:40]}"
-            fix += "" if given == "auto" else f"; the decimal mark is taken to be a {given}"
+            likeliest = max((numerals.readable[mark] for mark in marks), key=np.sum)
+            row = rows[~likeliest][0]
+            fix = f"if it marks a missing value, pass --missing={self.written(name)[row][:40]}"
+            if given != "auto":
+                fix += f"; the decimal mark is taken to be a {given}"
             raise self.refusal(name, row, f"is not a number; {fix}")
         if len(possible) == 1:
             self.settled["decimal"] = possible[0]
             return possible[0]
-        commas, points = numbers.has(cells, ","), numbers.has(cells, ".")
+        commas, points = numerals.text.having(","), numerals.text.having(r"\.")
         if not (commas.any() or points.any()):
             return "point"
         # 1,234 or 1.234: the other columns may show which mark this file uses.
-        if len(self._decimal_marks) == 1:
-            return next(iter(self._decimal_marks))
+        if len(self._shown_decimals) == 1:
+            return next(iter(self._shown_decimals))
         if self.earlier.get("decimal", "auto") != "auto":
             return self.earlier["decimal"]
         # Semicolons hint at decimal commas; so do points that only the longer numbers have.
@@ -227,18 +249,16 @@ class Table:
         doubtful = separator == ";" or (separator not in ("", ",") and not points.all())
         if not commas.any() and not doubtful:
             return "point"
-        row = np.flatnonzero(cells.is_valid().to_numpy())[np.argmax(commas | points)]
         fix = "pass --decimal=point or --decimal=comma"
+        row = rows[commas | points][0]
         raise self.refusal(name, row, f"could have a decimal or a thousands mark; {fix}")
 
     @cached_property
-    def _decimal_marks(self) -> set[str]:
-        marks = set()
-        for name in (name for name in self.columns if not self._is_typed(name)):
-            cells = self._spelled(name)
-            possible = [m for m in numbers.DECIMAL_MARKS if numbers.readable(cells, m).all()]
-            marks |= set(possible if len(possible) == 1 else ())
-        return marks
+    def _shown_decimals(self) -> set[str]:
+        """The decimal marks that some column leaves no doubt about."""
+        spelled = [name for name in self.columns if self.column(name).kind == "text"]
+        possible = (self._numerals(name, self._spelled_rows(name)).decimals for name in spelled)
+        return {marks[0] for marks in possible if len(marks) == 1}
 
 
 def zone_of(spelling: Mapping[str, Any]) -> str:

@@ -8,12 +8,15 @@ import pandas as pd
 
 from clearjax.core.errors import InputError
 from clearjax.core.notices import DataWarning
-from clearjax.tables import times, zones
+from clearjax.tables import stamps, times, zones
+from clearjax.tables.stamps import BadTime, Stamps
 from clearjax.tables.table import Table
 from clearjax.tables.zones import DAY, HOUR
 
 
 class Written(NamedTuple):
+    """What a table's time columns say, before any time zone is applied."""
+
     keys: list[np.ndarray]  # to sort by; a date and its clock are one
     wall: np.ndarray | None  # seconds as the clock shows them, if the keys give dates
     offsets: np.ndarray  # from UTC, or NaN
@@ -38,63 +41,72 @@ def instants(table: Table, names: Sequence[str], sites: pd.Series | None = None)
 
 
 def written(table: Table, names: Sequence[str]) -> Written:
-    keys, clocks, dates = list[np.ndarray](), list[np.ndarray](), list[int]()
-    offsets, days = np.full((2, len(table)), np.nan)
+    """Reads the time columns, each as a date, a time of day or a number."""
+    keys: list[np.ndarray] = []
+    clocks: list[np.ndarray] = []
+    dates: list[int] = []  # the places of dates among the keys
+    offsets = np.full(len(table), np.nan)
     again, timed = np.zeros((2, len(table)), bool)
-    table.time_columns |= {*map(table.find, names)}
-    for name in map(table.find, names):
+    names = [table.find(name) for name in names]
+    table.time_columns.update(names)
+    for name in names:
         if not table.holds_times(name) and table.holds_numbers(name):
             keys.append(table.numbers(name))
-            again |= (
-                table.text(name)
-                .str.contains(rf"(?i)\d ?(?:{times.AGAIN})$", na=False)
-                .to_numpy(bool)
-            )
+            if table.column(name).kind == "text":
+                marked = table.column(name).text.having(rf"(?i)\d ?(?:{stamps.AGAIN})$")
+                again |= marked & table.present(name)
             continue
-        stamps = _stamps(table, name, beside_date=bool(dates))
-        dates += [len(keys)] * stamps.dated
-        (keys if stamps.dated else clocks).append(stamps.seconds - np.nan_to_num(stamps.offsets))
-        offsets, again = np.fmin(offsets, stamps.offsets), again | (stamps.again > 0)
-        timed |= stamps.timed > 0
+        read = _stamps(table, name, beside_date=bool(dates))
+        utc = read.seconds - np.nan_to_num(read.offsets)
+        if read.dated:
+            dates.append(len(keys))
+            keys.append(utc)
+        else:
+            clocks.append(utc)
+        offsets = np.fmin(offsets, read.offsets)
+        again |= read.again
+        timed |= read.timed
     if dates and clocks:
         keys[dates[0]] += clocks.pop(0)
-    parts = sorted(range(len(keys)), key=lambda place: place not in dates)
-    usable = keys and not (dates and clocks)  # a second clock only orders the rows
-    try:
-        seconds = times.combined([keys[i] for i in parts], bool(dates)) if usable else None
-        fault = None
-    except times.BadTime as error:
-        seconds, fault = None, error.position
+
+    parts = [keys[place] for place in dates]
+    parts += [key for place, key in enumerate(keys) if place not in dates]
+    seconds, fault = None, None
+    if parts and not (dates and clocks):  # a second clock only orders the rows
+        try:
+            seconds = times.combined(parts, bool(dates))
+        except BadTime as error:
+            fault = error.position
     for clock in clocks:  # beside a date that is written as numbers
         seconds = times.at_clock(seconds, clock)
-    if (
-        seconds is not None
-        and not timed.any()
-        and keys[1:]
-        and np.nanmin([*keys[parts[-1]], 99]) >= 1
-    ):
-        days = seconds - HOUR * keys[parts[-1]]
-        days = np.where(days % DAY == 0, days, np.nan)
+
+    days = np.full(len(table), np.nan)
+    if seconds is not None and len(parts) > 1 and not timed.any() and not (parts[-1] < 1).any():
+        midnights = seconds - HOUR * parts[-1]
+        days = np.where(times.is_multiple(midnights, DAY), midnights, np.nan)
     wall = None if seconds is None else seconds + np.nan_to_num(offsets)
-    if timed.any():  # a midnight may have been saved as its date alone
+    if timed.any() and not timed.all():  # a midnight may have been saved as its date alone
         offsets = np.where(timed, offsets, pd.Series(offsets).bfill().ffill())
     return Written(keys + clocks, wall, offsets, again, days, fault)
 
 
-def _stamps(table: Table, name: str, *, beside_date: bool) -> times.Stamps:
-    # Each spelling once: a long table repeats it for every site.
-    codes, texts = pd.factorize(table.text(name))
-    orders = table.spelling.date_order.removeprefix("auto"), table.earlier.get("date_order", "")
+def _stamps(table: Table, name: str, *, beside_date: bool) -> Stamps:
+    column = table.column(name)
+    if column.kind == "time":
+        return stamps.from_typed(column.typed)
+    rows = np.flatnonzero(table.present(name))
+    text = column.text.take(rows)
+    order = "" if table.spelling.date_order == "auto" else table.spelling.date_order
+    usual_order = table.earlier.get("date_order", "")
     try:
-        stamps = times.parse_times(pd.Series(texts), *orders, beside_date=beside_date)
-    except times.BadTime as error:
-        row = int(np.argmax(codes == error.position))
-        raise table.refusal(name, row, "is no date or time") from None
+        read = stamps.from_text(text, order, usual_order, beside_date=beside_date)
+    except BadTime as error:
+        raise table.refusal(name, rows[error.position], "is no date or time") from None
     except InputError as error:
         raise InputError(f"{table.name}, column {name!r}: {error}") from None
-    if stamps.order:
-        table.settled["date_order"] = stamps.order
-    return times.Stamps(*(np.append(part, np.nan)[codes] for part in stamps[:4]), *stamps[4:])  # type: ignore[call-arg,arg-type]
+    if read.order:
+        table.settled["date_order"] = read.order
+    return read.spread(rows, len(table))
 
 
 def _instants(
@@ -114,9 +126,11 @@ def _instants(
             else "name a date, or a year, month and day, and then any hour and minute"
         )
         raise InputError(f"{table.name}: --time={','.join(names)} does not give dates; {hint}")
-    wall, stated = _with_closing_midnights(table, read.wall), _follows_offsets(table, read)
-    later = read.again - np.nan_to_num(read.offsets) / (4 * DAY)  # summer time comes first
+    wall = _with_closing_midnights(table, read.wall)
+    stated = _follows_offsets(table, read)
     codes = np.zeros(len(wall), int) if sites is None else pd.factorize(sites)[0]
+    # A mark tells the second pass through an hour; failing that, summer's greater offset is first.
+    later = np.where(read.again, 1, 0) - np.nan_to_num(read.offsets) / (4 * DAY)
     local = zones.Local(np.where(stated, np.nan, wall), codes, later, read.days)
     if not table.zone and (zone := local.likely_zone()):
         table.settled["clock"] = zone
@@ -125,7 +139,8 @@ def _instants(
             "--timezone names another zone"
         )
     utc = local.to_utc(table.zone) if table.zone and not stated.all() else local.wall
-    if (lost := np.isnan(utc) & ~np.isnan(local.wall)).any():
+    lost = np.isnan(utc) & ~np.isnan(local.wall)
+    if lost.any():
         table.remarks["spring"] = DataWarning(
             f"{lost.sum():,} time(s) do not exist in {table.zone}, as on line "
             f"{table.lines[lost.argmax()]:,}. Times without an offset are taken as local"
@@ -138,7 +153,8 @@ def _follows_offsets(table: Table, read: Written) -> np.ndarray:
     assert read.wall is not None
     stated, before = ~np.isnan(read.offsets), table.earlier.get("offsets")
     every = bool(stated.any() and stated[~np.isnan(read.wall)].all())
-    table.settled["offsets"] = follows = every if before is None else before
+    follows = every if before is None else before
+    table.settled["offsets"] = follows
     if table.spelling.timezone:
         return stated
     if stated.any() and not read.offsets[stated].any() and not follows:
@@ -153,25 +169,26 @@ def _follows_offsets(table: Table, read: Written) -> np.ndarray:
         )
     elif follows and not every:
         table.assumed = f"times without an offset are taken to be in {table.zone or 'UTC'}"
-    elif follows and not table.zone and (first := read.offsets[stated][0]):
-        table.settled["clock"] = zones.offset_name(first)
+    elif follows and not table.zone and read.offsets[stated][0] != 0:
+        table.settled["clock"] = zones.offset_name(read.offsets[stated][0])
     table.settled["instants"] = table.known_spelling().get("instants") or bool(stated.any())
     return stated & follows
 
 
 def _with_closing_midnights(table: Table, wall: np.ndarray) -> np.ndarray:
-    """A 00:00 closes its day if it stands beside that day's last time, and not its first."""
+    """The times, with 00:00 as 24:00 if it stands beside its day's last time and not its first."""
     path = wall[~np.isnan(wall)]
     path = path[np.diff(path, prepend=np.nan) != 0]  # without further sites at the same time
-    step = 1.1 * np.median(np.diff(np.unique(path))) if len(path) > 1 else DAY
+    step = 1.1 * np.median(np.diff(times.distinct(path))) if len(path) > 1 else DAY
     if step < DAY / 2 and np.median(np.abs(np.diff(path))) <= step:
-        at = np.flatnonzero(path % DAY == 0)
-        beside = np.append(path, np.nan)[[at - 1, at + 1]] - path[at]
-        opens, closes = ((np.abs(beside - n) <= step).any(axis=0).sum() for n in (0, DAY))
+        midnights = np.flatnonzero(times.is_multiple(path, DAY))
+        neighbours = np.append(path, np.nan)[[midnights - 1, midnights + 1]] - path[midnights]
+        opens = (np.abs(neighbours) <= step).any(axis=0).sum()
+        closes = (np.abs(neighbours - DAY) <= step).any(axis=0).sum()
         if opens != closes and (closes > opens or table.earlier.get("midnight") == "end"):
             table.settled["midnight"] = "end" if closes > opens else "start"
     if table.known_spelling()["midnight"] != "end":
         return wall
     table.settled["instants"] = True
     table.remarks["midnight"] = "  00:00 is taken to close its day, as 24:00 does"
-    return wall + DAY * (wall % DAY == 0)
+    return np.where(times.is_multiple(wall, DAY), wall + DAY, wall)

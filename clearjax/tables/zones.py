@@ -26,7 +26,9 @@ def zone(name: str) -> tzinfo:
 
 
 def offset_name(seconds: float) -> str:
-    return "{}{:02}:{:02}".format("-" if seconds < 0 else "+", *divmod(abs(int(seconds)) // 60, 60))
+    """An offset from UTC as ISO 8601 writes it, such as +05:30."""
+    hours, minutes = divmod(abs(int(seconds)) // 60, 60)
+    return f"{'-' if seconds < 0 else '+'}{hours:02}:{minutes:02}"
 
 
 def utc_offsets(instants: np.ndarray, timezone: str) -> np.ndarray:
@@ -34,14 +36,15 @@ def utc_offsets(instants: np.ndarray, timezone: str) -> np.ndarray:
     if not (timezone and instants.size):
         return np.zeros(instants.shape, np.int64)
     quarters = (instants // _QUARTER).astype(np.int64)
-    if (block := int(quarters.min()) // _BLOCK) + 1 < quarters.max() // _BLOCK:
+    block = int(quarters.min()) // _BLOCK
+    if block + 1 < quarters.max() // _BLOCK:
         distinct, places = np.unique(quarters, return_inverse=True)
         return _offsets(timezone, distinct)[places].reshape(instants.shape)
     return _table(timezone, block)[quarters - block * _BLOCK]
 
 
 def from_wall(wall: np.ndarray, timezone: str, again: np.ndarray | bool = False) -> np.ndarray:
-    """A time that a clock change skips moves past it. A repeated one is the later if `again`."""
+    """Local times in UTC. A skipped one moves past the gap; a repeated one is later if `again`."""
     first, second = (wall - utc_offsets(wall + side, timezone) for side in (-DAY, DAY))
     holds = [guess + utc_offsets(guess, timezone) == wall for guess in (first, second)]
     return np.where(holds[1] & (again | ~holds[0]), second, first)
@@ -56,12 +59,17 @@ class Local(NamedTuple):
     days: np.ndarray  # the midnight from which the hours are numbered 1, 2 and so on, or NaN
 
     def to_utc(self, timezone: str) -> np.ndarray:
-        """NaN for a time that does not exist. Only on the day of a clock change does it matter
-        whether a stamp starts its period, ends it or counts the hours; and that day shows it.
+        """The instants; NaN for a time that does not exist.
+
+        Only on the day of a clock change does it matter whether a stamp starts its period, ends it
+        or counts the hours; and that day shows it.
         """
         wall, steps = np.nan_to_num(self.wall), np.diff(self.wall)
-        position = np.arange(len(wall)) * (-1 if (steps < 0).sum() > (steps > 0).sum() else 1)
-        order, again = np.lexsort([position, self.later]), self.later > 0.5
+        position = np.arange(len(wall))
+        if (steps < 0).sum() > (steps > 0).sum():  # the newest row comes first
+            position = -position
+        order = np.lexsort([position, self.later])
+        again = self.later > 0.5  # marked as such, even where the first pass is absent
         again[order] |= repeated(self.wall[order], self.sites[order])
         readings = []
         for before in (wall, wall - 1):
@@ -75,8 +83,9 @@ class Local(NamedTuple):
         return min(readings, key=lambda utc: (repeated(utc, self.sites) | np.isnan(utc)).sum())
 
     def likely_zone(self) -> str:
-        """One whose clock changes explain the times that repeat, if any do."""
-        sunday = np.where(np.isnan(self.days), self.wall, self.days) // DAY % 7 == 3
+        """A zone whose clock changes explain the times that repeat, if any do."""
+        day = np.floor(np.where(np.isnan(self.days), self.wall, self.days) / DAY)
+        sunday = day - 7 * np.floor(day / 7) == 3
         rows = Local(*(part[sunday] for part in self))
         if not (repeated(rows.wall, rows.sites) | (rows.wall - rows.days > DAY)).any():
             return ""
@@ -93,11 +102,14 @@ def repeated(times: np.ndarray, sites: np.ndarray) -> np.ndarray:
 
 
 def as_text(instants: np.ndarray, timezone: str, with_offset: bool = False) -> list[str]:
-    """ISO 8601, in local time."""
+    """The instants in ISO 8601 and local time, with a space before the clock."""
     offsets = utc_offsets(instants, timezone)
-    stamps = np.datetime_as_string((instants + offsets).astype(np.int64).astype("datetime64[s]"))
-    names = {offset: offset_name(offset) * with_offset for offset in np.unique(offsets)}
-    return [f"{s[:-9]} {s[-8:]}{names[o]}" for s, o in zip(stamps.tolist(), offsets, strict=True)]
+    local = np.datetime_as_string((instants + offsets).astype(np.int64).astype("datetime64[s]"))
+    stamps = [stamp.replace("T", " ") for stamp in local.tolist()]
+    if not with_offset:
+        return stamps
+    names = {offset: offset_name(offset) for offset in np.unique(offsets)}
+    return [stamp + names[offset] for stamp, offset in zip(stamps, offsets, strict=True)]
 
 
 @functools.lru_cache(maxsize=16)

@@ -146,3 +146,35 @@ def test_a_message_names_the_cell_at_fault(tmp_path, seed):
     line = row + (1 if path.suffix == ".parquet" else 2)
     with pytest.raises(InputError, match=re.escape(f"line {line}, column '{name}': 'oops'")):
         rows_of(opened(path), ("time",))
+
+
+HOURS = pd.date_range("2024-03-31", periods=4, freq="h")
+
+
+@pytest.mark.parametrize(
+    ("times", "first", "text"),
+    [
+        (HOURS.as_unit("s"), "2024-03-31T00", "2024-03-31 00:00:00"),
+        (HOURS.as_unit("s").tz_localize("-01:00"), "2024-03-31T01", "2024-03-31 00:00:00-0100"),
+        (HOURS.to_period("h"), "2024-03-31T00", "2024-03-31 00:00"),
+        (HOURS.to_period("M"), "2024-03-01", "2024-03"),
+        (pd.Categorical(HOURS[1:]), "2024-03-31T01", "2024-03-31 01:00:00"),
+    ],
+)
+def test_a_frames_values_are_not_parsed_again(monkeypatch, times, first, text):
+    frame = pd.DataFrame({"time": times, "power": 1.0, "on": True, "size": 1.234})
+    table = Table(frame.astype({"size": "category"}), ["power"], Spelling(decimal="comma"))
+    for parser in ("table.Numerals", "stamps.from_text", "stamps.look_like_times"):
+        monkeypatch.delattr(f"clearjax.tables.{parser}")
+    rows = rows_of(table, ("time",), forecast=True)
+    assert rows.times[:1].tolist() == seconds(first)
+    assert rows.features.iloc[0].tolist() == ["true", 1.234]
+    assert table.written("time")[0] == text
+
+
+def test_a_frames_zone_and_missing_time():
+    times = pd.to_datetime(["2024-10-27 00:30Z", None, "2024-10-27 01:30Z"]).tz_convert("CET")
+    table = Table(pd.DataFrame({"time": times, "power": 1}), ["power"], Spelling())
+    read = instants(table, ["time"])
+    assert read[::2, None].tolist() == seconds("2024-10-27T00:30", "2024-10-27T01:30")
+    assert np.isnan(read[1])
