@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from clearjax import metrics, statistics, strategies, testing
+    from clearjax.api.backtest import backtest
     from clearjax.api.estimator import ContinualRegressor
     from clearjax.api.evaluation import evaluate
     from clearjax.api.forecaster import Forecaster
@@ -43,6 +44,7 @@ _EXPORTS = {
     "core.notices": "ClearjaxWarning DataWarning ForecastWarning ResultsWarning "
     "SuspectDataWarning UnusedOptionWarning",
     "core.rows": "Examples make_rows",
+    "api.backtest": "backtest",
     "api.evaluation": "evaluate",
     "learners.base": "Learner",
     "learners.clear.gate": "Detector",

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from clearjax.api.backtest import study_options
 from clearjax.core.options import Options, option
 from clearjax.model.options import (
     BacktestOptions,
@@ -11,55 +12,64 @@ from clearjax.model.options import (
     QuantileOptions,
     ScreenOptions,
 )
-from clearjax.protocols import backtest_scores
-from clearjax.protocols.backtest import BacktestRun
-from clearjax.report import backtest_files
+from clearjax.protocols.backtest.protocol import TuningOptions
+from clearjax.report.study_report import StudyReport
 from clearjax.settings import Settings
 from clearjax.tables.options import Columns, Spelling
-from experiments._cli import backend
+from experiments._cli import studies
 from experiments._cli.command import Call, Command
-from experiments._cli.terminal import notify, progress_bar, say, show_table
+from experiments._cli.terminal import say, show_table
 
 
 @dataclass(frozen=True, kw_only=True)
-class Files(Options):
+class BacktestFiles(Options):
     """Files"""
 
     data: str = option("", "The table.")
-    out: str = option("", "The folder for forecasts.csv, scores.csv and report.html.")
+    out: str = option("", "The folder for forecasts.csv, scores.csv, results.csv and report.html.")
     report: bool = option(True, "Write report.html and its figures.")
-    set: tuple[str, ...] = option((), "METHOD:NAME=VALUE, a method's setting.", repeatable=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BacktestScope(Options):
+    """Seeds and settings"""
+
+    seeds: int = option(1, "How many seeds, counted from --seed.")
+    set: tuple[str, ...] = option(
+        (), "NAME=VALUE or METHOD:NAME=VALUE, a setting of ours or of a rival.", repeatable=True
+    )
+    grid: tuple[str, ...] = option(
+        (), "NAME=V1,V2,... or METHOD:NAME=V1,V2,..., settings to try.", repeatable=True
+    )
+    workers: int = option(0, "Start a local Dask cluster of this many workers.")
 
 
 def backtest(call: Call) -> int:
-    backend.configure()
-    backtest_files.check_folder(folder := call.path("out"), call.path("data"))
-    run = BacktestRun.plan(call.path("data"), call.options, notify)
-    plan = run.replay
-    with progress_bar(len(run.specs) * len(plan.issues), "forecasts") as advance:
-        forecasts, _ = run.run(notify, advance)
-    losses = backtest_files.write_tables(folder, plan, forecasts)
+    call.required("out")
+    call.required("data")
+    computed = studies.compute(studies.plan(study_options(call.options)), call)
+    troubled = studies.show_trouble(computed)
+    if computed.results.rows:
+        _show(computed.report)
+    studies.conclude(computed)
+    return 1 if troubled else 0
+
+
+def _show(report: StudyReport) -> None:
+    comparison, seeds = report.compared[0], len(report.record["seeds"])
+    if any(len(values) > 1 for values in report.record["grid"].values()):
+        studies.show_summary(report, report.results.rows)
+        say(f"\nEach method {comparison.choice}")
     say()
-    show_table(backtest_scores.main_table(losses))
+    show_table(report.main_table())
     say("\n* is the best. MAE is that of the median; generalised R² is against naive.")
-    say(f"\nForecasts: {folder / 'forecasts.csv'}\nScores:    {folder / 'scores.csv'}")
-    if Files.pick(call.options).report:
-        say(f"Report:    {backtest_files.write_report(folder, plan, forecasts, losses, call.line)}")
-    say(f"\n{backtest_scores.verdict(losses, plan.setup.coverage)}")
-    return 0
+    if seeds > 1:
+        say(f"These are means over {seeds} seeds; forecasts.csv and scores.csv hold the first.")
 
 
 OPTIONS = (
-    Files,
-    Columns,
-    ForecastOptions,
-    BacktestOptions,
-    QuantileOptions,
-    BoundsOptions,
-    ScreenOptions,
-    Spelling,
-    ModelOptions,
-    Settings,
+    *(BacktestFiles, Columns, ForecastOptions, BacktestOptions, BacktestScope, TuningOptions),
+    *(QuantileOptions, BoundsOptions, ScreenOptions, Spelling, ModelOptions, Settings),
 )
 main = Command("backtest", __doc__, OPTIONS, backtest)
 

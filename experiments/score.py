@@ -26,7 +26,8 @@ class ScoreOptions(Options):
 def score(call: Call) -> int:
     options = ScoreOptions.pick(call.options)
     names = [call.required("target"), call.required("prediction")]
-    names += filter(None, [options.reference])
+    if options.reference:
+        names.append(options.reference)
     scores = score_table(call.path("data"), names, Spelling.pick(call.options), notify)
     if options.json:
         say_json(scores)

@@ -212,7 +212,7 @@ def test_what_cannot_be_registered(name, thing, message):
     [
         ("--set=level:gian=2", "no setting 'gian'; it has gain, coverage"),
         ("--set=gain=2", "METHOD:NAME=VALUE"),
-        ("--grid=c:patience=2", "not among the --methods"),
+        ("--grid=cc:patience=2", "not among the --methods"),
         ("--set=level:gain=high", "gain must be a finite number"),
     ],
 )

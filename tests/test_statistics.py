@@ -43,3 +43,21 @@ def test_the_bootstrap_is_seeded_and_survives_equal_values():
 def test_intervals_cover_95_percent(runs, estimate):
     samples = np.random.default_rng(0).normal(size=(6000 if runs == 5 else 1500, runs))
     assert 0.93 <= np.mean([e.low <= 0 <= e.high for e in map(estimate, samples)]) <= 0.97
+
+
+def test_the_serial_interval_by_hand():
+    # One cosine for four values: its weights are cos(π/8), cos(3π/8) and their negatives.
+    component = 0.5**0.5 * (3 * np.cos(np.pi / 8) + np.cos(3 * np.pi / 8))
+    reach = stats.t.ppf(0.975, 1) * component / 2
+    estimate = statistics.serial_mean([1, 2, 3, 4])
+    assert (estimate.low, estimate.high) == pytest.approx((2.5 - reach, 2.5 + reach))
+
+
+def test_errors_that_go_together_in_time_give_few_false_leads():
+    from scipy.signal import lfilter
+
+    noise = np.random.default_rng(0).normal(size=(1000, 365))
+    differences, zeros = lfilter([1], [1, -0.7], noise), np.zeros(365)
+    assert np.mean(stats.ttest_1samp(differences, 0, axis=1).pvalue < 0.05) > 0.3
+    assert np.mean([statistics.diebold_mariano(d, zeros) < 0.05 for d in differences]) < 0.075
+    assert np.mean([statistics.diebold_mariano(d + 0.7, zeros) < 0.05 for d in differences]) > 0.9

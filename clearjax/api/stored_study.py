@@ -22,6 +22,8 @@ from clearjax.study.grid import spelled
 if TYPE_CHECKING:
     import pandas as pd
 
+    from clearjax.report.backtest_tables import ChosenForecasts
+
 
 @dataclass(frozen=True)
 class StoredUnit:
@@ -96,6 +98,16 @@ class StoredStudy:
         )
 
     @property
+    def forecasts(self) -> "pd.DataFrame":
+        """A backtest's `forecasts.csv`."""
+        return self._backtest().forecasts
+
+    @property
+    def scores(self) -> "pd.DataFrame":
+        """A backtest's `scores.csv`."""
+        return self._backtest().scores
+
+    @property
     def table(self) -> "pd.DataFrame":
         """The report's main table, as text."""
         header, *lines = self._table
@@ -128,6 +140,13 @@ class StoredStudy:
         if not self._results.rows:
             raise InputError(f"{self.folder} holds no finished unit")
         return self._report.main_table()
+
+    def _backtest(self) -> "ChosenForecasts":
+        from clearjax.report.backtest_report import BacktestReport
+
+        if not (isinstance(self._report, BacktestReport) and self._results.rows):
+            raise AttributeError(f"{self.folder} holds no finished backtest")
+        return self._report.chosen
 
     def __repr__(self) -> str:
         return f"Study in {self.folder}: {len(self._results.units):,} units. {self.verdict}"

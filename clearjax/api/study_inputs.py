@@ -26,13 +26,14 @@ def as_options(
     if unknown:
         raise InputError(f"unknown flag {min(unknown)!r}; see clearjax {command} --help")
     return {
-        name: _as_option(name, value, listed=isinstance(defaults[name], tuple))
+        name: as_option(name, value, listed=isinstance(defaults[name], tuple))
         for name, value in keywords.items()
         if value is not None
     }
 
 
-def _as_option(name: str, value: Any, *, listed: bool) -> Any:
+def as_option(name: str, value: Any, *, listed: bool) -> Any:
+    """A keyword's value as its flag's. Methods that come as a dict are registered."""
     if name == "methods" and isinstance(value, Mapping):
         for method, thing in value.items():
             if thing is not None:

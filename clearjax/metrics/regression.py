@@ -150,7 +150,7 @@ OURS: dict[str, Metric] = {
 # What results report for the evaluation rows, beside the prediction error. Users add to it.
 MEASURES = dict(OURS)
 
-# The columns of results, in their order.
+# The columns of the three phases' results, in their order. No user's measure may take their names.
 KEYS = ("stream", "method", "seed", "head", "without", "feature")
 COLUMNS = (
     *("prediction_error", "fitting_error", "forgetting_ratio", "warmup_before", "warmup_after"),
@@ -162,4 +162,5 @@ COLUMNS = (
 
 
 def users_measures() -> dict[str, Metric]:
+    """Those that plug-ins have registered."""
     return {name: measure for name, measure in MEASURES.items() if measure is not OURS.get(name)}

@@ -99,6 +99,8 @@ class Protocol(ABC):
     # The files that `run` keeps in a unit's folder, and those that spare it the training.
     arrays: ClassVar[tuple[str, ...]] = ()
     checkpoints: ClassVar[tuple[str, ...]] = ()
+    # The tables that its report writes beside `results.csv`.
+    tables: ClassVar[tuple[str, ...]] = ()
     # If true, a folder holds the last command alone. Otherwise commands add to it, or are refused.
     starts_afresh: ClassVar[bool] = False
     # What a lost task of a cluster costs at most.

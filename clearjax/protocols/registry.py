@@ -8,6 +8,7 @@ from clearjax.protocols.base import Protocol
 
 PROTOCOLS = {
     "phases": "clearjax.protocols.phases.protocol:ThreePhases",
+    "backtest": "clearjax.protocols.backtest.protocol:Backtesting",
 }
 DEFAULT_PROTOCOL = "phases"
 

@@ -1,5 +1,6 @@
 """A backtest's figures: a fan chart, the error by lead time and by month, and calibration."""
 
+import math
 from collections.abc import Iterator
 
 import matplotlib.dates
@@ -8,79 +9,83 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from clearjax.core.quantiles import column_of
-from clearjax.protocols.backtest_scores import scores_by
 from clearjax.report import style
+from clearjax.report.backtest_tables import ChosenForecasts
 from clearjax.report.style import Chart
 
-FAN_ROWS = 168
+FAN_ROWS, MOST_BANDS, MOST_TICKS = 168, 5, 6
 
 
-def charts(
-    forecasts: pd.DataFrame,
-    losses: pd.DataFrame,
-    levels: tuple[float, ...],
-    step: str,
-    coverage: float,
-) -> Iterator[Chart]:
-    yield _fan(forecasts, levels)
-    by_lead = scores_by(losses.sort_values(" lead", kind="stable"), [" lead"])
-    figure, (error, held) = style.panels(2, 1.7, sharex=True)
-    _lines(error, by_lead, " lead", "mae", "MAE")
-    held.axhline(coverage, color="black", linewidth=0.7, linestyle=":")
-    _lines(held, by_lead, " lead", "coverage", "coverage", legend=False)
-    held.set_xlabel(f"lead time, in steps of {step}")
-    held.xaxis.set_major_locator(MaxNLocator(integer=True))
-    yield Chart("lead", "By lead time", "The dotted line is the coverage aimed at.", figure)
+def charts(chosen: ChosenForecasts, step: str) -> Iterator[Chart]:
+    yield _fan(chosen)
+    yield _by_lead(chosen, step)
+    yield _by_month(chosen)
+    yield _calibration(chosen)
 
-    month = losses[" time"].dt.to_period("M").dt.to_timestamp().rename("month")
+
+def _fan(chosen: ChosenForecasts) -> Chart:
+    """The last forecasts of our method for the first site."""
+    method, outputs = next(iter(chosen.outputs.items()))
+    keys = chosen.keys[chosen.reported]
+    site = keys["site"].iloc[0]
+    keys = keys[keys["site"] == site].drop_duplicates("time", keep="last")
+    keys = keys.sort_values("time").tail(FAN_ROWS)
+    times, rows = keys["time"], keys.index.to_numpy()
+
+    edges = dict(zip(map(column_of, chosen.levels), outputs.quantiles[rows].T, strict=True))
+    pairs = list(zip(edges, reversed(edges), strict=True))[: len(edges) // 2]
+    pairs = pairs[:: max(1, len(pairs) // MOST_BANDS)] or [("lower", "upper")]
+    edges |= {"lower": outputs.lower[rows], "upper": outputs.upper[rows]}
     figure, (axes,) = style.panels(1, 2.6)
-    _lines(axes, scores_by(losses, [month]), "month", "mae", "MAE")
-    axes.set_xticks(ticks := (months := np.unique(month))[:: -(-len(months) // 6)])
-    axes.set_xticklabels(np.datetime_as_string(ticks, "M"))
-    yield Chart("month", "By month", "The median's mean absolute error.", figure)
-
-    figure, (axes,) = style.panels(1, 2.6)
-    axes.axhline(0, color="black", linewidth=0.7, linestyle=":")
-    shares = [
-        (method, level, (rows["target"] <= rows[column_of(level)]).mean() - level)
-        for method, rows in forecasts.loc[losses.index].groupby("method", sort=False)
-        for level in levels
-    ]
-    _lines(
-        axes,
-        pd.DataFrame(shares, columns=["method", "level", "excess"]),
-        "level",
-        "excess",
-        "share below, less the level",
-    )
-    axes.set(xlabel="level of the quantile", xlim=(0, 1))
-    caption = "At zero, each quantile has as many targets at or below it as its level says."
-    yield Chart("calibration", "Calibration", caption, figure)
-
-
-def _fan(forecasts: pd.DataFrame, levels: tuple[float, ...]) -> Chart:
-    method, site = forecasts[["method", " site"]].iloc[0]
-    rows = forecasts[(forecasts["method"] == method) & (forecasts[" site"] == site)]
-    rows = rows.drop_duplicates(" time", keep="last").sort_values(" time").tail(FAN_ROWS)
-    figure, (axes,) = style.panels(1, 2.6)
-    pairs = [
-        (column_of(low), column_of(high))
-        for low, high in zip(levels, levels[::-1], strict=True)
-        if low < high
-    ]
-    pairs = pairs[:: max(1, len(pairs) // 5)] or [("lower", "upper")]
+    shade = {"alpha": 0.35 / len(pairs) ** 0.7, "linewidth": 0, "color": style.colour(method)}
     for low, high in pairs:
-        shade = {"alpha": 0.35 / len(pairs) ** 0.7, "linewidth": 0, "color": style.colour(method)}
-        axes.fill_between(rows[" time"], rows[low], rows[high], **shade)
-    axes.plot(rows[" time"], rows[" median"], color=style.colour(method), label="median")
-    axes.plot(rows[" time"], rows["target"], color="black", linewidth=0.9, label="target")
+        axes.fill_between(times, edges[low], edges[high], **shade)
+    axes.plot(times, outputs.median[rows], color=style.colour(method), label="median")
+    axes.plot(times, keys["target"], color="black", linewidth=0.9, label="target")
     figure.legend(loc="outside upper left", ncols=2)
     _dates(axes)
-    axes.set_xlabel(f"{rows[' time'].iloc[0]:%Y-%m-%d} to {rows[' time'].iloc[-1]:%Y-%m-%d}")
-    caption = (
-        f"The last forecasts{f' for {site}' * bool(site)}, shaded from {' to '.join(pairs[0])}."
-    )
+    axes.set_xlabel(f"{times.iloc[0]:%Y-%m-%d} to {times.iloc[-1]:%Y-%m-%d}")
+    where = f" for {site}" if chosen.has_sites else ""
+    caption = f"The last forecasts{where}, shaded from {' to '.join(pairs[0])}."
     return Chart("fan", "Forecasts and targets", caption, figure)
+
+
+def _by_lead(chosen: ChosenForecasts, step: str) -> Chart:
+    scores = chosen.scores[chosen.scores["site"].isna() & chosen.scores["lead"].notna()]
+    figure, (error, held) = style.panels(2, 1.7, sharex=True)
+    _lines(error, scores, "lead", "mae", "MAE")
+    aim = chosen.coverage(next(iter(chosen.outputs)))
+    held.axhline(aim, color="black", linewidth=0.7, linestyle=":")
+    _lines(held, scores, "lead", "coverage", "coverage", legend=False)
+    held.set_xlabel(f"lead time, in steps of {step}")
+    held.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return Chart("lead", "By lead time", "The dotted line is the coverage aimed at.", figure)
+
+
+def _by_month(chosen: ChosenForecasts) -> Chart:
+    month = chosen.keys["time"].dt.to_period("M").dt.to_timestamp()
+    scores = chosen.scores_by(month.to_frame("month"))
+    figure, (axes,) = style.panels(1, 2.6)
+    _lines(axes, scores, "month", "mae", "MAE")
+    months = np.unique(scores["month"])
+    ticks = months[:: math.ceil(len(months) / MOST_TICKS)]
+    axes.set_xticks(ticks, np.datetime_as_string(ticks, "M"))
+    return Chart("month", "By month", "The median's mean absolute error.", figure)
+
+
+def _calibration(chosen: ChosenForecasts) -> Chart:
+    target, shares = chosen.keys["target"].to_numpy(), []
+    for method, outputs in chosen.outputs.items():
+        known = chosen.reported & np.isfinite(target + outputs.prediction)
+        below = (target[known, None] <= outputs.quantiles[known]).sum(axis=0) / max(1, known.sum())
+        excess = below - chosen.levels
+        shares.append(pd.DataFrame({"method": method, "level": chosen.levels, "excess": excess}))
+    figure, (axes,) = style.panels(1, 2.6)
+    axes.axhline(0, color="black", linewidth=0.7, linestyle=":")
+    _lines(axes, pd.concat(shares), "level", "excess", "share below, less the level")
+    axes.set(xlabel="level of the quantile", xlim=(0, 1))
+    caption = "At zero, each quantile has as many targets at or below it as its level says."
+    return Chart("calibration", "Calibration", caption, figure)
 
 
 def _lines(
@@ -101,9 +106,8 @@ def _lines(
 
 
 def _dates(axes: matplotlib.axes.Axes) -> None:
-    axes.xaxis.set_major_locator(
-        locator := matplotlib.dates.AutoDateLocator(minticks=3, maxticks=7)
-    )
+    locator = matplotlib.dates.AutoDateLocator(minticks=3, maxticks=7)
+    axes.xaxis.set_major_locator(locator)
     # The offset would name the last tick's month, which a week may only just reach.
     axes.xaxis.set_major_formatter(
         matplotlib.dates.ConciseDateFormatter(locator, show_offset=False)

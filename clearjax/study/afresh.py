@@ -5,8 +5,10 @@ same, so that a killed command still resumes. Files that are not ours are left a
 """
 
 import contextlib
+import html
 import json
 import os
+import re
 from pathlib import Path
 
 from clearjax.study import record, unit_files
@@ -47,4 +49,19 @@ def remove_other_units(study: Study, folder: Path, stored: Record, kept: set[Pat
                     (place / name).unlink(missing_ok=True)
             with contextlib.suppress(OSError):  # it is not empty
                 place.rmdir()
-    (folder / "results.csv").unlink(missing_ok=True)
+
+
+def remove_outputs(study: Study, folder: Path) -> None:
+    """Removes the tables and the report, so that none of an earlier command stands there as new."""
+    for name in ("results.csv", *study.protocol.tables):
+        (folder / name).unlink(missing_ok=True)
+    page = folder / "report.html"
+    text = page.read_text("utf-8", errors="replace") if page.is_file() else ""
+    if "clearjax report</title>" not in text:
+        return
+    figures = {html.unescape(name) for name in re.findall('<figure id="figure-([^"]*)"', text)}
+    ours = {"table.md", "table.tex"} | {f"{n}.{kind}" for n in figures for kind in ("png", "pdf")}
+    for path in folder.glob("report/*"):
+        if path.name in ours:
+            path.unlink()
+    page.unlink()

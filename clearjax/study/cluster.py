@@ -111,7 +111,7 @@ def briefed(client: Any, study: Study, prepare: Callable[[], None]) -> Iterator[
 
 
 def suited_to_workers(scheduler: str, notify: Notify, study: Study) -> Execution:
-    """The driver's own devices say nothing about theirs."""
+    """The execution that suits the workers' devices, of which the driver's own say nothing."""
     with connect(scheduler, 0) as client, briefed(client, study, _nothing) as name:
         await_worker(client, notify)
         return client.submit(_suited, name, pure=False).result()
@@ -134,7 +134,8 @@ def run_on_cluster(
     tasks = (
         w[i : i + size] for w in waves(units, runner.lanes.width) for i in range(0, len(w), size)
     )
-    running, in_flight = as_completed(), dict[str, list[Unit]]()
+    running = as_completed()
+    in_flight: dict[str, list[Unit]] = {}
     while True:
         # Only a few tasks at a time, so that neither side's memory grows with the sweep.
         room = 2 * max(1, sum(client.nthreads().values())) - len(in_flight)
@@ -167,6 +168,7 @@ def _suited(name: str) -> Execution:
 
 
 def _work(name: str, keep: bool, threads: int, tickets: list[Ticket]) -> Any:
+    """On a worker: the units' outcomes, and their files' contents by path."""
     with _loading:
         study = _study(name)
     kind = functools.cache(study.kind)

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from clearjax.core.errors import InputError
+from clearjax.core.notices import Notify
 from clearjax.core.options import Options
-from clearjax.methods import Spec
+from clearjax.core.unused import unused_option
+from clearjax.methods import METHODS, Spec
 from clearjax.metrics.regression import KEYS, MEASURES
 from clearjax.protocols.base import Protocol
 from clearjax.settings import Settings
@@ -22,6 +24,7 @@ def parse_grid(
     fixed: Iterable[str],
     specs: Mapping[str, Spec],
     conditions: type[Options],
+    notify: Notify,
 ) -> Grid:
     """From `--grid` and `--set`, in one spelling, so that 1e-3 and 0.001 are the same cell."""
     grid: Grid = {}
@@ -31,6 +34,9 @@ def parse_grid(
             form = "METHOD:NAME=VALUE" if flag == "set" else "FLAG=V1,V2,... or METHOD:NAME=V1,V2"
             raise InputError(f"--{flag} looks like {form}, not {entry!r}")
         method, name, values = match.groups()
+        if method in METHODS and method not in specs:
+            notify(unused_option(f"{flag}={entry}", f"without {method} among the --methods"))
+            continue
         if method and method not in specs:
             known = ", ".join(specs)
             raise InputError(f"--{flag}={entry}: {method!r} is not among the --methods: {known}")
@@ -69,6 +75,8 @@ def spelled(value: Any) -> Any:
 def with_settings(spec: Spec, cell: Iterable[tuple[str, Any]]) -> Spec:
     """The spec with these values of a grid, each by its column."""
     values = {c.rpartition(":")[2]: value for c, value in cell}
+    if not values:
+        return spec
     return spec.changed({n: _split(spec.settings[spec.name_of(n)], v) for n, v in values.items()})
 
 

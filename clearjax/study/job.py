@@ -93,6 +93,7 @@ class Job:
         study, folder = self.study, self.folder
         if study.protocol.starts_afresh:
             stored = record.stored_record(folder, study)
+            afresh.remove_outputs(study, folder)
             afresh.remove_other_units(study, folder, stored, afresh.still_valid(study, stored))
         record.join(study, folder, command)
         for name, content in study.protocol.shared_files().items():

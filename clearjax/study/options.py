@@ -80,4 +80,5 @@ class Sweep(Options):
 
     @property
     def share(self) -> list[int]:
+        """The shard's index, and the number of shards."""
         return [int(part) for part in self.shard.split("/")]

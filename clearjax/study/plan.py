@@ -59,7 +59,9 @@ class Study:
         settings = {n: value for n, value in vars(Settings.pick(given)).items() if n in given}
         methods = (*protocol.methods(scope.methods), scope.reference)
         specs = {method: protocol.specify(method, settings) for method in methods if method}
-        grid = parse_grid(Sweep.pick(options).grid, scope.set, specs, protocol_type.Conditions)
+        grid = parse_grid(
+            Sweep.pick(options).grid, scope.set, specs, protocol_type.Conditions, notify
+        )
         measures = {n: fingerprint(measure) for n, measure in users_measures().items()}
         study = cls(name, protocol, conditions, execution, scope, specs, grid, settings, measures)
         study._refuse_absurd_size()

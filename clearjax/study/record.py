@@ -223,9 +223,10 @@ def loaded_code(record: Record) -> Record:
 
 
 def tuning_streams(names: Sequence[str], streams: Collection[str]) -> list[str]:
-    """A stream may be named by its file."""
+    """The streams that `--tune_on` names, each by itself or by its file."""
     chosen = [name if name in streams else Path(name).name.partition(".")[0] for name in names]
-    if unknown := [name for name in chosen if name not in streams]:
+    unknown = [name for name in chosen if name not in streams]
+    if unknown:
         raise InputError(f"--tune_on: {unknown[0]!r} is not one of {', '.join(streams)}")
     if chosen and set(chosen) == set(streams):
         raise InputError("--tune_on leaves no stream to report on")
@@ -253,7 +254,7 @@ def base_values(record: Record, method: str) -> dict[str, Any]:
 
 
 def note_workers(folder: Path, environments: list[dict[str, str]]) -> None:
-    """On a cluster it is the workers' environments, not ours, that the numbers come from."""
+    """Records the workers' environments: on a cluster the numbers come from them, not ours."""
     with folder_lock(folder):
         record = read_record(folder)
         for each in environments:
@@ -282,7 +283,7 @@ def _setting_differences(study: Study, stored: Record) -> list[str]:
 
 
 def other_data(study: Study, stored: Record) -> list[str]:
-    """Further streams may join a folder, but none may change."""
+    """A line for each stream that has changed. Further ones may join a folder."""
     there = {name.casefold(): (name, about["sha256"]) for name, about in stored["streams"].items()}
     return [
         f"stream {name}: other data"

@@ -46,7 +46,7 @@ class Reproduction(NamedTuple):
 
     @classmethod
     def plan(cls, folder: Path, data: tuple[str, ...], notify: Notify) -> Self:
-        """`data` replaces the record's paths if the files have moved."""
+        """Reads the data again. `data` replaces the record's paths if the files have moved."""
         then = results.load_results(folder, notify)
         record, finished = then.record, then.units
         tables = _tables(folder, record)
@@ -125,7 +125,7 @@ def _without_unused(notify: Notify) -> Notify:
 
 
 def _files(record: Record) -> list[str]:
-    """The paths as given are tried first, since a run often travels with its data."""
+    """The data's paths. Those as given come first, since a run often travels with its data."""
     given = [Path(path) for path in record["settings"]["data"]]
     if not all("file" in about for about in record["streams"].values()):  # release 1
         return [str(p if p.exists() else Path(record["directory"], p)) for p in given]

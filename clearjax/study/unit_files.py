@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from clearjax.core.errors import DamagedFile
 from clearjax.core.files import read_sealed, remove_leftovers, sealed, write_json
-from clearjax.core.notices import Notice, Notify
+from clearjax.core.notices import Notice, Notify, ResultsWarning
 from clearjax.core.user_code import describe
 from clearjax.protocols.base import Cell, Row
 from clearjax.storage import checkpoint
@@ -59,7 +59,7 @@ def folder_name(name: str) -> str:
 
 
 def write_metrics(unit_folder: Path, metrics: Metrics) -> None:
-    """A measure that does not apply is left out; one that is undefined is null."""
+    """Finishes a unit. A measure that does not apply is left out; an undefined one is null."""
     rows, losses = (list(map(_with_nulls, part)) for part in (metrics.rows, metrics.losses))
     content = metrics._replace(rows=rows, losses=losses)._asdict()
     (unit_folder / FAILURE).unlink(missing_ok=True)
@@ -92,7 +92,7 @@ def read_metrics(unit_folder: Path) -> Metrics:
 
 
 def record_failures(folder: Path, paths: list[Path], error: Exception) -> list[Outcome]:
-    """These units stay unfinished, so the next run tries them again."""
+    """Notes the cause. These units stay unfinished, so the next run tries them again."""
     cause = describe(error)
     for path in paths:
         write_json(folder / path / FAILURE, {"format": FORMAT, "cause": cause}, durable=False)
@@ -119,6 +119,6 @@ def holds(unit_folder: Path, names: Iterable[str], notify: Notify) -> bool:
         except FileNotFoundError:
             whole = False
         except DamagedFile as error:
-            notify(f"{error}. It will be computed again.")
+            notify(ResultsWarning(f"{error}. It will be computed again."))
             whole = False
     return whole

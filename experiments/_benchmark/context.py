@@ -62,7 +62,10 @@ class Context:
 
 def _value(cell: str) -> float | str:
     match = re.fullmatch(r"(-?[\d,]*\.?\d+)(%| s| ms| B| GB)?", cell)
-    return float(match[1].replace(",", "")) / (100 if match[2] == "%" else 1) if match else cell
+    if not match:
+        return cell
+    value = float(match[1].replace(",", ""))
+    return value / 100 if match[2] == "%" else value
 
 
 def peer(module: str) -> Any:

@@ -3,24 +3,27 @@
 import json
 import sys
 import time
+import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+import clearjax
+from clearjax.api.stored_study import StoredStudy
 from clearjax.core.text import number
 from clearjax.model.file import encode_model
 from clearjax.model.replay import ALONE, EXPERT
-from clearjax.protocols.backtest import BacktestRun
-from clearjax.protocols.backtest_scores import row_losses, scores_by
+from clearjax.report.backtest_report import BacktestReport
+from clearjax.report.backtest_tables import ChosenForecasts
 from experiments._benchmark.context import Context
 from experiments._benchmark.measured_run import peak_bytes, timed_module
 from experiments._benchmark.series import DAY_AHEAD, FARM, PRICES, Series, usual_lightgbm
 from experiments._cli.terminal import say
 
 COVERAGES = ["coverage", "worst lead", "worst quarter"]
-CHRONOS = "amazon/chronos-2"
+OURS, CHRONOS = "forecaster", "amazon/chronos-2"
 
 
 def day_ahead(context: Context) -> None:
@@ -30,15 +33,13 @@ def day_ahead(context: Context) -> None:
         # One backtest serves both: a forecast does not depend on when scoring starts.
         year = frame[: frame.index[0] + pd.Timedelta(days=365)]
         middle = year.index[len(year) // 2].ceil("D")
-        forecasts, losses, _ = _backtest(frame, start=middle)
-        late, early = (
-            losses[losses[" time"] >= series.start],
-            losses[losses[" time"] <= year.index[-1]],
-        )
-        ours, theirs = _mae(late), _rival(frame, series.start).mean()
-        first = _mae(early) / _rival(year, middle).mean()
+        study = _backtest(frame, start=middle)
+        times = _chosen(study).keys["time"]
+        late, early = (times >= series.start).to_numpy(), (times <= year.index[-1]).to_numpy()
+        ours, theirs = _score(study, "mae", among=late), _rival(frame, series.start).mean()
+        first = _score(study, "mae", among=early) / _rival(year, middle).mean()
         figures = map(number, (ours, theirs, ours / theirs))
-        lines.append([name, *figures, *_coverages(forecasts, late), number(first)])
+        lines.append([name, *figures, *_coverages(study, among=late), number(first)])
     context.show(lines)
 
 
@@ -46,40 +47,39 @@ def pretrained(context: Context) -> None:
     """Every fourth day, with Chronos-2: MAE over that of LightGBM with the usual lags"""
     lines = [["series", "blend", "forecaster", "Chronos-2", "coverage"]]
     for name, series, frame in _found(context, DAY_AHEAD):
-        forecasts, losses, _ = _backtest(frame, start=series.start, every="4d", pretrained=CHRONOS)
-        theirs = _rival(frame, series.start)[losses[" time"].unique()].mean()
-        ratios = (_mae(losses, m) / theirs for m in ("forecaster", "forecaster" + ALONE, EXPERT))
-        lines.append([name, *map(number, ratios), _coverages(forecasts, losses)[0]])
+        study = _backtest(frame, start=series.start, every="4d", pretrained=CHRONOS)
+        times = _chosen(study).keys.dropna(subset="target")["time"].unique()
+        theirs = _rival(frame, series.start)[times].mean()
+        ratios = (_score(study, "mae", method) / theirs for method in (OURS, OURS + ALONE, EXPERT))
+        lines.append([name, *map(number, ratios), _coverages(study)[0]])
     context.show(lines)
 
 
 def prices(context: Context) -> None:
     """German day-ahead prices, the last two years"""
     for name, series, frame in _found(context, {"Germany": PRICES}):
-        forecasts, losses, _ = _backtest(frame, start=series.start)
-        figures = (
-            number(_mae(losses)),
-            number(_mae(losses, "naive")),
-            *_coverages(forecasts, losses),
-        )
-        context.show([["series", "MAE", "naive", *COVERAGES], [name, *figures]])
+        study = _backtest(frame, start=series.start)
+        errors = (number(_score(study, "mae", method)) for method in (OURS, "naive"))
+        context.show([["series", "MAE", "naive", *COVERAGES], [name, *errors, *_coverages(study)]])
 
 
 def gefcom(context: Context) -> None:
     """GEFCom2014 wind, a month ahead: pinball loss, beside LightGBM on our features"""
-    if not (files := sorted(context.series.rglob("Task15_W_Zone*.csv")) if context.series else []):
+    files = sorted(context.series.rglob("Task15_W_Zone*.csv")) if context.series else []
+    if not files:
         say("Left out: --series holds no Task15_W_Zone*.csv")
         return
     frame = pd.concat(map(pd.read_csv, files)).rename(columns={"TARGETVAR": "y"})
     # Its stamps mark the end of their hour.
     frame["time"] = pd.to_datetime(frame.pop("TIMESTAMP")) - pd.Timedelta(hours=1)
-    options = {"horizon": "1mo", "group": "ZONEID", "bounds": "0,1", "quantiles": context.levels}
-    forecasts, losses, _ = _backtest(
+    options: dict[str, Any] = {"horizon": "1mo", "group": "ZONEID", "bounds": "0,1"}
+    options |= {"quantiles": context.levels}
+    study = _backtest(
         frame.set_index("time"), start="2013-01-01", methods=context.rivals, **options
     )
     lines = [
-        [row.method, number(row.pinball_loss, 4), *_coverages(forecasts, losses, row.method)]
-        for row in scores_by(losses).itertuples()
+        [method, number(_score(study, "pinball_loss", method), 4), *_coverages(study, method)]
+        for method in _chosen(study).outputs
     ]
     context.show([["method", "pinball loss", *COVERAGES], *lines])
 
@@ -88,27 +88,23 @@ def backtest_speed(context: Context) -> None:
     """A backtest of the bundled farm's second year, warm, with its first year learned before"""
     ((_, _, frame),) = _found(context, {"bundled farm": FARM})
     _backtest(frame[: 24 * 30])  # to compile
-    _, losses, seconds = _backtest(frame, start=FARM.start, methods=context.rivals)
-    context.show(
-        [
-            ["method", "seconds", "MAE"],
-            *([m, f"{s:.1f}", number(_mae(losses, m))] for m, s in seconds.items()),
-        ]
-    )
+    # Ours is timed without its rivals, which run beside it on other cores.
+    lines = [["method", "seconds", "MAE"]]
+    ours = _seconds(frame, start=FARM.start)
+    study = _backtest(frame, start=FARM.start, methods=context.rivals)
+    for method in (OURS, *context.rivals):
+        seconds = ours if method == OURS else study.unit(method).seconds
+        lines.append([method, f"{seconds:.1f}", number(_score(study, "mae", method))])
+    context.show(lines)
+
+    days = 10
+    few, start = frame[: 24 * (90 + days)], frame.index[24 * 90].ceil("D")
     try:
-        few = frame[: 24 * 100], {"start": frame.index[24 * 90].ceil("D")}
-        with_it, without = (
-            _backtest(few[0], **few[1], **more) for more in ({"pretrained": CHRONOS}, {})
-        )
+        more = _seconds(few, start=start, pretrained=CHRONOS) - _seconds(few, start=start)
     except ValueError as error:
         say(f"Left out: {error}")
         return
-    days = with_it[0]["issued"].nunique()
-    context.state(
-        "Chronos-2, a year at the pace of ten days",
-        365 * (with_it[2]["forecaster"] - without[2]["forecaster"]) / days,
-        " s",
-    )
+    context.state("Chronos-2, a year at the pace of ten days", 365 * more / days, " s")
 
 
 def many_sites(context: Context) -> None:
@@ -121,44 +117,67 @@ def _found(
     context: Context, wanted: dict[str, Series]
 ) -> Iterator[tuple[str, Series, pd.DataFrame]]:
     for name, series in wanted.items():
-        if (frame := series.read(context.series)) is None:
+        frame = series.read(context.series)
+        if frame is None:
             say(f"Left out: --series holds no {series.file}")
         else:
             yield name, series, frame
 
 
-def _backtest(
-    frame: pd.DataFrame, **options: Any
-) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, float]]:
-    given = {"target": "y", "time": "time", "horizon": "24h"} | options
-    backtest = BacktestRun.plan(frame, given, lambda _: None)
-    forecasts, seconds = backtest.run(lambda _: None)
-    return forecasts, row_losses(forecasts, backtest.replay.levels), seconds
+def _backtest(frame: pd.DataFrame, horizon: str = "24h", **options: Any) -> StoredStudy:
+    with warnings.catch_warnings(action="ignore", category=clearjax.DataWarning):
+        return clearjax.backtest(frame, "y", "time", horizon, **options)
+
+
+def _seconds(frame: pd.DataFrame, **options: Any) -> float:
+    """The wall time of a backtest of our method alone."""
+    start = time.perf_counter()
+    _backtest(frame, **options)
+    return time.perf_counter() - start
+
+
+def _chosen(study: StoredStudy) -> ChosenForecasts:
+    return cast(BacktestReport, study._report).chosen
 
 
 _RIVALS: dict[tuple[int, str], pd.Series] = {}
 
 
 def _rival(frame: pd.DataFrame, start: Any) -> pd.Series:
-    """Its absolute errors."""
-    if (key := (len(frame), str(start))) not in _RIVALS:
+    """The absolute errors of LightGBM with the usual lags."""
+    key = len(frame), str(start)
+    if key not in _RIVALS:
         _RIVALS[key] = (usual_lightgbm(frame, pd.Timestamp(start)) - frame["y"]).abs()
     return _RIVALS[key]
 
 
-def _mae(losses: pd.DataFrame, method: str = "forecaster") -> float:
-    return losses.loc[losses["method"] == method, "mae"].mean()
+def _score(
+    study: StoredStudy,
+    measure: str,
+    method: str = OURS,
+    among: np.ndarray | None = None,
+    by: pd.Series | None = None,
+) -> float:
+    """A method's measure on these rows; with `by`, the lowest of its groups."""
+    chosen = _chosen(study)
+    scores = chosen.scores_by(chosen.keys[[]] if by is None else by.to_frame("group"), among)
+    return scores.loc[scores["method"] == method, measure].min()
 
 
 def _coverages(
-    forecasts: pd.DataFrame, losses: pd.DataFrame, method: str = "forecaster"
+    study: StoredStudy, method: str = OURS, among: np.ndarray | None = None
 ) -> list[str]:
     """In all, at the worst lead time (for long horizons, day) and in the level's worst quarter."""
-    rows = losses[losses["method"] == method]
-    lead = rows[" lead"] if rows[" lead"].max() <= 25 else (rows[" lead"] - 1) // 24
-    quarter = forecasts[" median"][rows.index].rank(method="first", pct=True).mul(4).apply(np.ceil)
-    worst = (rows["coverage"].groupby(by).mean().min() for by in (lead, quarter))
-    return [f"{share:.1%}" for share in (rows["coverage"].mean(), *worst)]
+    chosen = _chosen(study)
+    lead, counted = chosen.keys["lead"], chosen.keys["target"].notna()
+    if lead.max() > 25:
+        lead = (lead - 1) // 24
+    if among is not None:
+        counted &= among
+    median = pd.Series(chosen.outputs[method].median).where(counted)
+    quarter = np.ceil(4 * median.rank(method="first", pct=True))
+    shares = (_score(study, "interval_coverage", method, among, by) for by in (None, lead, quarter))
+    return [f"{share:.1%}" for share in shares]
 
 
 def _learn_many_sites(sites: int = 1000) -> None:

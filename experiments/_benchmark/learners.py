@@ -41,16 +41,19 @@ def throughput(context: Context) -> None:
         ).result()
     lines = [[name, f"{taken:.2f}", f"{seen / taken:,.0f}"] for name, taken in seconds.items()]
     context.show([["", "seconds", "rows a second"], *lines])
-    for name in (name for name in seconds if "AMF" in name and "recommended" in seconds):
-        context.state(f"recommended over {name}", seconds[name] / seconds["recommended"], "×")
+    for name, taken in seconds.items():
+        if "AMF" in name and "recommended" in seconds:
+            context.state(f"recommended over {name}", taken / seconds["recommended"], "×")
 
 
 def accuracy(context: Context) -> None:
     """Accuracy under one protocol: one seed, mean over the streams"""
     ours = context.run("--methods=c,recommended,trees", "--seeds=1").rows
     rows = [row for row in ours if row["head"] == "predictor"]
-    names = list(module.MODELS) if (module := peer("river_models")) else []
-    names += ["online EWC"] if peer("avalanche_ewc") else []
+    river = peer("river_models")
+    names = list(river.MODELS) if river else []
+    if peer("avalanche_ewc"):
+        names.append("online EWC")
     jobs = [(name, source.stream(0)) for name in names for source in context.sources]
     with ProcessPoolExecutor(devices.cores(), multiprocessing.get_context("spawn")) as pool:
         rows += pool.map(_evaluate_peer, jobs)
@@ -121,7 +124,8 @@ def _learn(learner: Any, feed: Feed) -> Any:
     group = Group.of([learner])
     state = group.warm_up([0], [feed.first_rows(learner)])
     if learner.updates:
-        *_, (state, _) = follow(group, state, [feed.update_rows()])
+        for later, _ in follow(group, state, [feed.update_rows()]):
+            state = later
     return state
 
 

@@ -16,6 +16,8 @@ from clearjax.core.errors import InputError
 
 
 class Measured(NamedTuple):
+    """What one process took, and the rows of its results."""
+
     folder: Path
     seconds: float
     compile_seconds: float  # while any thread was compiling, or loading from the cache
@@ -49,7 +51,7 @@ def timed_module(module: str, *arguments: str, **environment: str) -> tuple[floa
 def measure(
     flags: Sequence[str], scratch: Path, cache: str, cores: int = 0, count: bool = False
 ) -> Measured:
-    """`cache` names a compilation cache, which is cold the first time."""
+    """Runs a sweep with these flags. `cache` names a compilation cache, cold the first time."""
     folder = Path(tempfile.mkdtemp(dir=scratch))
     seconds, figures = timed_module(
         "experiments._benchmark.measured_run",
@@ -57,7 +59,7 @@ def measure(
         *flags,
         f"--out={folder}",
         JAX_COMPILATION_CACHE_DIR=str(scratch / cache),
-        CLEARJAX_COUNT_TURNS="1" * count,
+        CLEARJAX_COUNT_TURNS="1" if count else "",
         XLA_PYTHON_CLIENT_PREALLOCATE="false",
     )
     return Measured(folder, seconds, **figures)
@@ -107,7 +109,8 @@ def _main(cores: str, *flags: str) -> int:
     device_call = compiling.call
     compiling.call = timed(lambda *a, **o: jax.block_until_ready(device_call(*a, **o)), "device")
     Job.run = timed(Job.run, "job")  # type: ignore[method-assign]
-    if status := sweep.main(["--keep_arrays", *flags]):
+    status = sweep.main(["--keep_arrays", *flags])
+    if status:
         return status
     folder = Path(flags[-1].removeprefix("--out="))
     figures = {
@@ -127,13 +130,14 @@ def _main(cores: str, *flags: str) -> int:
 
 
 def peak_bytes() -> float:
-    """Linux only. `getrusage` would report the parent's peak if that is higher."""
+    """The peak memory, on Linux only. `getrusage` would give the parent's if that is higher."""
     status = Path("/proc/self/status")
     peak = re.search(r"VmHWM:\s*(\d+) kB", status.read_text() if status.exists() else "")
     return 1024 * int(peak[1]) if peak else float("nan")
 
 
 def _covered(spans: list[tuple[float, float]]) -> float:
+    """The time in which at least one of these spans runs."""
     total = reached = 0.0
     for start, end in sorted(spans):
         total += max(0, end - max(start, reached))

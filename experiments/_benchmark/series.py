@@ -14,6 +14,8 @@ from clearjax.tables.table import Table
 
 
 class Series(NamedTuple):
+    """A public series: its file, its columns, and the span that is scored."""
+
     file: str
     time: str
     columns: str  # the target, then the inputs
@@ -23,13 +25,9 @@ class Series(NamedTuple):
 
     def read(self, folder: Path | None) -> pd.DataFrame | None:
         """Hourly means, with the target as y; None if the folder lacks the file."""
-        found = (
-            [BUNDLED_FARM]
-            if self.file == BUNDLED_FARM.name
-            else [*folder.rglob(self.file)]
-            if folder
-            else []
-        )
+        found = list(folder.rglob(self.file)) if folder else []
+        if self.file == BUNDLED_FARM.name:
+            found = [BUNDLED_FARM]
         if not found:
             return None
         names = self.columns.split(",")
@@ -81,12 +79,11 @@ def usual_lightgbm(frame: pd.DataFrame, start: pd.Timestamp) -> pd.Series:
     lags = pd.concat([y.shift(24 * back) for back in (1, 2, 3, 4, 5, 6, 7, 14)], axis=1)
     parts = inputs, inputs.diff(24), lags.iloc[:, [0, 1, 2, 6, 7]], lags.iloc[:, :7].mean(axis=1)
     x = np.column_stack([*parts, daily.loc[days], frame.index.hour, frame.index.day_of_week])
-    lightgbm, forecasts = require_lightgbm(), dict[str, Any]()
+    lightgbm = require_lightgbm()
+    forecasts: dict[str, Any] = {}
     for issue in pd.date_range(start, frame.index[-1], freq="14D"):
-        known, coming = (
-            (days < issue) & y.notna(),
-            (issue <= days) & (days < issue + pd.Timedelta(days=14)),
-        )
+        known = (days < issue) & y.notna()
+        coming = (issue <= days) & (days < issue + pd.Timedelta(days=14))
         data = lightgbm.Dataset(x[known], y[known])
         for objective in ("l1", "l2"):
             model = lightgbm.train(BOOSTING | {"objective": objective}, data, TREES)

@@ -29,7 +29,7 @@ def end_to_end(context: Context) -> None:
     """Instance C end to end: whole processes, imports and files included"""
     run = partial(context.run, "--methods=c", cache="end_to_end")
     cold, first, second = run(), run(), run()
-    pytorch = peer("torch_clear") and _pytorch(context, context.study.scope.seeds)
+    pytorch = _pytorch(context, context.study.scope.seeds) if peer("torch_clear") else None
     warm = typical([first, second, run()])  # from both sides of the long PyTorch run
     runs = {"clearjax, cold": cold, "clearjax, warm": warm}
 
@@ -42,9 +42,10 @@ def end_to_end(context: Context) -> None:
         steps = sum(row["steps"] for row in rows)
         lines.append(_line("PyTorch", seconds, steps, rows))
     context.show(lines)
-    for name in ("clearjax, warm", "clearjax, cold") if pytorch else ():
-        ratio = seconds / steps * 1e6 / runs[name].microseconds_a_step
-        context.state(f"{name}, against PyTorch per useful step", ratio, "×")
+    if pytorch:
+        for name in ("clearjax, warm", "clearjax, cold"):
+            ratio = seconds / steps * 1e6 / runs[name].microseconds_a_step
+            context.state(f"{name}, against PyTorch per useful step", ratio, "×")
     ours, peak = _useful_flops(context, warm) / warm.seconds / 1e9, _peak_flops() / 1e9
     say(f"Training matmuls, warm: {ours:.1f} GFLOP/s, {ours / peak:.0%} of a peak of {peak:.0f}")
 
@@ -97,10 +98,8 @@ def _pytorch(context: Context, seeds: int) -> tuple[float, list[dict]]:
 
 def _useful_flops(context: Context, measured: Measured) -> float:
     """A step is three matmuls a layer, of two operations for each weight and row."""
-    settings, stream = (
-        vars(Settings.pick(context.study.settings)),
-        context.sources[0].stream(0),
-    )
+    settings = vars(Settings.pick(context.study.settings))
+    stream = context.sources[0].stream(0)
     architecture = configured(Architecture(features=stream.x.shape[1], outputs=1), settings)
     unused: dict = dict.fromkeys(architecture.heads)
     weights = {

@@ -20,7 +20,7 @@ DETERMINISTIC = "--xla_gpu_deterministic_ops=true"
 
 
 def configure(*, deterministic: bool = False) -> None:
-    """Call before the first JAX operation."""
+    """Sets threads and the compilation cache. Call it before the first JAX operation."""
     flags = os.environ.get("XLA_FLAGS", "")
     if deterministic and DETERMINISTIC not in flags:
         os.environ["XLA_FLAGS"] = f"{flags} {DETERMINISTIC}"
@@ -53,10 +53,12 @@ def _use_compilation_cache() -> None:
 
 
 def _trim(folder: Path) -> None:
+    """Removes the entries that were used longest ago, down to `CACHE_BYTES`."""
     entries = [(entry.stat(), entry) for entry in folder.glob("*-cache")]
     total = 0
     for status, entry in sorted(entries, key=lambda each: -each[0].st_atime):
-        if (total := total + status.st_size) > CACHE_BYTES:
+        total += status.st_size
+        if total > CACHE_BYTES:
             entry.unlink()
 
 

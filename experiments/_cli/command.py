@@ -39,7 +39,7 @@ class Call(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """Call it with a list of arguments to get the exit status."""
+    """A command and its flags. Call it with a list of arguments to get the exit status."""
 
     name: str
     about: str | None
@@ -64,10 +64,10 @@ class Command:
         except Exception as error:
             if place_of(error):
                 notify(f"Error: {describe(error)}")
+            elif isinstance(error, OSError) and error.filename:
+                notify(f"Error: {error.filename}: {error.strerror}")
             elif isinstance(error, OSError):
-                notify(
-                    f"Error: {f'{error.filename}: {error.strerror}' if error.filename else error}"
-                )
+                notify(f"Error: {error}")
             else:
                 raise
             return 1
@@ -123,11 +123,13 @@ def take_over_process() -> None:
 
 def _define(field: dataclasses.Field, values: flags.FlagValues) -> None:
     """Values stay text here; the options' own class converts and checks them."""
-    define: Any = {bool: flags.DEFINE_boolean, tuple: flags.DEFINE_list}.get(
-        type(field.default), flags.DEFINE_string
-    )
+    define: Any = flags.DEFINE_string
     if field.metadata.get("repeatable"):
         define = flags.DEFINE_multi_string
+    elif isinstance(field.default, tuple):
+        define = flags.DEFINE_list
+    elif isinstance(field.default, bool):
+        define = flags.DEFINE_boolean
     define(field.name, None, field.metadata["meaning"], flag_values=values)
 
 

@@ -33,14 +33,16 @@ def notify(notice: Notice) -> None:
 
 
 def show_table(lines: Sequence[Sequence[str]]) -> None:
-    """The first line is the header. A star marks a column's best value."""
-    cells = [
-        [printable(cell).replace("\n", " ") + " *" * isinstance(cell, Best) for cell in line]
-        for line in lines
-    ]
+    """Prints aligned columns under the first line. A star marks a column's best value."""
+    cells = [[_shown(cell) for cell in line] for line in lines]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for line in (cells[0], ["-" * width for width in widths], *cells[1:]):
         say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def _shown(cell: str) -> str:
+    text = printable(cell).replace("\n", " ")
+    return f"{text} *" if isinstance(cell, Best) else text
 
 
 @contextmanager
@@ -64,7 +66,7 @@ def progress_bar(total: int, unit: str = "units") -> Iterator[Callable[[float], 
                 # A log file hears of it once.
                 news = sys.stderr.isatty() or not told
                 told = True
-                bar.set_postfix_str("compiling" * (programs > 0), refresh=news)
+                bar.set_postfix_str("compiling" if programs else "", refresh=news)
 
         compiling.WATCHERS.append(watch)
         try:
@@ -74,5 +76,5 @@ def progress_bar(total: int, unit: str = "units") -> Iterator[Callable[[float], 
 
 
 def say_json(content: object) -> None:
-    """With null for what is undefined."""
+    """Prints JSON, with null for what is undefined."""
     say(json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None)))

@@ -47,11 +47,13 @@ def switch_off() -> None:
 def _program(source: str, function: Callable[..., Any], arguments: Any) -> Callable[..., Any]:
     """Like `compiling.on_leaves`, but traced only if JAX's cache folder does not hold it yet."""
     flat, settings = compiling.on_leaves(function, arguments), jax.config.values
-    folder = settings["jax_enable_compilation_cache"] and settings["jax_compilation_cache_dir"]
+    folder = settings["jax_compilation_cache_dir"]
+    if not (settings["jax_enable_compilation_cache"] and folder) or "://" in str(folder):
+        return flat
     nodes = list(_nodes(jax.tree.structure(arguments)))
     packages = {code.__module__.partition(".")[0] for code in [function, *(n[0] for n in nodes)]}
     ours = packages <= KNOWN_PACKAGES and all(_is_ours(static) for _, static, _ in nodes)
-    if not folder or "://" in str(folder) or not ours:
+    if not ours:
         return flat
     shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(arguments)]
     # Each worker has a default device of its own, and one trace serves them all.
@@ -84,12 +86,11 @@ def _program(source: str, function: Callable[..., Any], arguments: Any) -> Calla
 
 
 def _is_ours(static: Any) -> bool:
-    """A static field may hold a user's function or module."""
+    """Whether a static field holds none of a user's functions or modules."""
     if isinstance(static, tuple | list):
         return all(map(_is_ours, static))
-    return (static if callable(static) else type(static)).__module__.partition(".")[
-        0
-    ] in KNOWN_PACKAGES
+    code = static if callable(static) else type(static)
+    return code.__module__.partition(".")[0] in KNOWN_PACKAGES
 
 
 def _source_digest() -> str:

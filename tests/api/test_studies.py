@@ -1,10 +1,12 @@
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import clearjax
 from clearjax.storage import checkpoint
-from experiments import report, reproduce
+from experiments import backtest, report, reproduce, sweep
 from tests.support import drifting
 
 X, Y = drifting()
@@ -88,3 +90,35 @@ def test_tensorboard_gets_each_update(run_copy):
     assert len(losses) > 1
     for update in losses.itertuples():
         assert found[f"{update.head}/validation_loss", update.row] == update.validation_loss
+
+
+@pytest.mark.parametrize(
+    ("function", "command", "left_out"),
+    [(clearjax.run_study, sweep, set()), (clearjax.backtest, backtest, {"context"})],
+)
+def test_each_flag_is_a_keyword(function, command, left_out):
+    flags = {name for group in command.main.groups for name in group.names()} | {"plugin"}
+    keywords = inspect.signature(function).parameters.keys() - {"settings"}
+    assert keywords == flags - {*clearjax.Settings.names(), *left_out}
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ({"patience": 3}, "--patience has no effect on linear"),
+        ({"grid": "patience=3,4"}, "--patience has no effect on linear"),
+        ({"set": {"c:patience": 3}}, "without c among the --methods"),
+        ({"drift_size": 0.1}, "--drift_size has no effect without --drift"),
+        ({"drift": "step", "drift_feature": "x0"}, "without --drift=offset"),
+        ({"dataset": "artificial", "methods": "a", "ablate": True}, "--ablate has no effect"),
+    ],
+)
+def test_an_option_that_cannot_act_gets_a_warning(flags, cause, tmp_path):
+    flags = {"methods": "linear", "out": tmp_path, "dry_run": True} | SMALL | flags
+    if "dataset" not in flags:
+        flags["data"] = X, Y
+    with (
+        pytest.warns(clearjax.UnusedOptionWarning, match=cause),
+        pytest.raises(clearjax.InputError, match="dry run: 2 units"),
+    ):
+        clearjax.run_study(**flags)

@@ -30,6 +30,7 @@ class Scenario(Options):
     shuffle: bool = option(False, "Put all rows in random order, as a control without drift.")
 
     def apply(self, stream: Stream, seed: int) -> Stream:
+        """The stream under these conditions. `seed` is that of the shuffled order."""
         if self.label_delay >= stream.phases.update:
             raise InputError(f"label_delay must be below the {stream.phases.update:,} update rows")
         if stream.from_target and (self.label_delay or self.shuffle or self.drift != "none"):
@@ -56,8 +57,9 @@ class Scenario(Options):
         start = self._start(phases)
         ramp = phases.seen - start if self.drift == "gradual" else 1
         size = self.drift_size * np.clip((rows - start + 1) / ramp, 0, 1)
-        if (interlude := self.interlude(phases)) is not None:
-            size *= rows < interlude.stop
+        interlude = self.interlude(phases)
+        if interlude is not None:
+            size[interlude.stop :] = 0
         if self.drift == "offset":
             chosen = [self.drift_feature.casefold() in ("", f.casefold()) for f in stream.features]
             if not any(chosen):

@@ -1,0 +1,169 @@
+"""Backtests from Python. The command takes the same way, from `study_options` on."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from clearjax.api import study_inputs
+from clearjax.api.stored_study import StoredStudy
+from clearjax.api.studies import Names, compute_quietly
+from clearjax.core.errors import InputError
+from clearjax.features.clock import Span
+from clearjax.model.options import ModelOptions
+from clearjax.plugins import PluginOptions, load_plugins
+from clearjax.protocols.backtest.protocol import Backtesting
+from clearjax.settings import Settings
+
+
+def backtest(
+    data: pd.DataFrame | str | PathLike[str],
+    target: str,
+    time: Names,
+    horizon: str | timedelta,
+    *,
+    start: str | date | None = None,
+    every: str | timedelta | None = None,
+    methods: Names | Mapping[str, object] | None = None,
+    quantiles: Sequence[float] | int | None = None,
+    features: Sequence[str] | None = None,
+    group: str | None = None,
+    gap: str | timedelta | None = None,
+    observed: Sequence[str] | None = None,
+    directions: Sequence[str] | None = None,
+    holidays: str | None = None,
+    timezone: str | None = None,
+    bounds: tuple[float | None, float | None] | str | None = None,
+    pretrained: str | None = None,
+    method: str | None = None,
+    warmup: int | None = None,
+    seed: int | None = None,
+    seeds: int | None = None,
+    grid: Names | Mapping[str, Any] | None = None,
+    set: Names | Mapping[str, Any] | None = None,
+    tune_until: str | date | None = None,
+    out: str | PathLike[str] | None = None,
+    report: bool | None = None,
+    workers: int | None = None,
+    plugin: Names | PathLike[str] | None = None,
+    duplicates: Literal["refuse", "last", "mean"] | None = None,
+    accept: bool | None = None,
+    missing: Sequence[str | float] | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    decimal: Literal["auto", "point", "comma"] | None = None,
+    date_order: Literal["auto", "dmy", "mdy", "ymd"] | None = None,
+    midnight: Literal["auto", "start", "end"] | None = None,
+    **settings: Any,
+) -> StoredStudy:
+    """Replays a `Forecaster`'s daily job over a table's past, and scores it beside rivals.
+
+    Each keyword is the flag of `clearjax backtest` of that name, and None leaves it at its default.
+    Those that are not listed here are as for `Forecaster`.
+
+    Args:
+        data: a data frame, or the path of a table.
+        start: the first issue time; by default the first midnight after the middle.
+        every: the time between issues; by default the horizon.
+        methods: the rivals, such as "lightgbm", or a dict as for `run_study`. "naive" always runs.
+        quantiles: the levels to forecast, or their number.
+        seeds: how many, counted from `seed`; by default one.
+        grid: settings to try, such as `{"update_steps": [4, 16]}`.
+        set: a method's setting, such as `{"analytic:basis_size": 64}`; without a method, ours.
+        tune_until: the issues before it pick each method's setting, and later ones are reported.
+        out: the folder for the files. Without it, they last only as long as the study object.
+        report: whether to write `report.html`; by default if there is an `out`.
+        workers: starts a local Dask cluster of this many.
+
+    Returns:
+        A study, as `run_study` gives it, which also has `forecasts` and `scores` as data frames.
+
+    >>> import pandas as pd
+    >>> hours = pd.date_range("2024-01-01", periods=24 * 20, freq="h")
+    >>> past = pd.DataFrame({"time": hours, "load": np.sin(hours.hour / 4)})
+    >>> study = clearjax.backtest(past, "load", "time", horizon="24h", start="2024-01-19")
+    >>> study.forecasts.groupby("method").size().to_dict()
+    {'forecaster': 48, 'naive': 48}
+    """
+    keywords = dict(locals())
+    unknown = settings.keys() - Settings.names()
+    if unknown:
+        raise InputError(f"unknown option {min(unknown)!r}; see clearjax backtest --help")
+    keywords |= keywords.pop("settings")
+    del keywords["data"]
+    flags = {name: _as_flag(name, value) for name, value in keywords.items() if value is not None}
+    load_plugins(PluginOptions.pick(flags).plugin)
+    if out is None:
+        return _without_folder(data, flags)
+    if isinstance(data, pd.DataFrame):
+        data = study_inputs.stored_frame(_storable(data), "data", flags["out"])
+    flags["data"] = str(data)
+    study = compute_quietly(study_options(flags), study_inputs.as_call("backtest", flags))
+    _remove_earlier_frames(study.folder, Path(flags["data"]))
+    return study
+
+
+def study_options(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """From a backtest's flags to the options of its study."""
+    data, folder = flags["data"], Path(flags["out"]).expanduser()
+    written = {(folder / name).resolve() for name in (*Backtesting.tables, "results.csv")}
+    if not isinstance(data, pd.DataFrame) and Path(data).expanduser().resolve() in written:
+        raise InputError("--out would overwrite the data")
+    ours = flags.get("method", "forecaster")
+    return {name: value for name, value in flags.items() if name != "seed"} | {
+        "protocol": "backtest",
+        "data": [data],
+        "seeds": flags.get("seeds", 1),
+        "first_seed": ModelOptions.pick(flags).seed,
+        "set": [_with_method(entry, ours) for entry in flags.get("set", ())],
+        "keep_arrays": True,
+        "lanes": 1,
+        "training": "in_turn",
+    }
+
+
+def _with_method(entry: str, ours: str) -> str:
+    """An entry of --set that names no method is for ours, as in `learn`."""
+    return entry if ":" in entry.partition("=")[0] else f"{ours}:{entry}"
+
+
+def _as_flag(name: str, value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return str(Span(round(value.total_seconds())))
+    if isinstance(value, date):
+        return str(value)
+    return study_inputs.as_option(name, value, listed=name in ("methods", "grid", "set", "plugin"))
+
+
+def _without_folder(data: Any, flags: dict[str, Any]) -> StoredStudy:
+    """The study reads its files when asked, so they are removed with it."""
+    scratch = tempfile.mkdtemp(prefix="clearjax-")
+    try:
+        options = study_options({"report": False} | flags | {"data": data, "out": scratch})
+        study = compute_quietly(options, study_inputs.as_call("backtest", flags))
+    except BaseException:
+        shutil.rmtree(scratch, ignore_errors=True)
+        raise
+    weakref.finalize(study, shutil.rmtree, scratch, ignore_errors=True)
+    return study
+
+
+def _storable(frame: pd.DataFrame) -> pd.DataFrame:
+    """With its named index as columns, and text where a column mixes types."""
+    if any(name is not None and name not in frame for name in frame.index.names):
+        frame = frame.reset_index()
+    mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]).startswith("mixed")]
+    return frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str)
+
+
+def _remove_earlier_frames(folder: Path, current: Path) -> None:
+    """A nightly script would otherwise leave a copy of its table each night."""
+    for path in folder.glob(".data/*/data.parquet"):
+        if path.resolve() != current.resolve():
+            shutil.rmtree(path.parent)

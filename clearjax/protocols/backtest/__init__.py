@@ -1,0 +1,1 @@
+"""The backtest: the daily job of `learn` and `predict`, replayed over a table's past."""

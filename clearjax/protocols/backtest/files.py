@@ -1,0 +1,39 @@
+"""What a backtest stores beside its results, from which its tables and figures are made."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from clearjax.core.errors import DamagedFile
+from clearjax.model.replay import IssuedRows
+from clearjax.storage import checkpoint
+
+FORECASTS = "forecasts.npz"  # a unit's
+KEYS, WRITTEN = ".keys.parquet", ".written.parquet"  # of every forecast row, for all units
+FORECASTS_TABLE, SCORES_TABLE = "forecasts.csv", "scores.csv"
+
+
+def save_forecasts(unit_folder: Path, by_head: dict[str, IssuedRows]) -> None:
+    arrays = {
+        f"{head}/{name}": values
+        for head, forecasts in by_head.items()
+        for name, values in forecasts._asdict().items()
+    }
+    checkpoint.save(unit_folder / FORECASTS, arrays)
+
+
+def load_forecasts(unit_folder: Path, head: str) -> IssuedRows:
+    arrays = checkpoint.load(unit_folder / FORECASTS).arrays
+    return IssuedRows(*(arrays[f"{head}/{name}"] for name in IssuedRows._fields))
+
+
+def joined(issues: list[IssuedRows]) -> IssuedRows:
+    return IssuedRows(*(np.concatenate(parts) for parts in zip(*issues, strict=True)))
+
+
+def load_frame(path: Path) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(path)
+    except ValueError as error:
+        raise DamagedFile(path, "it is cut off or altered. Repeat the backtest") from error

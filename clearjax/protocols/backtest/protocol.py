@@ -1,0 +1,192 @@
+"""The backtest behind the protocols' contract."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from clearjax.core.errors import InputError
+from clearjax.core.notices import Notify, UnusedOptionWarning, ignore
+from clearjax.core.options import Options, option
+from clearjax.core.unused import unused_option
+from clearjax.features.clock import Span
+from clearjax.learners.base import PREDICTOR
+from clearjax.methods import Spec, specify
+from clearjax.model import rivals
+from clearjax.model.options import JobOptions
+from clearjax.model.replay import Backtest, IssuedRows, instant_of
+from clearjax.model.rivals import LIGHTGBM, NAIVE
+from clearjax.protocols.backtest import files
+from clearjax.protocols.backtest.scores import MEASURES, TESTED, TUNING, Scorer
+from clearjax.protocols.base import Measures, Protocol, Unit, UnitBatch, UnitResult, Workspace
+from clearjax.runtime import compiling
+from clearjax.tables.zones import utc_offsets
+
+RIVALS = (LIGHTGBM, NAIVE)  # they are no learners, and have no settings of their own
+HEADINGS = {
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "interval_coverage": "coverage",
+    "generalized_r2": "generalised R²",
+    TUNING: "MAE before --tune_until",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuningOptions(Options):
+    """Tuning"""
+
+    tune_until: str = option(
+        "", "The issues before this date pick each method's setting; the later ones are reported."
+    )
+
+
+class Backtesting(Protocol):
+    """At each issue a method has learned all that was known, and forecasts up to the horizon."""
+
+    measures = Measures(
+        columns=(*MEASURES, TUNING),
+        main=("mae", "rmse", "pinball_loss"),
+        tested=TESTED,
+        tuning=TUNING,
+        headings=HEADINGS,
+    )
+    arrays = (files.FORECASTS,)
+    tables = (files.FORECASTS_TABLE, files.SCORES_TABLE)
+    starts_afresh = True
+
+    def __init__(self, options: Mapping[str, Any], notify: Notify) -> None:
+        """`data` holds one path or data frame."""
+        (data,) = options["data"]
+        path = None if isinstance(data, pd.DataFrame) else Path(data).expanduser()
+        self.backtest = Backtest.plan(path or data, options, notify)
+        self.keys = _with_roles(self.backtest, TuningOptions.pick(options).tune_until)
+        self._options = _recorded(options, self.backtest) | {"data": [str(data)] if path else []}
+        about = {
+            "sha256": _file_digest(path) if path else _frame_digest(data),
+            "file": str(path.absolute()) if path else "",
+            "table": self.backtest.name,
+            "target": self.backtest.model.table.columns.target,
+            "step": str(Span(self.backtest.clock.step)),
+        }
+        self.streams = {path.stem if path else "data": about}
+
+    def options(self) -> dict[str, Any]:
+        return self._options
+
+    def methods(self, named: tuple[str, ...]) -> tuple[str, ...]:
+        """Ours is first, and the naive one last."""
+        others = (method for method in named if method != NAIVE)
+        return (*dict.fromkeys([self.backtest.setup.method, *others]), NAIVE)
+
+    @classmethod
+    def specify(cls, method: str, settings: Mapping[str, Any], plugin: str = "") -> Spec:
+        return Spec(method, 1, {}) if method in RIVALS else specify(method, settings, plugin)
+
+    def prepare(self, unit: Unit) -> Unit:
+        if unit.method == LIGHTGBM:
+            rivals.require_lightgbm()
+        elif unit.method != NAIVE:
+            unit.spec.require_stream(unit.method, stored=False)
+        return unit
+
+    def unused(self, given: Collection[str], kinds: Sequence[Unit]) -> list[UnusedOptionWarning]:
+        settings = Counter(kind.method for kind in kinds)
+        if "tune_until" in given or max(settings.values()) == 1:
+            return []
+        first = "on forecasts.csv and the verdict without --tune_until: they take the first setting"
+        return [unused_option("grid", first)]
+
+    def shared_files(self) -> dict[str, bytes]:
+        frames = {files.KEYS: self.keys, files.WRITTEN: self.backtest.written}
+        return {name: frame.to_parquet(index=False) for name, frame in frames.items()}
+
+    def run(self, batch: UnitBatch, workspace: Workspace) -> list[UnitResult]:
+        """With an expert, a unit's further heads are the members of its blend."""
+        (unit,) = batch.units
+        spec = self.backtest.setup.spec if unit.method in RIVALS else unit.spec
+        start = compiling.clock()
+        if unit.method == NAIVE:
+            by_head = {PREDICTOR: self._naive}
+            workspace.advance(1)
+        else:
+            by_head = self._replay(
+                unit.method, spec, unit.seed, workspace.notify, workspace.advance
+            )
+        seconds = compiling.clock() - start
+        workspace.keep(files.save_forecasts, workspace.folder / unit.path, by_head)
+
+        scorer = Scorer(self.keys, self.backtest.levels, self._naive.prediction)
+        coverage = spec.settings["coverage"]
+        tuning = scorer.tuning(by_head[PREDICTOR], coverage)
+        rows = [
+            {"head": head} | scorer.results(forecasts, coverage) | tuning
+            for head, forecasts in by_head.items()
+        ]
+        return [UnitResult(rows, seconds)]
+
+    def _replay(
+        self, method: str, spec: Spec, seed: int, notify: Notify, advance: Callable[[float], None]
+    ) -> dict[str, IssuedRows]:
+        issued = defaultdict(list)
+        for named in self.backtest.forecasts(method, spec, seed, notify):
+            for name, forecast in named.items():
+                issued[PREDICTOR if name == method else name].append(forecast)
+            advance(1 / len(self.backtest.issues))
+        return {head: files.joined(parts) for head, parts in issued.items()}
+
+    @cached_property
+    def _naive(self) -> IssuedRows:
+        """Every unit is scored against it, and it depends on no seed."""
+        spec = self.backtest.setup.spec
+        return self._replay(NAIVE, spec, 0, ignore, lambda share: None)[PREDICTOR]
+
+
+def _with_roles(backtest: Backtest, tune_until: str) -> pd.DataFrame:
+    """The keys of the forecast rows, with which are `reported`, and which are for `tuning`."""
+    keys, clock = backtest.keys, backtest.clock
+    known = keys["target"].notna().to_numpy()
+    if not known.any():
+        raise InputError("no forecast has a target to be scored by")
+    if not tune_until:
+        return keys.assign(reported=True, tuning=False)
+    date_order = backtest.model.table.spelling["date_order"]
+    until = instant_of(tune_until, "--tune_until", clock, date_order)
+    issued = np.array([issue.instant for issue in backtest.issues])
+    reported = issued[keys["issue"].to_numpy()] >= until
+    # An early issue may reach past the date. Those targets are reported, so they must not choose.
+    local = until + utc_offsets(np.array([until]), clock.timezone)[0]
+    tuning = ~reported & (keys["time"] < pd.Timestamp(local, unit="s")).to_numpy()
+    if not ((known & reported).any() and (known & tuning).any()):
+        first, last = keys["issued"].iloc[[0, -1]]
+        raise InputError(
+            f"--tune_until needs issues before it and after; they run from {first} to {last}"
+        )
+    return keys.assign(reported=reported, tuning=tuning)
+
+
+def _recorded(options: Mapping[str, Any], backtest: Backtest) -> dict[str, Any]:
+    """The options that were given, as JSON holds them. A model treats the others as left to it."""
+    job = JobOptions.of(options)
+    recorded: dict[str, Any] = dict(job.settings)
+    for group in (job.columns, job.spelling, job.model, job.forecast, job.screen):
+        recorded |= job.among(group)
+    recorded |= {n: str(options[n]) for n in ("start", "every", "tune_until") if n in options}
+    bounds = [end if np.isfinite(end) else None for end in job.bounds]
+    return recorded | {"bounds": bounds, "quantiles": backtest.levels}
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def _frame_digest(frame: pd.DataFrame) -> str:
+    rows = pd.util.hash_pandas_object(frame).to_numpy().tobytes()
+    return hashlib.sha256(str(frame.dtypes.to_dict()).encode() + rows).hexdigest()

@@ -1,0 +1,82 @@
+"""A method's forecasts as scores: in all, by period, and by any other groups of rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from clearjax.metrics.scoring import score_groups, users_scores
+from clearjax.model.replay import IssuedRows
+from clearjax.protocols.base import SERIES, Row
+
+# Always the same ones, so that all tables share their compiled programs.
+MEASURES = (
+    *("rows", "mae", "mse", "rmse", "bias", "pinball_loss", "crps", "generalized_r2"),
+    *("interval_coverage", "interval_width", "interval_score"),
+)
+TESTED = ("mae", "pinball_loss")
+TUNING = "tuning_mae"
+
+
+class Scorer(NamedTuple):
+    """Scores any method's forecasts of a backtest's rows against the naive ones.
+
+    `keys` are those of `model.replay.Backtest`, and say which rows are `reported` and `tuning`.
+    """
+
+    keys: pd.DataFrame
+    levels: tuple[float, ...]
+    naive: np.ndarray  # its prediction
+
+    def by(
+        self, groups: np.ndarray, forecasts: IssuedRows, coverage: float, among: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """Each measure for each group, from those of its rows that are `among` the chosen."""
+        return score_groups(
+            groups,
+            self.keys["target"].to_numpy(),
+            **forecasts._asdict(),
+            reference=self.naive,
+            levels=self.levels,
+            coverage=coverage,
+            mask=among & np.isfinite(self.naive),
+            measures=MEASURES,
+        )
+
+    def in_all(self, forecasts: IssuedRows, coverage: float, among: np.ndarray) -> Row:
+        scores = self.by(np.zeros(len(among), int), forecasts, coverage, among)
+        return {name: float(values[0]) for name, values in scores.items()}
+
+    def results(self, forecasts: IssuedRows, coverage: float) -> Row:
+        """The measures of the reported rows, with the series that paired tests take."""
+        reported, target = self.keys["reported"].to_numpy(), self.keys["target"].to_numpy()
+        row = self.in_all(forecasts, coverage, reported)
+        row["rows"] = int(row["rows"])
+        known = reported & np.isfinite(target + forecasts.prediction + self.naive)
+        row |= users_scores(target[known, None], forecasts.prediction[known, None])
+        return row | {SERIES: self._series(forecasts, coverage, reported)}
+
+    def tuning(self, forecasts: IssuedRows, coverage: float) -> Row:
+        """The measure that picks a setting, if any rows are set aside for that."""
+        rows = self.keys["tuning"].to_numpy()
+        return {TUNING: self.in_all(forecasts, coverage, rows)["mae"]} if rows.any() else {}
+
+    def _series(self, forecasts: IssuedRows, coverage: float, reported: np.ndarray) -> Row:
+        """Each period's losses, weighted by its rows, so that their mean is that of all rows."""
+        periods = _periods(self.keys)
+        scores = self.by(periods, forecasts, coverage, reported)
+        # The same periods for every method, so that they can be paired.
+        scorable = reported & np.isfinite(self.keys["target"].to_numpy() + self.naive)
+        kept = np.unique(periods[scorable])
+        weights = scores["rows"][kept] / max(1, scores["rows"][kept].mean())
+        losses = {name: (scores[name][kept] * weights).tolist() for name in TESTED}
+        return {
+            name: [value if np.isfinite(value) else None for value in values]
+            for name, values in losses.items()
+        }
+
+
+def _periods(keys: pd.DataFrame) -> np.ndarray:
+    """Each row's period: one issue or, where issues forecast the same rows, a horizon of them."""
+    issues = keys.groupby("time")["issue"].nunique().median()
+    return keys["issue"].to_numpy() // round(issues)

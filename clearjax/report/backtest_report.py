@@ -1,0 +1,143 @@
+"""What a backtest shows: its tables of forecasts and scores, its verdict and its figures."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from clearjax.core.files import write_frame
+from clearjax.core.notices import ResultsWarning
+from clearjax.core.text import number
+from clearjax.learners.base import PREDICTOR
+from clearjax.model.rivals import NAIVE
+from clearjax.protocols.backtest.files import FORECASTS_TABLE, SCORES_TABLE
+from clearjax.protocols.base import Row
+from clearjax.report.backtest_tables import SCORES, ChosenForecasts
+from clearjax.report.study_report import Section, StudyReport
+from clearjax.study.comparison import LEVEL, Comparison, Table
+from clearjax.study.summary import mark_best
+
+if TYPE_CHECKING:
+    from clearjax.report.style import Chart
+
+MOST_SITES = 50  # on the page
+
+
+class BacktestReport(StudyReport):
+    """Measures our method against each rival. Methods go by their names, as in the tables."""
+
+    @cached_property
+    def compared(self) -> list[Comparison]:
+        """One comparison, in which the members of a blend count as methods."""
+        learners = self.record["learners"]
+        rows = [row | {"method": _name(row), "unit": row["method"]} for row in self.results.rows]
+        named = {row["method"]: learners[row["unit"]] | {"label": row["method"]} for row in rows}
+        return [Comparison(self.record | {"learners": named}, rows)]
+
+    @property
+    def comparison(self) -> Comparison:
+        return self.compared[0]
+
+    @cached_property
+    def chosen(self) -> ChosenForecasts:
+        firsts = {name: rows[0] for name, rows in self.comparison.rows.items()}
+        return ChosenForecasts(self.folder, self.results, firsts)
+
+    def title(self) -> str:
+        (about,) = self.record["streams"].values()
+        return f"Backtest of {about['target']} in {about['table']}"
+
+    def verdicts(self) -> list[str]:
+        if not self.results.rows:
+            return []
+        ours, *others = self.comparison.rows
+        sentence = f"{ours} has an MAE of {number(self._mean(ours, 'mae'))}"
+        if others:
+            pairs = self.comparison.pairs("mae", [(ours, other) for other in others])
+            parts = (self._against(ours, pair.second, pair.p_value) for pair in pairs)
+            sentence += f": {', '.join(parts)}"
+        aim, held = self.chosen.coverage(ours), self._mean(ours, "interval_coverage")
+        return [f"{sentence}. Its {aim:.0%} intervals held {held:.1%} of the targets."]
+
+    def _against(self, ours: str, other: str, p_value: float) -> str:
+        theirs, side = self._mean(other, "mae"), "not below"
+        if theirs:
+            change = self._mean(ours, "mae") / theirs - 1
+            side = f"{abs(change):.0%} {'below' if change < 0 else 'above'}"
+        name = "the seasonal naive forecast" if other == NAIVE else other
+        return f"{side} {name}" if p_value < LEVEL else f"{side} {name} (within chance)"
+
+    def _mean(self, method: str, measure: str) -> float:
+        return self.comparison.mean(self.comparison.rows[method], measure)
+
+    def main_table(self) -> Table:
+        comparison, methods = self.comparison, self.comparison.ranking()
+        header, lines = ["method"], [[method] for method in methods]
+        for column, measure in enumerate(SCORES, 1):
+            header.append(self.measures.heading(measure))
+            means = [self._mean(method, measure) for method in methods]
+            for line, mean in zip(lines, means, strict=True):
+                line.append(f"{mean:.1%}" if measure == "interval_coverage" else number(mean))
+            if measure in self.measures.main:
+                mark_best(lines, column, means)
+        if comparison.grid:
+            header.append("setting")
+            for line, method in zip(lines, methods, strict=True):
+                line.append(comparison.setting(method))
+        return [header, *lines]
+
+    def main_note(self) -> str:
+        keys, seeds = self.chosen.keys[self.chosen.reported], len(self.record["seeds"])
+        first, last = keys["issued"].iloc[[0, -1]]
+        note = (
+            f"{keys['issue'].nunique():,} forecasts of {self.record['settings']['horizon']}, "
+            f"issued from {first} to {last}. MAE is that of the median; RMSE, bias and generalised "
+            "R² are those of the mean, the last against the seasonal naive forecast. "
+            "The best is bold."
+        )
+        if seeds > 1:
+            note += f" These are means over {seeds} seeds; the figures show the first."
+        return note
+
+    def summary_headings(self) -> dict[str, str]:
+        present = [name for name in (self.measures.tuning,) if name in self.results.rows[0]]
+        return {name: self.measures.heading(name) for name in (*self.measures.main, *present)}
+
+    def sections(self) -> list[Section]:
+        if not self.chosen.has_sites:
+            return []
+        scores = self.chosen.scores
+        whole = scores[scores["site"].notna() & scores["lead"].isna()]
+        methods = list(self.chosen.outputs)
+        errors = whole.pivot(index="site", columns="method", values="mae").reindex(columns=methods)
+        lines = [[str(site), *map(number, row)] for site, row in errors.head(MOST_SITES).iterrows()]
+        note = "scores.csv has every site and measure."
+        return [Section("sites", "MAE by site", note, [["site", *methods], *lines])]
+
+    def charts(self) -> Iterator["Chart"]:
+        from clearjax.report import backtest_charts, sweep_charts
+
+        (about,) = self.record["streams"].values()
+        yield from backtest_charts.charts(self.chosen, about["step"])
+        yield from sweep_charts.sweep(self.comparison)
+
+    def write_tables(self) -> dict[str, Path]:
+        self._warn_of_unequal_rows()
+        paths = {"Forecasts": self.folder / FORECASTS_TABLE, "Scores": self.folder / SCORES_TABLE}
+        write_frame(paths["Forecasts"], self.chosen.forecasts)
+        write_frame(paths["Scores"], self.chosen.scores)
+        return paths
+
+    def _warn_of_unequal_rows(self) -> None:
+        counts = {m: min(row["rows"] for row in rows) for m, rows in self.comparison.rows.items()}
+        most = np.max(list(counts.values()))
+        for method, count in counts.items():
+            if count < most:
+                lacks = f"{method} has no forecast for {most - count:,} of the {most:,} rows"
+                self.notify(ResultsWarning(f"{lacks}, and is scored on the others"))
+
+
+def _name(row: Row) -> str:
+    return row["method"] if row["head"] == PREDICTOR else row["head"]

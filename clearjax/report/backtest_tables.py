@@ -1,0 +1,115 @@
+"""A backtest's `forecasts.csv` and `scores.csv` as data frames, from its stored files."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from clearjax.core.errors import InputError
+from clearjax.core.quantiles import column_of
+from clearjax.model.replay import IssuedRows
+from clearjax.model.rivals import NAIVE
+from clearjax.protocols.backtest import files
+from clearjax.protocols.backtest.scores import Scorer
+from clearjax.protocols.base import Row
+from clearjax.study.results import Results, identity
+
+# The measures of `scores.csv`, and its names for them.
+SCORES = {
+    "mae": "mae",
+    "rmse": "rmse",
+    "bias": "bias",
+    "pinball_loss": "pinball_loss",
+    "interval_coverage": "coverage",
+    "generalized_r2": "generalized_r2",
+}
+
+
+class ChosenForecasts:
+    """Each method's forecasts with its first seed, at its chosen setting.
+
+    `firsts` has that row of results by the method's name, with its unit's method as "unit".
+    """
+
+    def __init__(self, folder: Path, results: Results, firsts: dict[str, Row]) -> None:
+        self.folder, self.results, self.firsts = folder, results, firsts
+        self.levels = tuple(results.record["settings"]["quantiles"])
+
+    @cached_property
+    def keys(self) -> pd.DataFrame:
+        return files.load_frame(self.folder / files.KEYS)
+
+    @property
+    def reported(self) -> np.ndarray:
+        return self.keys["reported"].to_numpy()
+
+    @property
+    def has_sites(self) -> bool:
+        return bool(self.results.record["settings"].get("group"))
+
+    @cached_property
+    def outputs(self) -> dict[str, IssuedRows]:
+        outputs = {}
+        for name, row in self.firsts.items():
+            unit = self.results.units[identity(row | {"method": row["unit"]}, self.results.record)]
+            outputs[name] = files.load_forecasts(self.folder / unit.path, row["head"])
+        return outputs
+
+    def coverage(self, method: str) -> float:
+        """The share that its intervals aim at. A rival without settings has that of ours."""
+        record, row = self.results.record, self.firsts[method]
+        own, ours = (record["learners"][m]["settings"] for m in (row["unit"], record["methods"][0]))
+        if "coverage" in own:
+            return row.get("coverage") or own["coverage"]
+        return ours["coverage"]
+
+    @cached_property
+    def forecasts(self) -> pd.DataFrame:
+        """Every reported forecast, with the table's time and group columns as they were written."""
+        quantiles = [column_of(level) for level in self.levels]
+        taken = {"method", "issued", "target", "prediction", *quantiles}
+        written = files.load_frame(self.folder / files.WRITTEN)
+        written = written.rename(columns=lambda name: f"{name} (data)" if name in taken else name)
+        frames = []
+        for method, outputs in self.outputs.items():
+            columns = {"method": method, "issued": self.keys["issued"], **written}
+            columns |= {"target": self.keys["target"], "prediction": outputs.prediction}
+            columns |= dict(zip(quantiles, outputs.quantiles.T, strict=True))
+            frames.append(pd.DataFrame(columns)[self.reported])
+        return pd.concat(frames, ignore_index=True)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """By method, site and lead time. An empty site or lead stands for all of them."""
+        groupings: list[list[str]] = [[], ["lead"]]
+        if self.has_sites:
+            groupings += [["site"], ["site", "lead"]]
+        parts = [self.scores_by(self.keys[names]) for names in groupings]
+        columns = ["method", "site", "lead", "rows", *SCORES]
+        scores = pd.concat(parts, ignore_index=True).reindex(columns=columns)
+        return scores.astype({"lead": "Int64"}).rename(columns=SCORES)
+
+    def scores_by(self, labels: pd.DataFrame, among: np.ndarray | None = None) -> pd.DataFrame:
+        """A row for each value of the `labels`, which has one for each forecast row, and method.
+
+        Only the reported rows count and, if given, only those `among` these.
+        """
+        groups, values = np.zeros(len(labels), int), pd.DataFrame(index=[0])
+        if len(labels.columns):
+            grouped = labels.groupby(list(labels), dropna=False, observed=True)
+            groups, values = grouped.ngroup().to_numpy(), grouped.size().index.to_frame(index=False)
+        among = self.reported if among is None else self.reported & among
+        scorer = Scorer(self.keys, self.levels, self._naive)
+        frames = [
+            values.assign(method=method, **scorer.by(groups, outputs, self.coverage(method), among))
+            for method, outputs in self.outputs.items()
+        ]
+        scores = pd.concat(frames).sort_index(kind="stable").astype({"rows": int})
+        return scores[scores["rows"] > 0].reset_index(drop=True)
+
+    @property
+    def _naive(self) -> np.ndarray:
+        if NAIVE not in self.outputs:
+            raise InputError(f"the backtest in {self.folder} is unfinished; repeat its command")
+        return self.outputs[NAIVE].prediction
