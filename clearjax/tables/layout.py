@@ -136,7 +136,8 @@ def gather(lines: Lines, above: int) -> Cells:
         raise InputError("it has no rows below its header")
     limit_cells(len(rows), len(header))
     columns = (column(place).take(rows) for place in range(len(header)))
-    return Cells(named(_names(header, block), columns), body.numbers[rows], ignored)
+    names = _names(lines.untrimmed(0) or [""], block)
+    return Cells(named(names, columns), body.numbers[rows], ignored)
 
 
 def _header_block(sample: list[list[str]], shape: Shape) -> list[list[str]]:

@@ -54,9 +54,11 @@ class Lines(NamedTuple):
             starts=self.starts[which], widths=self.widths[which], numbers=self.numbers[which]
         )
 
+    def untrimmed(self, index: int) -> list[str]:
+        return self.cells.slice(self.starts[index], self.widths[index]).to_pylist()
+
     def line(self, index: int) -> list[str]:
-        cells = self.cells.slice(self.starts[index], self.widths[index])
-        return [cell.strip() for cell in cells.to_pylist()]
+        return [cell.strip() for cell in self.untrimmed(index)]
 
     def column(self, place: int) -> Column:
         """Empty in the lines that end before it."""

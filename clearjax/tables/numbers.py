@@ -58,9 +58,9 @@ class Numerals:
 
 def is_missing(text: Text, markers: Collection[str]) -> np.ndarray:
     """Which cells say that they have no value."""
-    missing = text.each(_is_among(text.forms.dictionary, MISSING))
-    if markers:  # these may hold digits
-        missing |= _is_among(text.cells, [marker.strip().lower() for marker in markers])
+    words = Text(pa.array([*MISSING, *(marker.strip().lower() for marker in markers)], STRING))
+    missing = text.each(_is_among(text.forms.dictionary, words.forms.dictionary))
+    missing[missing] = _is_among(text.cells.filter(missing), words.cells)  # the digits count too
     return missing
 
 
@@ -70,8 +70,8 @@ def marker_values(markers: Collection[str]) -> np.ndarray:
     return Numerals(Text(cells.filter(matches(cells, _pattern("point"))))).floats("point")
 
 
-def _is_among(cells: pa.Array, words: Collection[str]) -> np.ndarray:
-    return np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(words, STRING)))
+def _is_among(cells: pa.Array, words: pa.Array) -> np.ndarray:
+    return np.asarray(pc.is_in(pc.utf8_lower(cells), words))
 
 
 def _pattern(decimal: str) -> str:

@@ -38,6 +38,10 @@ def test_only_the_rows_are_read(read, head, foot):
     assert instants(table, ["time"])[:, None].tolist() == seconds("2024-01-13T06", "2024-01-13T07")
 
 
+def test_a_comment_mark_in_a_cell_of_its_own_names_no_column(read):
+    assert read("# \twind\tpower\n\t2\t5\n").columns == ["wind", "power"]
+
+
 def test_the_block_tells_columns_of_one_name_apart(read):
     table = read("time,wind,wind,power\n,m/s,m/s,kW\n,Avg,Max,Avg\n2024-01-13,2,3,5\n")
     assert table.columns == ["time", "wind Avg", "wind Max", "power"]

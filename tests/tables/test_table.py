@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from clearjax.core.errors import InputError
-from clearjax.tables import cells
+from clearjax.tables import cells, numbers
 from clearjax.tables.options import Spelling
 from clearjax.tables.table import Table
 from clearjax.tables.timing import time_keys
@@ -74,6 +74,13 @@ def test_a_rare_stray_cell_is_missing_and_named(read):
     table = read("x,power\n" + "1,2.5\n" * 150 + "1,14.5 19\n")
     np.testing.assert_array_equal(table.numbers("power"), [2.5] * 150 + [np.nan])
     assert "line 152, column 'power': '14.5 19' is not a number; 1 such" in reported(table)
+
+
+def test_every_word_for_missing_is_one_and_no_look_alike(read):
+    words = [*sorted(numbers.MISSING), "E-7"]
+    lines = [f"1;{word.upper()}" for word in [*words, "#div/2!", "e-8"]]
+    table = read("\n".join(["power;x", "1;2", *lines]), missing=["e-7"])
+    assert table.text("x").dropna().tolist() == ["2", "#DIV/2!", "E-8"]
 
 
 def test_a_marker_matches_in_any_spelling(read):
