@@ -46,6 +46,7 @@ def run_study(
     evaluation: float | None = None,
     context: bool | None = None,
     holidays: str | None = None,
+    directions: Names | None = None,
     methods: Names | Mapping[str, object] | None = None,
     seeds: int | None = None,
     first_seed: int | None = None,
