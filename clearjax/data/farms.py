@@ -17,11 +17,13 @@ DIRECTIONS = ("WindDirectionZonal", "WindDirectionMeridional")
 
 
 def farm_stream(path: Path, options: DataOptions, notify: Notify) -> Stream:
+    """A table whose columns need not be named."""
     bundled = path == BUNDLED_FARM
     options = replace(options, target=options.target or ("power" if bundled else "PowerGeneration"))
     table = Table(path, [options.target], options)
     if bundled:
-        options = replace(options, time=options.time or ("time",) * options.context)
+        if options.context and not options.time:
+            options = replace(options, time=("time",))
         return table_stream(table, options, notify if options.features else ignore)
     # Some copies of the data set add the height to these two names.
     directions = [f"{name}100m" if table.matches(f"{name}100m") else name for name in DIRECTIONS]

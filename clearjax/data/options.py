@@ -1,6 +1,7 @@
 """What a user says about a study's data."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from clearjax.core.options import option
 from clearjax.data.stream import Sizes
@@ -10,6 +11,8 @@ from clearjax.tables.options import Columns, Spelling
 @dataclass(frozen=True, kw_only=True)
 class DataOptions(Spelling, Columns):
     """Data"""
+
+    learns_incomplete_rows: ClassVar[bool] = True
 
     dataset: str = option("wind", "The kind of stream: wind, artificial or table.")
     data: tuple[str, ...] = option(
@@ -28,3 +31,19 @@ class DataOptions(Spelling, Columns):
     @property
     def sizes(self) -> Sizes:
         return self.warmup, self.update, self.evaluation
+
+    def idle(self) -> dict[str, str]:
+        """Those of its options that cannot act beside the others, and why."""
+        of_context = ("holidays", "directions")
+        if self.dataset == "artificial":
+            of_files = ("data", *Columns.names(), *Spelling.names(), "context", *of_context)
+            return dict.fromkeys(of_files, "on the artificial stream")
+        if self.dataset not in ("wind", "table"):
+            return dict.fromkeys(("context", *of_context), f"on {self.dataset}, which has no times")
+        return {} if self.context else dict.fromkeys(of_context, "without --context")
+
+
+class CompleteRowsOnly(DataOptions):
+    """For the folders of releases 1 and 2, which skipped a row that lacks an input."""
+
+    learns_incomplete_rows = False

@@ -16,16 +16,13 @@ SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".parquet")
 
 
 def load_sources(options: DataOptions, notify: Notify) -> list[Source]:
-    if options.context and options.dataset not in ("wind", "table"):
-        raise InputError("--context needs a file with times")
+    """One for each file, or the one that a data set makes."""
     if options.dataset not in DATASETS:
         raise InputError(f"unknown dataset {options.dataset!r}; choose from {', '.join(DATASETS)}")
     return DATASETS[options.dataset](options, notify)
 
 
 def _artificial(options: DataOptions, notify: Notify) -> list[Source]:
-    if options.data or options.target or options.features:
-        raise InputError("the artificial stream comes from the seed: it takes no file or columns")
     rows = 12_000 if min(options.sizes) < 1 else round(sum(options.sizes))
     if rows > MOST_ARTIFICIAL:
         raise InputError(f"the artificial stream has at most {MOST_ARTIFICIAL:,} rows")

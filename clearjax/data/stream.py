@@ -57,6 +57,14 @@ class Phases(NamedTuple):
         return f"{need}. These would fit: {flags}"
 
 
+class IncompleteRows(NamedTuple):
+    """Rows that lack an input. They are learned, but neither counted in a phase nor scored."""
+
+    x: np.ndarray  # NaN where it is missing
+    y: np.ndarray
+    before: np.ndarray  # the complete row that comes next after each
+
+
 @dataclass(frozen=True, eq=False)
 class Stream:
     """Finite float64 rows in their own units, exactly as many as the phases need."""
@@ -68,6 +76,7 @@ class Stream:
     target: str = ""
     arrives_scaled: bool = False
     from_target: tuple[int, ...] = ()  # columns of x that are means of earlier targets
+    incomplete: IncompleteRows | None = None  # among the warm-up and update rows
 
     def __post_init__(self) -> None:
         chex.assert_shape(self.x, (self.phases.total, len(self.features)))
@@ -75,7 +84,18 @@ class Stream:
 
     def without(self, feature: str) -> Self:
         """The same shape, so the same compiled programs, with one feature held at zero."""
-        return replace(self, x=np.where(np.array(self.features) == feature, 0.0, self.x))
+        return self.with_zeros(np.array(self.features) == feature)
+
+    def with_zeros(self, columns: np.ndarray) -> Self:
+        return self.mapped(lambda x, y, rows: (np.where(columns, 0.0, x), y))
+
+    def mapped(self, change: Callable[..., tuple[np.ndarray, np.ndarray]]) -> Self:
+        """With `change(x, y, rows)` as its x and y, where `rows` is each one's place."""
+        x, y = change(self.x, self.y, np.arange(len(self.x)))
+        incomplete = self.incomplete
+        if incomplete:
+            incomplete = IncompleteRows(*change(*incomplete), incomplete.before)
+        return replace(self, x=x, y=y, incomplete=incomplete)
 
 
 class Source(NamedTuple):

@@ -6,7 +6,7 @@ from clearjax.core.errors import InputError
 from clearjax.core.notices import Notify
 from clearjax.data import remarks
 from clearjax.data.options import DataOptions
-from clearjax.data.stream import Phases, Sizes, Stream
+from clearjax.data.stream import IncompleteRows, Phases, Sizes, Stream
 from clearjax.features.clock import Clock
 from clearjax.features.encoding import Encoding
 from clearjax.features.pipeline import Pipeline
@@ -26,14 +26,16 @@ def table_stream(table: Table, options: DataOptions, notify: Notify) -> Stream:
     if not len(rows):
         raise InputError(f"{table.name}: column {options.target!r} has no values")
     encoding, phases = _encoding_and_phases(rows, options.sizes, not options.features, table.name)
-    complete = encoding.complete(rows.features)
-    labelled.report_skipped({"with a missing feature": int((~complete).sum())}, notify)
-    rows = rows.only(np.flatnonzero(complete)[: phases.total])
-    unused = complete.sum() - phases.total
-    split = " + ".join(f"{size:,}" for size in phases)
-    notify(f"  phases: {split} rows" + (f"; the last {unused:,} are not used" if unused else ""))
+    complete = np.flatnonzero(encoding.complete(rows.features))
+    incomplete = np.setdiff1d(np.arange(len(rows)), complete)
+    last = complete[phases.seen - 1] if options.learns_incomplete_rows else 0
+    learned = incomplete[incomplete < last]
+    _remark_on_phases(phases, len(complete), len(learned), len(incomplete) - len(learned), notify)
 
-    warmup, seen = rows.only(slice(phases.warmup)), rows.only(slice(phases.seen))
+    # As a model learns them: warm-up's incomplete rows come right after it.
+    first, later, unseen = np.split(complete[: phases.total], [phases.warmup, phases.seen])
+    order = np.concatenate([first, np.union1d(later, learned), unseen])
+    warmup, seen = rows.only(first), rows.only(order[: -len(unseen)])
     pipeline = Pipeline(encoding, IN_CONTEXT if options.context else ROW_ALONE)
     if options.context:
         sites = np.zeros(len(warmup), int)
@@ -41,17 +43,20 @@ def table_stream(table: Table, options: DataOptions, notify: Notify) -> Stream:
         pipeline = pipeline.on_clock(clock, warmup.features, options.directions)
     target = table.find(options.target)
     remarks.on_pipeline(pipeline, seen, notify)
-    remarks.on_markers(rows, target, notify)
-    x = _features(pipeline, warmup.target, seen, rows.only(slice(phases.seen, None)))
+    remarks.on_markers(rows.only(np.sort(order)), target, notify)
+    x, y = _features(pipeline, warmup.target, seen, rows.only(unseen)), rows.target[order, None]
+    lacking = np.isin(order, learned)
     if not options.context:
-        _remark_on_seasons(x[: len(seen)], seen, notify)
+        _remark_on_seasons(x[~lacking][: phases.seen], rows.only(complete[: phases.seen]), notify)
+    gaps = IncompleteRows(x[lacking], y[lacking], np.searchsorted(complete, learned))
     return Stream(
-        x,
-        rows.target[:, None],
+        x[~lacking],
+        y[~lacking],
         phases,
         tuple(feature.source for feature in pipeline.features),
         target,
         from_target=tuple(i for i, feature in enumerate(pipeline.features) if feature.from_target),
+        incomplete=gaps if len(learned) else None,
     )
 
 
@@ -78,6 +83,16 @@ def _features(
         pipeline, inputs = pipeline.learning(rows.features, y)
         parts.append(pipeline.rows_as_given(inputs, history, sites, slots))
     return np.vstack(parts)
+
+
+def _remark_on_phases(
+    phases: Phases, complete: int, unscored: int, skipped: int, notify: Notify
+) -> None:
+    if unscored:
+        notify(f"  learned, but not counted or scored: {unscored:,} row(s) with a missing feature")
+    labelled.report_skipped({"with a missing feature": skipped}, notify)
+    split, unused = " + ".join(f"{size:,}" for size in phases), complete - phases.total
+    notify(f"  phases: {split} rows" + (f"; the last {unused:,} are not used" if unused else ""))
 
 
 def _remark_on_seasons(x: np.ndarray, rows: Observations, notify: Notify) -> None:

@@ -106,7 +106,8 @@ class Protocol(ABC):
     # What a lost task of a cluster costs at most.
     batches_a_task: ClassVar[int] = 1
 
-    # By name, what `run.json` says of each: its "sha256" and "file" at least.
+    # By name, what `run.json` says of each: its "sha256" and "file" at least, and a "revision"
+    # if the same file once gave another stream.
     streams: dict[str, dict[str, Any]]
 
     @abstractmethod

@@ -112,6 +112,9 @@ class Study:
         }
         causes = self.options() | changed | {"data": data, "grid": sorted(self.grid)}
         causes |= {axis: v for axis, v in self.grid.items() if ":" in axis and len(v) == 1}
+        for name, about in self.protocol.streams.items():
+            if "revision" in about:
+                causes[f"revision of {name}"] = about["revision"]
         if self.protocol_name != DEFAULT_PROTOCOL:
             causes["protocol"] = self.protocol_name
         identity = json.dumps([causes, revised, ALIASES, jax.default_backend()], sort_keys=True)

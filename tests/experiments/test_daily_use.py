@@ -171,8 +171,9 @@ def test_odd_names_stay_text_and_inside_the_folder(tmp_path, capsys):
 
 @pytest.mark.parametrize("method", ["recommended", "c"])
 def test_run_predicts_as_learn_and_predict_do(tmp_path, method):
-    plant = PLANT[:452].copy()
-    plant.loc[[20, 300], "power"] = plant.loc[[9, 440], "site"] = None
+    plant = PLANT[:472].copy()
+    plant.loc[[5, 60, 99, 130, *range(200, 216)], "b"] = np.nan  # learned, and not counted
+    plant.loc[[20, 300], "power"] = plant.loc[[9, 460], "site"] = None
     plant.to_csv("plant.csv", index=False)
     table = ["--dataset=table", "--data=plant.csv", *NEW_MODEL[-2:], f"--methods={method}"]
     assert run.main([*TINY_FLAGS, *table, "--first_seed=3", "--seeds=1", "--out=run"]) == 0

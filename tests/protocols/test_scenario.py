@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from clearjax.core.errors import InputError
-from clearjax.data.stream import Phases, Stream
+from clearjax.data.stream import IncompleteRows, Phases, Stream
+from clearjax.protocols.phases.feed import Feed
 from clearjax.protocols.phases.scenario import Scenario
 
 X = np.array([[0.0, 0], [4, 2], *[[1, 1]] * 6])
@@ -29,3 +30,17 @@ def test_shuffling_keeps_rows_whole_and_follows_the_seed():
     first, again, other = (Scenario(shuffle=True).apply(stream, seed) for seed in (1, 1, 2))
     assert (first.x == -first.y).all() and sorted(first.x[:, 0]) == list(range(8))
     assert first.x.tolist() == again.x.tolist() != other.x.tolist()
+
+
+def test_incomplete_rows_meet_the_same_conditions_and_arrive_in_their_place():
+    x = np.arange(20.0).reshape(10, 2)
+    gaps = IncompleteRows(
+        np.array([[np.nan, 1], [np.nan, 13]]), np.full((2, 1), 10.0), np.array([1, 7])
+    )
+    stream = Stream(
+        x, np.full((10, 1), 10.0), Phases(2, 6, 2), ("a", "b"), arrives_scaled=True, incomplete=gaps
+    )
+    rows = Feed.of(Scenario(drift="step", drift_size=0.5).apply(stream, 0)).update_rows()
+    assert rows.x[:, 1].tolist() == [1, 5, 7, 9, 11, 13, 13, 15]
+    assert rows.y[:, 0].tolist() == [10, 10, 10, 10, 5, 5, 5, 5]
+    assert rows.x[[0, 6], 0].tolist() == [0, 12] and rows.mask.all()  # from the likest earlier row

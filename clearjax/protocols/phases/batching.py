@@ -105,4 +105,5 @@ class _Signature(NamedTuple):
 
 def _stream_shape(source: Source) -> Hashable:
     stream = source.stream(0)
-    return stream.phases, stream.x.shape, stream.y.shape
+    gaps = stream.incomplete.before.tobytes() if stream.incomplete else b""
+    return stream.phases, stream.x.shape, stream.y.shape, gaps

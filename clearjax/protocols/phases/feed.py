@@ -10,6 +10,7 @@ from flax import struct
 from clearjax.core.rows import Rows, masked_rows
 from clearjax.data.stream import Phases, Stream
 from clearjax.data.suspects import wild_rows
+from clearjax.features.imputation import Donors
 from clearjax.features.scaling import Scaling
 from clearjax.learners.base import AUTOENCODER, Learner
 
@@ -45,6 +46,25 @@ class Unscaling(NamedTuple):
         }
 
 
+class Arrivals(NamedTuple):
+    """All rows that are learned after warm-up: the update phase's, and the incomplete ones."""
+
+    x: np.ndarray
+    y: np.ndarray
+    scored: np.ndarray  # the places of the update phase's rows
+
+    @classmethod
+    def of(cls, stream: Stream) -> Self:
+        phases, incomplete = stream.phases, stream.incomplete
+        x, y = stream.x[phases.warmup : phases.seen], stream.y[phases.warmup : phases.seen]
+        is_scored = np.ones(phases.update, bool)
+        if incomplete:
+            places = np.maximum(incomplete.before - phases.warmup, 0)  # warm-up's come after it
+            x, y = np.insert(x, places, incomplete.x, 0), np.insert(y, places, incomplete.y, 0)
+            is_scored = np.insert(is_scored, places, False)
+        return cls(x, y, np.flatnonzero(is_scored))
+
+
 @dataclass(frozen=True, eq=False)
 class Feed:
     """A stream scaled by its warm-up rows, its labels perhaps late. Lanes may share one."""
@@ -54,6 +74,7 @@ class Feed:
     x: np.ndarray
     y: np.ndarray
     sound: np.ndarray  # the warm-up rows to learn; one wild value would spoil scales and gates
+    arrivals: Arrivals
     label_delay: int
     interlude: range | None = None  # the rows of another concept, after which the first returns
 
@@ -66,22 +87,31 @@ class Feed:
             scaling = Scaling.identity(x.shape[1], y.shape[1])
         else:
             scaling = Scaling.fit(x[:warmup][sound], y[:warmup][sound])
-        scale, seen = scaling.x.learning(x[: stream.phases.seen])
-        x, scaling = np.vstack([seen, scale.apply(x[len(seen) :])]), scaling._replace(x=scale)
-        return cls(stream, scaling, x, scaling.y.apply(y), sound, label_delay, interlude)
+        arrivals, y = Arrivals.of(stream), scaling.y.apply(y)
+        scale, first = scaling.x.learning(x[:warmup])
+        scale, later = scale.learning(arrivals.x)
+        arrivals = arrivals._replace(x=later, y=scaling.y.apply(arrivals.y))
+        if stream.incomplete:
+            donors = Donors.of(first[sound], y[:warmup][sound, 0])
+            arrivals = arrivals._replace(x=donors.completing(later, arrivals.y[:, 0])[1])
+        x = np.vstack([first, later[arrivals.scored], scale.apply(x[stream.phases.seen :])])
+        return cls(stream, scaling._replace(x=scale), x, y, sound, arrivals, label_delay, interlude)
 
     def first_rows(self, learner: Learner) -> Rows:
-        stop = self.stream.phases.seen if learner.offline else self.stream.phases.warmup
-        rows = masked_rows(self.x[:stop], self.y[:stop], self.x[:stop])
-        return rows._replace(
-            mask=np.pad(self.sound, (0, stop - len(self.sound)), constant_values=1) & rows.mask
-        )
+        """Those of warm-up or, for an offline learner, all before the evaluation."""
+        warmup = self.stream.phases.warmup
+        x, y, sound = self.x[:warmup], self.y[:warmup], self.sound
+        if learner.offline:
+            x, y = np.vstack([x, self.arrivals.x]), np.vstack([y, self.arrivals.y])
+            sound = np.append(sound, np.ones(len(self.arrivals.y), bool))
+        rows = masked_rows(x, y, x)
+        return rows._replace(mask=sound & rows.mask)
 
     def update_rows(self) -> Rows:
         # Row t is predicted just before row t - delay is learned. No evaluation row gets through.
-        rows = np.arange(self.stream.phases.warmup, self.stream.phases.seen)
-        ahead = np.minimum(rows + self.label_delay, rows[-1])
-        return masked_rows(self.x[rows], self.y[rows], self.x[ahead])
+        x, y, _ = self.arrivals
+        ahead = np.minimum(np.arange(len(x)) + self.label_delay, len(x) - 1)
+        return masked_rows(x, y, x[ahead])
 
     @cached_property
     def centre(self) -> np.ndarray:

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from clearjax.core.rows import concatenate_on_host, pad
+from clearjax.core.rows import concatenate_on_host, pad, take
 from clearjax.data.stream import Phases
 from clearjax.learners.base import (
     AUTOENCODER,
     BOUNDS,
+    LOSSES,
     PREDICTOR,
     QUANTILES,
     Learner,
@@ -70,29 +72,33 @@ class PhaseLoop:
 
         `advance` hears of each share of the rows done.
         """
-        phases, edges = self.phases, block_edges(self.phases)
-        block = edges[2] - edges[1] if self.learner.on_host else BLOCK  # its batches may be longer
-        stop, traces, matrix = phases.warmup, [], [snapshot.errors]
+        phases, scored = self.phases, self.feeds[0].arrivals.scored
+        rows, state, start = each_once(Feed.update_rows, self.feeds), warm, 0
+        traces, matrix = [], [snapshot.errors]
         earlier: list[Arrays] = [{} for _ in self.feeds]
-        self._note_before_change(earlier, snapshot, stop)
-        for state, trace in follow(
-            self.group, warm, each_once(Feed.update_rows, self.feeds), block
-        ):
-            traces.append(trace)
-            rows = len(trace[0]["prediction"])
-            stop += rows
-            if stop in edges:
-                # Even a frozen model's intervals move, so the last outputs are always new.
-                if self.learner.updates or stop == phases.seen:
-                    snapshot = self.snapshot(state)
-                matrix.append(snapshot.errors)
-                self._note_before_change(earlier, snapshot, stop)
-            advance(rows / phases.update)
+        self._note_before_change(earlier, snapshot, phases.warmup)
+        for edge in block_edges(phases)[2:-1]:
+            stop = int(scored[edge - phases.warmup - 1]) + 1
+            block = each_once(partial(take, index=slice(start, stop)), rows)
+            size = stop - start if self.learner.on_host else BLOCK  # its batches may be longer
+            for after, trace in follow(self.group, state, block, size):
+                traces.append(trace)
+                advance(len(trace[0]["prediction"]) / len(rows[0].x))
+                state = after
+            # Even a frozen model's intervals move, so the last outputs are always new.
+            if self.learner.updates or edge == phases.seen:
+                snapshot = self.snapshot(state)
+            matrix.append(snapshot.errors)
+            self._note_before_change(earlier, snapshot, edge)
+            start = stop
         errors = jax.tree.map(lambda *rows: np.stack(rows, axis=1), *jax.device_get(matrix))
         named = {f"{head}/block_errors": values.astype(float) for head, values in errors.items()}
         matrices = self.group.lanes.unstack(named, len(self.feeds))
         lanes = zip(self.feeds, concatenate_on_host(traces), matrices, earlier, strict=True)
-        whole = [_in_own_units(feed, trace) | own | noted for feed, trace, own, noted in lanes]
+        whole = [
+            _of_scored_rows(_in_own_units(feed, trace), scored) | own | noted
+            for feed, trace, own, noted in lanes
+        ]
         return state, snapshot, whole
 
     def _note_before_change(self, notes: list[Arrays], snapshot: Snapshot, row: int) -> None:
@@ -142,3 +148,13 @@ def _in_own_units(feed: Feed, trace: Arrays) -> Arrays:
     for name in trace.keys() & {f"{PREDICTOR}/error", f"{PREDICTOR}/threshold"}:
         trace[name] = trace[name] * np.square(feed.scaling.y.spread).mean()
     return trace
+
+
+def _of_scored_rows(trace: Arrays, scored: np.ndarray) -> Arrays:
+    """An update that an incomplete row set off is noted at the next row that is scored."""
+    starts = np.append(0, scored[:-1] + 1)
+    of_updates = tuple(f"/{name}" for name in ("updated", *LOSSES))
+    return {
+        name: np.fmax.reduceat(values, starts) if name.endswith(of_updates) else values[scored]
+        for name, values in trace.items()
+    }

@@ -13,6 +13,7 @@ import jax
 from clearjax.core.notices import Notify, UnusedOptionWarning, ignore
 from clearjax.core.rows import padded, take
 from clearjax.core.unused import unused_option
+from clearjax.data.options import CompleteRowsOnly
 from clearjax.data.sources import DataOptions, load_sources
 from clearjax.data.stream import Source, Stream
 from clearjax.metrics.regression import COLUMNS
@@ -58,7 +59,10 @@ class ThreePhases(Protocol):
         self._checked: set[tuple[str, Scenario]] = set()
 
     def options(self) -> dict[str, Any]:
-        return asdict(self.data)
+        options = asdict(self.data)
+        if not self.data.directions:  # so that default folders keep the names they had without it
+            del options["directions"]
+        return options
 
     def methods(self, named: tuple[str, ...]) -> tuple[str, ...]:
         if named:
@@ -85,6 +89,7 @@ class ThreePhases(Protocol):
             reasons |= dict.fromkeys(("drift_size", "drift_start"), "without --drift")
         if "offset" not in drifts:
             reasons["drift_feature"] = "without --drift=offset"
+        reasons |= self.data.idle()
         return [unused_option(name, why) for name, why in reasons.items() if name in given]
 
     def features(self, stream: str) -> list[str]:
@@ -158,21 +163,25 @@ class ThreePhases(Protocol):
         return max(needs)
 
     def as_recorded(self, record: Mapping[str, Any]) -> Self:
-        """Release 1 took no part of `--time` as a feature by default, and its folders stay so."""
-        if self.data.features or len(self.data.time) < 2:
-            return self
-        sources = []
-        for name, source in self.sources.items():
-            then = record["streams"].get(name, {})
-            same_file = then.get("sha256") == source.sha256
-            if same_file and then["features"] not in ([], self.streams[name]["features"]):
-                options = replace(self.data, data=(source.file,), features=tuple(then["features"]))
-                sources += load_sources(options, ignore)
-            else:
-                sources.append(source)
         recorded = copy.copy(self)
-        recorded._use(sources)
+        streams = record["streams"]
+        recorded._use([self._as_read(name, streams.get(name, {})) for name in self.sources])
         return recorded
+
+    def _as_read(self, name: str, then: Mapping[str, Any]) -> Source:
+        """A stream stays in its folder as the release that started the folder read it."""
+        source, now, options = self.sources[name], self.streams[name], self.data
+        if then.get("sha256") != source.sha256:
+            return source
+        if "revision" in now and "revision" not in then:
+            options = CompleteRowsOnly(**asdict(options))
+        # Release 1 took no part of --time as a feature by default.
+        by_default = len(options.time) > 1 and not options.features
+        if by_default and then["features"] not in ([], now["features"]):
+            options = CompleteRowsOnly(**asdict(replace(options, features=then["features"])))
+        if options is self.data:
+            return source
+        return load_sources(replace(options, data=(source.file,)), ignore)[0]
 
 
 @functools.lru_cache(maxsize=16)
@@ -185,10 +194,13 @@ def _feed(stream: Stream, scenario: Scenario, seed: int, without: str) -> Feed:
 
 def _describe(source: Source) -> dict[str, Any]:
     stream = source.stream(0)
-    return {
+    about: dict[str, Any] = {
         "sha256": source.sha256,
         "phases": stream.phases._asdict(),
         "features": list(dict.fromkeys(stream.features)),
         "target": stream.target,
         "file": str(Path(source.file).absolute()) if source.file else "",
     }
+    if stream.incomplete:
+        about["revision"] = 2  # the first skipped those rows
+    return about

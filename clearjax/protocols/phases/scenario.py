@@ -1,6 +1,7 @@
 """The conditions of an evaluation: late labels, injected drift, and the shuffled control."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -36,12 +37,19 @@ class Scenario(Options):
         if stream.from_target and (self.label_delay or self.shuffle or self.drift != "none"):
             # They would tell of labels that have not come, or that never were.
             hidden = np.isin(np.arange(stream.x.shape[1]), stream.from_target)
-            stream = replace(stream, x=np.where(hidden, 0.0, stream.x))
+            stream = stream.with_zeros(hidden)
         if self.drift != "none":
-            stream = self._drifted(stream)
+            stream = stream.mapped(partial(self._drifted, stream))
         if self.shuffle:
-            order = np.random.default_rng([seed, 1]).permutation(len(stream.x))
-            stream = replace(stream, x=stream.x[order], y=stream.y[order])
+            random = np.random.default_rng([seed, 1])
+
+            def shuffled(
+                x: np.ndarray, y: np.ndarray, rows: np.ndarray
+            ) -> tuple[np.ndarray, np.ndarray]:
+                order = random.permutation(len(rows))
+                return x[order], y[order]
+
+            stream = stream.mapped(shuffled)
         return stream
 
     def interlude(self, phases: Phases) -> range | None:
@@ -52,8 +60,10 @@ class Scenario(Options):
     def _start(self, phases: Phases) -> int:
         return phases.warmup + int(self.drift_start * phases.update)
 
-    def _drifted(self, stream: Stream) -> Stream:
-        phases, rows = stream.phases, np.arange(len(stream.x))[:, None]
+    def _drifted(
+        self, stream: Stream, x: np.ndarray, y: np.ndarray, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        phases, rows = stream.phases, rows[:, None]
         start = self._start(phases)
         ramp = phases.seen - start if self.drift == "gradual" else 1
         size = self.drift_size * np.clip((rows - start + 1) / ramp, 0, 1)
@@ -66,7 +76,7 @@ class Scenario(Options):
                 names = ", ".join(dict.fromkeys(stream.features))
                 raise InputError(f"drift_feature {self.drift_feature!r} is not one of {names}")
             deviation = stream.x[: phases.warmup].std(axis=0)
-            return replace(stream, x=stream.x + size * deviation * chosen)
+            return x + size * deviation * chosen, y
         if stream.y.size:
-            return replace(stream, y=stream.y * (1 - size))
-        return replace(stream, x=stream.x * (1 - size))
+            return x, y * (1 - size)
+        return x * (1 - size), y
