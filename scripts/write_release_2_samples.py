@@ -21,6 +21,9 @@ from tests.support import FARM, TINY, TINY_FLAGS, TINY_SETTINGS, hourly
 
 LEVELS = [0.05, 0.5, 0.8]
 QUANTILES = "--quantiles=0.05,0.5,0.8"
+# At the tests' usual rate, the forecaster's warm-up turns a CPU's last bits into other forecasts.
+CALM_RATE = 0.001
+CALM = f"--update_rate={CALM_RATE}"
 
 
 def command(name, *flags):
@@ -109,7 +112,8 @@ def write_models():
     write_model("daily", "sold", *story, "--horizon=7d", "--method=analytic", "--bounds=0,")
 
     past, ahead, more, later = parts(hourly(), *(f"2024-01-{day}" for day in (10, 11, 17, 18)))
-    write_model("forecast-warming-up", "load", past, ahead, [ahead, more], later, "--horizon=24h")
+    story = past, ahead, [ahead, more], later
+    write_model("forecast-warming-up", "load", *story, "--horizon=24h", CALM)
 
 
 def dump(model, name):
@@ -141,9 +145,10 @@ def write_estimators():
 
 def write_forecasters():
     table, frames = hourly(19), {}
+    calm = TINY | {"update_rate": CALM_RATE}
     table.to_csv("load.csv", index=False)
     for name, days in ("fitted", 16), ("unfitted", 0):
-        model = clearjax.Forecaster("load", ["time"], "24h", bounds=(17, None), seed=3, **TINY)
+        model = clearjax.Forecaster("load", ["time"], "24h", bounds=(17, None), seed=3, **calm)
         if days:
             model.learn(table[: 24 * days])
             frames[name, "before"] = model.predict(table[24 * days :][:24], LEVELS)
@@ -161,11 +166,11 @@ def write_folders():
     table.loc[[150, 151, 440], "wind_speed_100m"] = np.nan
     table.to_csv("gaps.csv", index=False)
     data = "--dataset=table", "--data=gaps.csv", "--target=power", "--time=time"
-    methods = "--methods=recommended,linear"
+    methods = "--methods=c,linear"
     command("run", *TINY_FLAGS, *data, "--seeds=1", methods, "--out=run-with-gaps")
 
     data = "--data=pickles/load.csv", "--target=load", "--time=time", "--horizon=24h"
-    replay = "--start=2024-01-16", "--methods=analytic", QUANTILES
+    replay = "--start=2024-01-16", "--methods=analytic", QUANTILES, CALM
     command("backtest", *TINY_SETTINGS, *data, *replay, "--noreport", "--out=backtest")
 
 

@@ -163,7 +163,7 @@ def test_a_backtest_runs_again_in_its_folder_and_gives_what_it_did(tmp_path):
     for name in ("forecasts.csv", "scores.csv"):
         (folder / name).write_text("stale\n")
     data = f"--data={PICKLES / 'load.csv'}", "--target=load", "--time=time", "--horizon=24h"
-    replay = "--start=2024-01-16", "--methods=analytic", QUANTILES
+    replay = "--start=2024-01-16", "--methods=analytic", QUANTILES, "--update_rate=0.001"
     assert backtest.main([*TINY_SETTINGS, *data, *replay, f"--out={folder}"]) == 0
     for name in ("forecasts.csv", "scores.csv"):
         then = pd.read_csv(SAMPLES / "backtest" / name)
