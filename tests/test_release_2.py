@@ -18,7 +18,7 @@ SAMPLES = STORED / "release-2"
 PICKLES = SAMPLES / "pickles"
 MODELS = ["plain", "plain-warming-up", "sites", "daily", "forecast-warming-up"]
 LEVELS, QUANTILES = [0.05, 0.5, 0.8], "--quantiles=0.05,0.5,0.8"
-pytestmark = pytest.mark.filterwarnings("ignore:.*lack an input")
+pytestmark = pytest.mark.filterwarnings("ignore:.*lack an input", "ignore:.*has no effect")
 LOADERS = {"pickle": lambda path: pickle.loads(path.read_bytes()), "joblib": joblib.load}
 # Last bits differ between CPUs, and further learning carries them along.
 AS_STORED, AFTER_LEARNING = {"rtol": 1e-4, "atol": 1e-4}, {"rtol": 1e-3, "atol": 1e-3}
