@@ -12,13 +12,10 @@ def unused_option(name: str, reason: str) -> UnusedOptionWarning:
 
 
 def unused_settings(given: Iterable[str], specs: Mapping[str, Any]) -> list[UnusedOptionWarning]:
-    """One warning for those of the `given` method settings that none of these methods reads.
+    """A warning for each of the `given` method settings that none of these methods reads.
 
     `given` are names of `Settings`, and `specs` has a `methods.Spec` for each method by the name
     that the user knows. Pass each warning to `notify`.
     """
     read = {name for spec in specs.values() for name in spec.settings}
-    unused, methods = [name for name in given if name not in read], ", ".join(specs)
-    if len(unused) > 1:
-        return [UnusedOptionWarning(f"--{', --'.join(unused)} have no effect on {methods}")]
-    return [unused_option(name, f"on {methods}") for name in unused]
+    return [unused_option(name, f"on {', '.join(specs)}") for name in given if name not in read]

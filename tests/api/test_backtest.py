@@ -18,7 +18,9 @@ FLAGS += ["--start=2024-01-21", "--noreport", *TINY_SETTINGS]
 
 pytestmark = [
     pytest.mark.usefixtures("in_scratch"),
-    pytest.mark.filterwarnings("ignore:--encoder_widths, "),  # the tiny settings of other methods
+    pytest.mark.filterwarnings(
+        "ignore:.* no effect on forecaster"
+    ),  # the tiny settings of other methods
 ]
 
 
