@@ -37,7 +37,7 @@ class Header(NamedTuple):
 def find_header(lines: Iterable[Line], known: set[str]) -> Header:
     """The first of the most convincing lines."""
     trimmed = [(number, [cell.strip() for cell in cells]) for number, cells in lines]
-    last = max((number for number, cells in trimmed if _has(VALUE, cells)), default=0)
+    last = next((number for number, cells in reversed(trimmed) if _has(VALUE, cells)), 0)
 
     def judged(number: int, cells: list[str]) -> Header:
         labels = [plain(cell) for cell in cells if cell]
