@@ -13,8 +13,8 @@ from jax import Array
 
 from clearjax.core.component import Component, derived, setting
 from clearjax.core.rows import Rows, select
+from clearjax.learners import calibration  # release 1 pickled another `Calibration` from here
 from clearjax.learners.base import PREDICTOR, Counts, Outputs, Trace
-from clearjax.learners.calibration import Calibration, edge_levels
 from clearjax.learners.composed import Inner, Wrapper, build_on
 
 BANDS = 8
@@ -27,7 +27,7 @@ SMALLEST_ERROR = 1e-6
 class Intervals(NamedTuple):
     """The state of the intervals."""
 
-    margins: Calibration  # its corrections are (bands, 2)
+    margins: calibration.Calibration  # its corrections are (bands, 2)
     typical_error: Array  # of each band
     issued: Array  # a ring of (prediction, band, two margins) whose labels have not come yet
     row: Array
@@ -55,9 +55,11 @@ class Conformal(Component):
         chex.assert_shape([prediction, rows.y], (len(rows.y), 1))
         error = jnp.where(rows.mask, jnp.abs(rows.y - prediction)[:, 0], jnp.nan)
         margin = FIRST_WIDENING * jnp.nanquantile(error, self.coverage)
-        edges = jnp.nanquantile(jnp.where(rows.mask, prediction[:, 0], jnp.nan), edge_levels(BANDS))
+        edges = jnp.nanquantile(
+            jnp.where(rows.mask, prediction[:, 0], jnp.nan), calibration.edge_levels(BANDS)
+        )
         return Intervals(
-            Calibration(edges, jnp.full((BANDS, 2), margin, jnp.float32)),
+            calibration.Calibration(edges, jnp.full((BANDS, 2), margin, jnp.float32)),
             jnp.full(BANDS, jnp.nanmean(error), jnp.float32),
             jnp.zeros((self.label_delay + 1, 4), jnp.float32),
             jnp.int32(0),
