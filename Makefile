@@ -9,16 +9,16 @@ run: .venv/run-ready
 	$(BIN)/python -m experiments.run --dataset=wind $(FLAGS)
 
 test: .venv/dev-ready
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(FLAGS)
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(FLAGS)
 
 quick: .venv/dev-ready
-	$(BIN)/python -m pytest -n 2 --dist loadfile -m quick $(FLAGS)
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m quick $(FLAGS)
 
 # pip cannot ask for the lowest versions, so this one environment is made by uv.
 lowest: .venv/dev-ready
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip install --python .venv/lowest --resolution lowest-direct --editable '.[test]'
-	.venv/lowest/bin/python -m pytest -n 2 --dist loadfile $(FLAGS)
+	.venv/lowest/bin/python -m pytest -n 2 --dist worksteal $(FLAGS)
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .
