@@ -75,7 +75,8 @@ class Backtesting(Protocol):
             "target": self.backtest.model.table.columns.target,
             "step": str(Span(self.backtest.clock.step)),
         }
-        self.streams = {path.stem if path else "data": about}
+        name = Path(path.name.removesuffix(".gz")).stem if path else "data"
+        self.streams = {name: about}
 
     def options(self) -> dict[str, Any]:
         return self._options
