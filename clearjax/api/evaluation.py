@@ -10,7 +10,7 @@ from clearjax.core.foreign import OnlineModel
 from clearjax.data.arrays import array_stream
 from clearjax.learners.base import PREDICTOR
 from clearjax.learners.host import HostModel
-from clearjax.protocols.phases.feed import Feed
+from clearjax.protocols.phases.feed import Arrivals, Feed
 from clearjax.protocols.phases.loop import PhaseLoop
 from clearjax.protocols.phases.scores import score_heads
 from clearjax.runtime.group import Group
@@ -52,7 +52,8 @@ def evaluate(
     if batch_size < 1 or not 0 <= label_delay < stream.phases.update:
         raise InputError("batch_size must be positive, and label_delay within the update phase")
     feed = Feed.of(replace(stream, arrives_scaled=not standardize), label_delay)
-    feed = feed if standardize else replace(feed, x=stream.x, y=stream.y)
+    if not standardize:
+        feed = replace(feed, x=stream.x, y=stream.y, arrivals=Arrivals.of(stream))
     learner = HostModel(model, batch_size, in_place=True, target_shape=np.shape(y)[1:])
     loop = PhaseLoop(Group.of([learner]), [feed])
     warm = loop.warm_up([0])
