@@ -112,26 +112,26 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def serial_mean(values: ArrayLike, confidence: float = 0.95) -> Estimate:
     """The mean of a series in time order, with an interval that allows for correlated values."""
-    from scipy import stats
+    from scipy.special import stdtrit  # Student's t, without the slow import of scipy.stats
 
     series = _finite(values)
     counts = len(series), np.size(values) - len(series)
     if len(series) < 2:
         return Estimate(float(series[0]) if series.size else np.nan, np.nan, np.nan, *counts)
     error, freedom = _serial_error(series)
-    centre, reach = float(series.mean()), float(error * stats.t.ppf((1 + confidence) / 2, freedom))
+    centre, reach = float(series.mean()), float(error * stdtrit(freedom, (1 + confidence) / 2))
     return Estimate(centre, centre - reach, centre + reach, *counts)
 
 
 def diebold_mariano(first: ArrayLike, second: ArrayLike) -> float:
     """The two-sided p-value for equal mean losses of two forecasts, each in time order."""
-    from scipy import stats
+    from scipy.special import stdtr
 
     differences = _finite(_differences(first, second))
     if len(differences) < 2 or not differences.any():
         return 1.0
     error, freedom = _serial_error(differences)
-    return float(2 * stats.t.sf(abs(differences.mean()) / error, freedom)) if error else 0.0
+    return float(2 * stdtr(freedom, -abs(differences.mean()) / error)) if error else 0.0
 
 
 def _serial_error(series: np.ndarray) -> tuple[float, int]:
