@@ -99,7 +99,7 @@ def test_static_fields_tell_programs_apart():
         learner = tiny_learner("mean")
         given = arguments(learner.replace(conformal=learner.conformal.replace(label_delay=delay)))
         state = jax.eval_shape(program(WARM_UP, given), *jax.tree.leaves(given))
-        assert state.calibration.issued.shape == (2, delay + 1, 4)
+        assert state.intervals.issued.shape == (2, delay + 1, 4)
 
 
 def test_learners_that_predict_alike_give_one_program():

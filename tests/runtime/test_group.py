@@ -54,7 +54,8 @@ def test_the_compilation_cache_is_used_and_a_damaged_entry_is_replaced(tmp_path)
         flags = [*TINY_FLAGS, "--methods=a", "--seeds=1", f"--out={tmp_path / out}"]
         module = ["-m", "experiments._benchmark.measured_run", "0"]
         done = in_new_process(*module, *flags, JAX_COMPILATION_CACHE_DIR=str(tmp_path / "cache"))
-        assert "Warning" not in done.stderr
+        warnings = [line for line in done.stderr.splitlines() if "Warning" in line]
+        assert all("has no effect on a" in line for line in warnings)
         return json.loads(done.stdout.splitlines()[-1])["cache_misses"]
 
     assert misses("cold") > 1

@@ -1,10 +1,10 @@
 import jax
 import numpy as np
 import pytest
-from clearjax.learners.analytic.blend import Blend
 
 from clearjax.core.rows import make_rows
 from clearjax.learners.analytic import ridge
+from clearjax.learners.blend import Blend
 from clearjax.methods import make_learner
 from clearjax.runtime.loop import predict_rows
 from tests.support import WARMUP, drifting, fed, tiny_learner, warmed
