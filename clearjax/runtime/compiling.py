@@ -143,15 +143,19 @@ def _compile(
 
 @functools.cache
 def _cpu_options(quick: bool) -> dict[str, Any]:
-    """Our options for XLA, except those that the user's `XLA_FLAGS` name.
-
-    There are none if this XLA rejects one: its options come and go.
-    """
+    """Our options for XLA, except those that it refuses or that the user's `XLA_FLAGS` name."""
     options: dict[str, Any] = CPU_OPTIONS | (QUICK_TO_COMPILE if quick else {})
     flags = os.environ.get("XLA_FLAGS", "")
-    options = {name: value for name, value in options.items() if name not in flags}
+    return {
+        name: value for name, value in options.items() if name not in flags and _takes(name, value)
+    }
+
+
+@functools.cache
+def _takes(name: str, value: Any) -> bool:
+    """Whether this XLA has the option. They come and go between its versions."""
     try:
-        jax.jit(lambda: 0).lower().compile(options)
+        jax.jit(lambda: 0).lower().compile({name: value})
     except jax.errors.JaxRuntimeError:
-        return {}
-    return options
+        return False
+    return True

@@ -18,11 +18,17 @@ pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="they con
 def test_xla_takes_our_options_and_would_refuse_others(monkeypatch):
     jax.devices()  # XLA has read its flags
     monkeypatch.setenv("XLA_FLAGS", "")
-    options = compiling._cpu_options.__wrapped__(True)
-    assert options == compiling.CPU_OPTIONS | compiling.QUICK_TO_COMPILE
+    assert compiling._cpu_options.__wrapped__(False) == compiling.CPU_OPTIONS
     jax.jit(lambda: 0).lower().compile(compiling.DETERMINISTIC)
     with pytest.raises(jax.errors.JaxRuntimeError):
         jax.jit(lambda: 0).lower().compile({"xla_no_such_option": 1})
+
+
+def test_a_refused_option_is_dropped_alone(monkeypatch):
+    jax.devices()
+    monkeypatch.setenv("XLA_FLAGS", "")
+    monkeypatch.setattr(compiling, "QUICK_TO_COMPILE", {"xla_no_such_option": 1})
+    assert compiling._cpu_options.__wrapped__(True) == compiling.CPU_OPTIONS
 
 
 def test_xla_keeps_a_small_call_as_one_kernel():
