@@ -8,7 +8,6 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -114,7 +113,7 @@ def suited_to_workers(scheduler: str, notify: Notify, study: Study) -> Execution
     """The execution that suits the workers' devices, of which the driver's own say nothing."""
     with connect(scheduler, 0) as client, briefed(client, study, _nothing) as name:
         await_worker(client, notify)
-        return client.submit(_suited, name, pure=False).result()
+        return client.submit(_wrapped(_suited, name), pure=False).result()
 
 
 def await_worker(client: Any, notify: Notify) -> None:
@@ -141,8 +140,7 @@ def run_on_cluster(
         room = 2 * max(1, sum(client.nthreads().values())) - len(in_flight)
         for task in itertools.islice(tasks, max(0, room)):
             tickets = [Ticket(u.stream, u.method, u.cell, u.seed, u.without, u.path) for u in task]
-            # A partial is opaque to Dask, which would look for tasks inside the tuples.
-            job = partial(_work, name, runner.keep_arrays, threads, tickets)
+            job = _wrapped(_work, name, runner.keep_arrays, threads, tickets)
             future = client.submit(job, pure=False, retries=RETRIES)
             in_flight[future.key] = task
             running.add(future)
@@ -153,6 +151,22 @@ def run_on_cluster(
         yield from _store(future, task, runner)
         runner.advance(len(task))
         future.release()
+
+
+def _wrapped(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+    """The call, as a task that only a worker opens.
+
+    Dask's scheduler unpickles each task, and may not have clearjax. A local function is pickled
+    with its code, so it names no module of ours.
+    """
+    import cloudpickle
+
+    content = cloudpickle.dumps(functools.partial(function, *arguments))
+
+    def work() -> Any:
+        return pickle.loads(content)()
+
+    return work
 
 
 def _cores(workers: int) -> int:
