@@ -1,4 +1,4 @@
-"""Restores a model from before its last learn. Repeat it to go further back."""
+"""Restores a model from before its last learn, or a damaged one. Repeat it to go further back."""
 
 from dataclasses import dataclass
 
@@ -16,8 +16,10 @@ class Files(Options):
 
 
 def undo(call: Call) -> int:
-    left = versions.undo(path := call.path("model"), notify)
-    say(f"Restored {path} from before its last learn; it can go back {left} more.")
+    path = call.path("model")
+    recovered, left = versions.undo(path, notify)
+    whence = "its last whole copy" if recovered else "before its last learn"
+    say(f"Restored {path} from {whence}; it can go back {left} more.")
     return 0
 
 
