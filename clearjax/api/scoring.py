@@ -7,6 +7,7 @@ import numpy as np
 
 from clearjax.core.errors import InputError
 from clearjax.core.notices import Notify
+from clearjax.metrics.quantiles import enough_for_crps
 from clearjax.metrics.regression import OURS
 from clearjax.metrics.scoring import score_on_host, users_scores
 from clearjax.tables.checks import marker_warnings
@@ -15,7 +16,6 @@ from clearjax.tables.table import Table
 
 QUANTILE_COLUMN = re.compile(r"q0\.\d*[1-9]\d*")
 GENERALIZED = ("generalized_r2", "generalized_r2_mae", "generalized_r2_median_absolute_error")
-OF_QUANTILES = ("pinball_loss", "crps")
 
 
 def score_table(
@@ -43,13 +43,17 @@ def score_table(
     scores = {name: found[name] for name in OURS} | users_scores(target, prediction)
     scores |= {name: found[name] for name in GENERALIZED}
     if levels:
-        quantiles = quantiles[complete]
+        quantiles, measures = quantiles[complete], ["pinball_loss"]
+        if enough_for_crps(np.array(list(levels.values()))):
+            measures.append("crps")
+        else:
+            notify("These quantiles are too few for a CRPS, which needs the deciles at least.")
         scores |= score_on_host(
             target,
             prediction,
             quantiles=quantiles,
             levels=list(levels.values()),
             mask=np.isfinite(quantiles).all(axis=1),
-            measures=OF_QUANTILES,
+            measures=measures,
         )
     return {"rows": len(target)} | scores | {"skipped_rows": len(table) - len(target)}

@@ -1,11 +1,14 @@
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import mean_pinball_loss
 
 from clearjax import InputError, metrics
+from clearjax.api.scoring import score_table
 from clearjax.core import quantiles
+from clearjax.tables.options import Spelling
 
 LEVELS = np.arange(1, 100) / 100
 
@@ -20,10 +23,25 @@ def test_the_pinball_loss_is_scikit_learns_and_ignores_a_masked_row():
     assert loss == pytest.approx(expected, rel=1e-5)
 
 
-def test_the_crps_of_a_normal_forecast_has_its_closed_form():
-    y = 0.7
+@pytest.mark.parametrize("levels", [LEVELS, [0.05, 0.5, 0.95], [0.9, 0.1]], ids=len)
+def test_the_crps_of_a_normal_forecast_has_its_closed_form(levels):
+    y = np.array([-2.0, 0.0, 0.7, np.nan])
     exact = y * (2 * stats.norm.cdf(y) - 1) + 2 * stats.norm.pdf(y) - np.pi**-0.5
-    assert metrics.crps([y], [stats.norm.ppf(LEVELS)], LEVELS) == pytest.approx(exact, rel=0.003)
+    forecast = np.tile(stats.norm.ppf(levels), (4, 1))
+    found = jax.jit(metrics.crps)(y, forecast, np.array(levels), np.isfinite(y))
+    assert found == pytest.approx(exact[:3].mean(), rel=0.001)
+
+
+def test_a_table_gets_a_crps_only_from_enough_quantiles(tmp_path):
+    y = stats.expon.ppf(quantiles.EVEN)  # a skewed distribution, whose mean CRPS is a half
+    found, notes = [], []
+    for levels in ([0.05, 0.5, 0.95], np.arange(1, 10) / 10):
+        columns = {f"q{level}": stats.expon.ppf(level) for level in levels}
+        pd.DataFrame({"y": y, "p": 1.0} | columns).to_csv(tmp_path / "t.csv", index=False)
+        found.append(score_table(tmp_path / "t.csv", ["y", "p"], Spelling(), notes.append))
+    assert "crps" not in found[0] and "pinball_loss" in found[0]
+    assert len([note for note in notes if "too few for a CRPS" in note]) == 1
+    assert found[1]["crps"] == pytest.approx(0.5, rel=0.01)
 
 
 def test_a_normal_distribution_is_interpolated_exactly():

@@ -16,6 +16,8 @@ def test_every_measure_of_a_table_worked_by_hand():
         levels=(0.25, 0.75),
         reference=np.array([5.0, 5.0, 0.0, 0.0]),
     )
+    # Those quartiles are N(1, 1.4826²) and N(6, 2.9652²), whose closed forms give 0.3465, 1.8127.
+    assert scores.pop("crps") == pytest.approx(1.0796, rel=0.002)
     assert scores == pytest.approx(
         {
             "rows": 2,
@@ -33,7 +35,6 @@ def test_every_measure_of_a_table_worked_by_hand():
             "interval_width": 3,
             "interval_score": 5,
             "pinball_loss": 0.625,
-            "crps": 1.25,
         }
     )
 
