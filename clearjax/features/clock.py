@@ -4,12 +4,16 @@ import functools
 import math
 import re
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from datetime import date
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from clearjax.core.errors import InputError
 from clearjax.tables.zones import DAY, HOUR, from_wall, utc_offsets
+
+if TYPE_CHECKING:
+    from holidays import HolidayBase
 
 MONTH = 2_629_746  # seconds, on average
 UNITS = {"s": 1, "min": 60, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": MONTH, "y": 12 * MONTH}
@@ -50,6 +54,8 @@ class Clock(NamedTuple):
     timezone: str = ""
     holidays: str = ""
     local: bool = False  # whether the grid follows the wall clock through its changes
+    # Whether the place's own weekend and de facto holidays count. Release 2 learned without them.
+    customs: bool = False
 
     @classmethod
     def fit(cls, instants: np.ndarray, sites: np.ndarray, timezone: str, holidays: str) -> Self:
@@ -64,7 +70,7 @@ class Clock(NamedTuple):
             count = round(usual / unit)
             if count and abs(count * unit - usual) <= 0.085 * unit:
                 break
-        return cls(max(1, count) * unit, 0, timezone, holidays).aligned(instants)
+        return cls(max(1, count) * unit, 0, timezone, holidays, customs=True).aligned(instants)
 
     def aligned(self, instants: np.ndarray) -> Self:
         """Longer steps follow the wall clock, unless they fall on round hours only in UTC."""
@@ -119,7 +125,10 @@ class Clock(NamedTuple):
         return slots.astype(np.int64), np.abs(position - slots) <= JITTER
 
     def first_from(self, instant: float) -> int:
-        return int(np.ceil((self._position(np.array([instant]))[0] - self.phase) / self.step))
+        position = self._position(np.array([instant]))[0]
+        if self.local:
+            position -= self._late_start(instant)
+        return int(np.ceil((position - self.phase) / self.step))
 
     def wall(self, slots: np.ndarray) -> np.ndarray:
         """What the local clock shows, in seconds from 1970."""
@@ -140,7 +149,7 @@ class Clock(NamedTuple):
         """Days and months keep the local time of day, so one may have 23 or 25 hours."""
         if span.seconds % DAY and not span.months:
             return instant + times * span.seconds
-        wall = instant + utc_offsets(np.array([instant]), self.timezone)
+        wall = instant + utc_offsets(np.array([instant]), self.timezone) - self._late_start(instant)
         if not span.months:
             return float(self.from_wall(wall + times * span.seconds)[0])
         month = _month(wall)
@@ -173,13 +182,19 @@ class Clock(NamedTuple):
         return (slots - cutoffs)[:, None] // self.cycle + 1 + np.arange(count)
 
     def is_holiday(self, days: np.ndarray) -> np.ndarray:
-        if not (self.holidays and days.size):
+        if not self.holidays:
             return np.zeros(days.shape, bool)
-        years = range(1970 + int(days.min() // 365.25) - 1, 1970 + int(days.max() // 365.25) + 2)
-        return np.isin(days, [day for year in years for day in holidays_of(self.holidays, year)])
+        return _is_among(days, lambda year: holidays_of(self.holidays, year, self.customs))
 
     def is_day_off(self, days: np.ndarray) -> np.ndarray:
+        if self.holidays and self.customs:
+            return _is_among(days, lambda year: days_off(self.holidays, year))
         return (weekdays(days) >= 5) | self.is_holiday(days)
+
+    def _late_start(self, instant: float) -> int:
+        """The seconds that the clock skips from midnight, if a day starts so at this instant."""
+        before, now = utc_offsets(np.array([instant - 1, instant]), self.timezone)
+        return int(now - before) if now > before and (instant + before) % DAY == 0 else 0
 
     def _position(self, instants: np.ndarray) -> np.ndarray:
         if not (self.local or Span(self.step).months):
@@ -200,16 +215,48 @@ def weekdays(days: np.ndarray) -> np.ndarray:
 
 
 @functools.cache
-def holidays_of(place: str, year: int) -> list[int]:
-    """As days from 1970. A place is a country, such as DE, or its part, such as AU-VIC."""
+def holidays_of(place: str, year: int, de_facto: bool = False) -> list[int]:
+    """As days from 1970. A place is a country (DE), its part (AU-VIC) or a market (NYSE)."""
+    return _days(list(_calendar(place, [year], de_facto)))
+
+
+@functools.cache
+def days_off(place: str, year: int) -> list[int]:
+    """Holidays and the place's own weekends, without those that are worked in exchange."""
+    calendar = _calendar(place, [year - 1, year, year + 1], de_facto=True)
+    dates = np.arange(f"{year:04}", f"{year + 1:04}", dtype="datetime64[D]").tolist()
+    return _days([day for day in dates if not calendar.is_working_day(day)])
+
+
+def _calendar(place: str, years: list[int], de_facto: bool) -> "HolidayBase":
+    """Names are taken in any case."""
     import holidays
 
-    country, _, part = place.upper().partition("-")
+    code, _, part = place.partition("-")
+    markets = holidays.list_supported_financial()
+    of_place = holidays.financial_holidays if code.upper() in markets else holidays.country_holidays
     try:
-        dates = holidays.country_holidays(country, subdiv=part or None, years=year)
+        whole = of_place(code.upper())
+        names = [*whole.subdivisions, *whole.subdivisions_aliases]
+        part = next((name for name in names if name.casefold() == part.casefold()), part.upper())
+        categories = [whole.default_category]
+        if de_facto and "de_facto" in whole.supported_categories:
+            categories.append("de_facto")
+        return type(whole)(subdiv=part or None, years=years, categories=categories)
     except NotImplementedError as error:
-        raise InputError(f"--holidays looks like DE or AU-VIC. {error}") from None
-    return np.array(list(dates), "datetime64[D]").astype(int).tolist()
+        raise InputError(f"--holidays looks like DE, AU-VIC or NYSE. {error}") from None
+
+
+def _days(dates: list[date]) -> list[int]:
+    return np.array(dates, "datetime64[D]").astype(int).tolist()
+
+
+def _is_among(days: np.ndarray, days_of_year: Callable[[int], list[int]]) -> np.ndarray:
+    if not days.size:
+        return np.zeros(days.shape, bool)
+    first, last = (1970 + int(day // 365.25) for day in (days.min(), days.max()))
+    years = range(max(2, first - 1), last + 2)
+    return np.isin(days, [day for year in years for day in days_of_year(year)])
 
 
 def _commonest(values: np.ndarray) -> float:

@@ -21,6 +21,7 @@ class Column:
 
     kind: Literal["text", "number", "time", "boolean"] = "text"
     typed: pa.Array | None = None  # the values, unless they are text
+    zone = ""  # of typed times
 
     def __init__(self, text: Text, stored: np.ndarray | None = None) -> None:
         self.text = text
@@ -42,6 +43,7 @@ class FrameColumn(Column):
         self.typed = _typed(series)
         if self.typed is None:
             return
+        self.zone = getattr(self.typed.type, "tz", None) or ""
         if pa.types.is_integer(self.typed.type) or pa.types.is_floating(self.typed.type):
             self.kind = "number"
         elif self.typed.null_count < len(self.typed):  # or else it could stand for anything

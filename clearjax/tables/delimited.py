@@ -1,12 +1,11 @@
 """From delimited text to its cells: the encoding, the separator and quotes."""
 
+import codecs
 import csv
 import io
-import math
 import re
 from collections.abc import Iterable, Iterator
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,8 +18,6 @@ from clearjax.tables.lines import Line, Lines
 
 LONGEST_LINE = 10**6
 TOO_LONG = f"a line is longer than the limit of {LONGEST_LINE:,} characters"
-# With more candidates than these, short files are misread.
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 
 
@@ -51,23 +48,34 @@ def text_cells(data: bytes, known: set[str], encoding: str) -> Cells:
 
 def _decoded_lines(data: bytes, encoding: str) -> tuple[pa.Array, str]:
     """The trimmed lines, and the encoding that gave them."""
-    encodings = [encoding] if encoding else ENCODINGS
-    # The library's own ranking finds a column of minus signs less likely than their mojibake.
-    readings = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=math.inf)
-    reading = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
-    if reading is None or "\0" in str(reading)[:LONGEST_LINE]:
-        raise InputError(
-            f"it is not text in {' or '.join(encodings)}; pass --encoding for another. "
-            "CSV, TSV, gzip, Excel and Parquet can be read"
-        )
-    text = io.IncrementalNewlineDecoder(None, translate=True).decode(str(reading), final=True)
+    text, encoding = _decoded(data, encoding)
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
     lines = pc.split_pattern(pa.array([text], STRING), "\n").flatten()
     if lines[-1].as_py() == "":
         lines = lines[:-1]
     long = lines.filter(pc.greater_equal(pc.binary_length(lines), LONGEST_LINE))
     if any(len(line) >= LONGEST_LINE for line in long.to_pylist()):
         raise InputError(TOO_LONG)
-    return pc.ascii_trim(lines, " \x1a"), reading.encoding
+    return pc.ascii_trim(lines, " \x1a"), encoding
+
+
+def _decoded(data: bytes, given: str) -> tuple[str, str]:
+    """The text without a byte-order mark, and its encoding."""
+    is_utf_16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    usual = ["utf_16"] if is_utf_16 else ["utf_8", "cp1252"]
+    for encoding in [given] if given else usual:
+        try:
+            text = data.decode(encoding)
+        except LookupError:
+            raise InputError(f"--encoding looks like utf-8 or cp1250, not {given!r}") from None
+        except UnicodeError:
+            continue
+        if "\0" not in text[:LONGEST_LINE]:
+            return text.removeprefix("\ufeff"), codecs.lookup(encoding).name.replace("-", "_")
+    raise InputError(
+        f"it is not text in {given or 'utf_8 or utf_16 or cp1252'}; pass --encoding for another. "
+        "CSV, TSV, gzip, Excel and Parquet can be read"
+    )
 
 
 def _split(lines: pa.Array, separator: str, above: int) -> Lines:

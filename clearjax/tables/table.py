@@ -27,7 +27,7 @@ from clearjax.tables.options import Spelling
 MOST_STRAY = 0.01
 FEW_CODES = 32
 SAMPLED, SAMPLED_TIMES = 10_000, 50  # cells that show what a column holds
-OF_TIMES = ("clock", "offsets", "instants")  # what `timing` settles beside the spelling
+OF_TIMES = ("clock", "zones", "offsets", "instants")  # what `timing` settles beside the spelling
 
 
 class Table:
@@ -52,8 +52,7 @@ class Table:
         markers = tuple(dict.fromkeys(before.missing + spelling.missing))
         spelling = replace(spelling, missing=markers, **kept)
         self.spelling = spelling
-        if spelling.timezone:
-            zones.zone(spelling.timezone)
+        self._given_zone = zones.standard_name(spelling.timezone) if spelling.timezone else ""
         if isinstance(source, Path):
             self.name = source.name
             self._read = file_cells(source, known_names, spelling.encoding, spelling.sheet)
@@ -97,6 +96,8 @@ class Table:
         before = asdict(Spelling.pick(self.earlier))
         before |= {name: self.earlier[name] for name in OF_TIMES if name in self.earlier}
         given = {name: getattr(self.spelling, name) for name in Spelling.names()}
+        if self._given_zone != self.spelling.timezone:
+            given["standard_zone"] = self._given_zone
         return before | self.settled | {n: value for n, value in given.items() if value != "auto"}
 
     def matches(self, name: str) -> list[str]:
@@ -262,5 +263,8 @@ class Table:
 
 
 def zone_of(spelling: Mapping[str, Any]) -> str:
-    """The time zone that was given or, failing that, the one that the files suggested."""
-    return spelling.get("timezone") or spelling.get("clock", "")
+    """The time zone that was given or, failing that, the one that the files suggested.
+
+    A model of release 2 lacks the standard name, and counts +0530 as +05:00 until its next table.
+    """
+    return spelling.get("standard_zone") or spelling.get("timezone") or spelling.get("clock", "")

@@ -9,6 +9,7 @@ import pandas as pd
 from clearjax.core.errors import InputError
 from clearjax.core.notices import DataWarning
 from clearjax.tables import stamps, times, zones
+from clearjax.tables.offsets import fitting_zones, fixed_zone
 from clearjax.tables.stamps import BadTime, Stamps
 from clearjax.tables.table import Table
 from clearjax.tables.zones import DAY, HOUR
@@ -128,6 +129,8 @@ def _instants(
         raise InputError(f"{table.name}: --time={','.join(names)} does not give dates; {hint}")
     wall = _with_closing_midnights(table, read.wall)
     stated = _follows_offsets(table, read)
+    if not table.spelling.timezone:
+        _infer_zone(table, _named_zone(table, names), wall - read.offsets, read.offsets)
     codes = np.zeros(len(wall), int) if sites is None else pd.factorize(sites)[0]
     # A mark tells the second pass through an hour; failing that, summer's greater offset is first.
     later = np.where(read.again, 1, 0) - np.nan_to_num(read.offsets) / (4 * DAY)
@@ -169,10 +172,42 @@ def _follows_offsets(table: Table, read: Written) -> np.ndarray:
         )
     elif follows and not every:
         table.assumed = f"times without an offset are taken to be in {table.zone or 'UTC'}"
-    elif follows and not table.zone and read.offsets[stated][0] != 0:
-        table.settled["clock"] = zones.offset_name(read.offsets[stated][0])
     table.settled["instants"] = table.known_spelling().get("instants") or bool(stated.any())
     return stated & follows
+
+
+def _named_zone(table: Table, names: Sequence[str]) -> str:
+    """The zone of a frame's or Parquet file's times, unless it is UTC or only an offset."""
+    name = next(filter(None, (table.column(name).zone for name in names)), "")
+    return "" if name == "UTC" or name.startswith(("+", "-")) else name
+
+
+def _infer_zone(table: Table, named: str, utc: np.ndarray, offsets: np.ndarray) -> None:
+    """Settles on the likeliest zone that fits the offsets of all files so far."""
+    stated = ~np.isnan(utc)
+    if not stated.any() or table.assumed:
+        return
+    utc, offsets = utc[stated], offsets[stated]
+    if not table.settled["offsets"]:  # these times are read as local, like the earlier ones
+        if named and not table.zone and fitting_zones(utc, offsets, named, None) == (named,):
+            table.settled["clock"] = named
+        return
+    earlier = table.earlier.get("zones", (table.zone,) if table.zone else None)
+    fitting = fitting_zones(utc, offsets, named, earlier)
+    if fitting:
+        table.settled |= {"zones": fitting, "clock": fitting[0]}
+        if table.zone not in (named, fixed_zone(offsets[0]), table.earlier.get("clock")):
+            table.remarks["zone"] = (
+                f"  the offsets from UTC change as in {table.zone}; --timezone names another zone"
+            )
+        return
+    if not (earlier or table.zone):
+        table.settled |= {"zones": (fixed_zone(offsets[0]),), "clock": fixed_zone(offsets[0])}
+    if offsets.any():
+        table.remarks["zone"] = (
+            "  the offsets from UTC fit no one time zone, so the calendar is that of "
+            f"{table.zone or 'UTC'}; --timezone names another zone"
+        )
 
 
 def _with_closing_midnights(table: Table, wall: np.ndarray) -> np.ndarray:

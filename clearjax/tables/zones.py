@@ -1,6 +1,7 @@
 """Between local times and UTC, both as seconds from 1970."""
 
 import functools
+import re
 from datetime import tzinfo
 from typing import NamedTuple
 
@@ -15,6 +16,19 @@ CLOCK_RULES = (
     *("Europe/Berlin", "Europe/London", "Europe/Athens"),
     *("America/New_York", "Australia/Sydney", "Pacific/Auckland"),
 )
+_OFFSET = re.compile(r"(?i)(?:utc|gmt)? ?([+−-])(0?\d|1[0-4])(?::?([0-5]\d))?")
+
+
+def standard_name(given: str) -> str:
+    """A zone's name, with an offset such as +0530 or UTC+5:30 as +05:30. Others are refused."""
+    if offset := _OFFSET.fullmatch(given.strip()):
+        sign, hours, minutes = offset.groups("0")
+        seconds = HOUR * int(hours) + 60 * int(minutes)
+        return offset_name(seconds if sign == "+" else -seconds)
+    if re.match(r"(?:UTC)?[+-]", given):  # pandas would read some part of it
+        raise _unknown(given)
+    zone(given)
+    return given
 
 
 @functools.cache
@@ -22,7 +36,11 @@ def zone(name: str) -> tzinfo:
     try:
         return pd.Timestamp(0, tz=name).tzinfo
     except (KeyError, ValueError, OSError):
-        raise InputError(f"--timezone looks like Europe/Berlin or +10:00, not {name!r}") from None
+        raise _unknown(name) from None
+
+
+def _unknown(name: str) -> InputError:
+    return InputError(f"--timezone looks like Europe/Berlin or +10:00, not {name!r}")
 
 
 def offset_name(seconds: float) -> str:
@@ -39,7 +57,7 @@ def utc_offsets(instants: np.ndarray, timezone: str) -> np.ndarray:
     block = int(quarters.min()) // _BLOCK
     if block + 1 < quarters.max() // _BLOCK:
         distinct, places = np.unique(quarters, return_inverse=True)
-        return _offsets(timezone, distinct)[places].reshape(instants.shape)
+        return exact_offsets(distinct * _QUARTER, timezone)[places].reshape(instants.shape)
     return _table(timezone, block)[quarters - block * _BLOCK]
 
 
@@ -114,12 +132,13 @@ def as_text(instants: np.ndarray, timezone: str, with_offset: bool = False) -> l
 
 @functools.lru_cache(maxsize=16)
 def _table(timezone: str, block: int) -> np.ndarray:
-    return _offsets(timezone, block * _BLOCK + np.arange(2 * _BLOCK))
+    return exact_offsets((block * _BLOCK + np.arange(2 * _BLOCK)) * _QUARTER, timezone)
 
 
-def _offsets(timezone: str, quarters: np.ndarray) -> np.ndarray:
+def exact_offsets(instants: np.ndarray, timezone: str) -> np.ndarray:
+    """`utc_offsets` without the table, for a zone that is asked once."""
     # Far from today no zone has rules, and pandas has no dates.
-    seconds = np.clip(quarters * _QUARTER, -(2**31), 2**33)
+    seconds = np.clip(instants, -(2**31), 2**33).astype(np.int64)
     utc = pd.DatetimeIndex(seconds.astype("datetime64[s]"), tz="UTC")
-    wall = utc.tz_convert(zone(timezone)).tz_localize(None)
+    wall = utc.tz_convert(zone(timezone or "UTC")).tz_localize(None)
     return wall.to_numpy().astype("datetime64[s]").astype(np.int64) - seconds

@@ -167,7 +167,9 @@ def test_text_that_is_full_of_symbols_keeps_them(read, encoding, minus, word):
 
 def test_a_wrong_or_unknown_encoding_is_refused(read):
     for encoding in ("utf-8", "klingon"):
-        with pytest.raises(InputError, match=f"not text in {encoding}; pass --encoding"):
+        with pytest.raises(
+            InputError, match=f"not text in {encoding}; pass|--encoding .* {encoding!r}"
+        ):
             read(CLEAN.replace("wind", "Süd").encode("cp1252"), encoding=encoding)
 
 
