@@ -56,7 +56,10 @@ def leak_warnings(x: np.ndarray, y: np.ndarray, features: Sequence[str]) -> list
 
 def repeats(ordered_times: np.ndarray) -> np.ndarray:
     """Which rows have the time of the row before."""
-    return np.append(False, (np.diff(ordered_times, axis=0) == 0).all(axis=1))[: len(ordered_times)]
+    same = np.arange(len(ordered_times)) > 0
+    for key in ordered_times.T:
+        same[1:] &= key[1:] == key[:-1]
+    return same
 
 
 def describe_times(ordered_times: np.ndarray, sites: np.ndarray, *, moved: bool) -> str:

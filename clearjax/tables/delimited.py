@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from clearjax.core.errors import InputError
 from clearjax.tables.cells import Cells, limit_bytes, limit_cells
-from clearjax.tables.forms import STRING, content_of, matches
+from clearjax.tables.forms import CACHED, STRING, content_of, matches
 from clearjax.tables.layout import HEADER_WITHIN, find_header, gather
 from clearjax.tables.lines import Line, Lines
 
@@ -39,7 +39,10 @@ def text_cells(data: bytes, known: set[str], encoding: str) -> Cells:
     """The cells of a text, by the separator that gives the most convincing header."""
     lines, encoding = _decoded_lines(data, encoding)
     sample = [line + "\n" for line in lines[:HEADER_WITHIN].to_pylist()]
-    headers = {s: find_header(_split_each(sample, s), known) for s in SEPARATORS}
+    # One that is not there leaves each line whole, so the first such stands for them all.
+    absent = [s for s in SEPARATORS if not any(s in line for line in sample)]
+    tried = [s for s in SEPARATORS if s not in absent[1:]]
+    headers = {s: find_header(_split_each(sample, s), known) for s in tried}
     separator = max(headers, key=lambda s: (headers[s].among_others, s != " ", headers[s]))
     above = headers[separator].above
     cells = gather(_split(lines[above:], separator, above), above)
@@ -137,7 +140,9 @@ def _swallows_rows(cells: list[str], separator: str) -> bool:
 
 
 def _count(content: bytes | np.ndarray, mark: str) -> int:
-    return int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord(mark)))
+    letters = np.frombuffer(content, np.uint8)
+    blocks = np.array_split(letters, 1 + len(letters) // CACHED)
+    return sum(int(np.count_nonzero(block == ord(mark))) for block in blocks)
 
 
 def _split_each(lines: list[str], separator: str) -> Iterator[Line]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 STRING = pa.large_string()
-_AS_ONES = bytes.maketrans(b"0123456789", b"1111111111")
+CACHED = 2**18  # bytes that are worked on at a time, so that they stay in the processor's cache
 
 
 class Alike(NamedTuple):
@@ -31,7 +31,7 @@ class Alike(NamedTuple):
 
     def number(self) -> np.ndarray:
         """Each cell's digits as one number; 0 if there are none."""
-        total = np.zeros(len(self.rows), np.int64)
+        total = np.zeros(len(self.rows), "int32" if len(self.digits) < 9 else "int64")
         for digit in self.digits:
             total *= 10
             total += digit
@@ -39,9 +39,12 @@ class Alike(NamedTuple):
 
     def distinct(self) -> tuple["Alike", np.ndarray]:
         """Each cell where it first appears, and the place of every cell among those."""
-        places, _ = pd.factorize(self.number())
-        first = np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1))
-        return Alike(self.form, self.rows[first], self.digits[:, first]), places
+        numbers = self.number()
+        runs = np.flatnonzero(np.append(True, numbers[1:] != numbers[:-1]))  # of equal cells
+        places, _ = pd.factorize(numbers[runs])
+        first = runs[np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1))]
+        distinct = Alike(self.form, self.rows[first], self.digits[:, first])
+        return distinct, np.repeat(places, np.diff(runs, append=len(numbers)))
 
     def cell(self, index: int) -> str:
         digits = iter(self.digits[:, index])
@@ -60,7 +63,7 @@ class Text:
     @cached_property
     def forms(self) -> pa.DictionaryArray:
         validity, offsets, content = self.cells.buffers()
-        buffers = [validity, offsets, pa.py_buffer(content.to_pybytes().translate(_AS_ONES))]
+        buffers = [validity, offsets, pa.py_buffer(_as_ones(np.frombuffer(content, np.uint8)))]
         forms = pa.Array.from_buffers(STRING, len(self), buffers, offset=self.cells.offset)
         return forms.dictionary_encode()
 
@@ -102,6 +105,15 @@ class Text:
                 letters = content_of(self.take(rows).cells).reshape(len(rows), -1)
                 is_digit = np.frombuffer(form.encode(), np.uint8) == ord("1")
                 yield Alike(form, rows, letters.T[is_digit] - ord("0"))
+
+
+def _as_ones(letters: np.ndarray) -> np.ndarray:
+    """With each digit as 1. Quicker than `bytes.translate`, and other threads can run."""
+    ones = letters.copy()
+    for block in np.array_split(ones, 1 + len(ones) // CACHED):
+        is_digit = (block >= ord("0")) & (block <= ord("9"))
+        block -= (block - ord("1")) * is_digit  # several times as quick as a masked assignment
+    return ones
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import zip_longest
 from typing import NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from clearjax.core.errors import InputError
@@ -106,16 +107,16 @@ class Shape(NamedTuple):
         title = width > 2 and sum(map(bool, cells)) == 1
         return bool(values or not (words or title or len(cells) != width))
 
-    def surely_rows(self, column: Callable[[int], Column], header: list[str]) -> np.ndarray:
+    def surely_rows(self, columns: list[Column], header: list[str]) -> np.ndarray:
         """Which lines have their date or first value, and nothing before it to raise a doubt."""
         key = [*self.dates, *self.values, 0][0]
         kind = DAY if self.dates else VALUE
-        text = column(key).text
+        text = columns[key].text
         sure = text.having(f"^(?:{kind.pattern})")
         if kind.match(header[key]):
             sure &= np.asarray(pc.not_equal(text.cells, header[key]))
-        for place in range(key):
-            sure &= ~column(place).text.having(f"^(?:#|{SUMMARY.pattern}$)")
+        for column in columns[:key]:
+            sure &= ~column.text.having(f"^(?:#|{SUMMARY.pattern}$)")
         return sure
 
 
@@ -130,12 +131,13 @@ def gather(lines: Lines, above: int) -> Cells:
     block = _header_block(sample, shape)
     ignored = Counter({"line(s) above the header": above, "line(s) of units or kinds": len(block)})
     body = lines.only(slice(1 + len(block), None))
-    column = cache(body.column)
-    rows = _rows(body, shape.surely_rows(column, header), [header, *block], shape, ignored)
+    limit_cells(len(body.numbers), len(header))
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        columns = list(pool.map(body.column, range(len(header))))
+    rows = _rows(body, shape.surely_rows(columns, header), [header, *block], shape, ignored)
     if not len(rows):
         raise InputError("it has no rows below its header")
-    limit_cells(len(rows), len(header))
-    columns = (column(place).take(rows) for place in range(len(header)))
+    columns = [column.take(rows) for column in columns]
     names = _names(lines.untrimmed(0) or [""], block)
     return Cells(named(names, columns), body.numbers[rows], ignored)
 

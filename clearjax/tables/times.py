@@ -54,8 +54,11 @@ def seconds_of(keys: np.ndarray) -> np.ndarray | None:
 
 def distinct(times: np.ndarray) -> np.ndarray:
     """The finite ones, rising. Quicker than `np.unique` where they are mostly in order."""
-    ordered = np.sort(times[np.isfinite(times)], kind="stable")
-    return ordered[np.diff(ordered, prepend=-np.inf) > 0]
+    ordered = times[np.isfinite(times)]
+    if (ordered[1:] > ordered[:-1]).all():
+        return ordered
+    ordered.sort(kind="stable")
+    return ordered[np.append(True, ordered[1:] > ordered[:-1])]
 
 
 def is_multiple(times: np.ndarray, step: int) -> np.ndarray:

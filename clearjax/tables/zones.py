@@ -102,6 +102,8 @@ class Local(NamedTuple):
 
     def likely_zone(self) -> str:
         """A zone whose clock changes explain the times that repeat, if any do."""
+        if np.isnan(self.days).all() and (self.wall[1:] > self.wall[:-1]).all():
+            return ""  # they only rise
         day = np.floor(np.where(np.isnan(self.days), self.wall, self.days) / DAY)
         sunday = day - 7 * np.floor(day / 7) == 3
         rows = Local(*(part[sunday] for part in self))
