@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+from importlib.metadata import version
 
 import pytest
 
@@ -13,9 +14,10 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     # Compiling is most of the suite's time, and these cut it to a third. The API's page runs
     # without them.
     os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + (
-        " --xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0"
-        " --xla_cpu_parallel_codegen_split_count=1"
+        " --xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
     )
+    if version("jaxlib").startswith("0.10."):  # a later XLA lacks the flag, and would abort
+        os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
 from clearjax import plugins
 from clearjax.data.sources import DATASETS
