@@ -37,6 +37,8 @@ _registering = threading.Lock()
 
 
 def switch_on() -> None:
+    # Only this JAX reads them back, and what it writes for older ones rounds otherwise.
+    jax.config.update("jax_export_ignore_forward_compatibility", True)
     compiling.tracer = partial(_program, _source_digest())
 
 
