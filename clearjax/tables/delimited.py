@@ -51,9 +51,12 @@ def text_cells(data: bytes, known: set[str], encoding: str) -> Cells:
 
 def _decoded_lines(data: bytes, encoding: str) -> tuple[pa.Array, str]:
     """The trimmed lines, and the encoding that gave them."""
-    text, encoding = _decoded(data, encoding)
-    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
-    lines = pc.split_pattern(pa.array([text], STRING), "\n").flatten()
+    data, encoding = _as_utf_8(data, encoding)
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    bounds = pa.py_buffer(np.array([0, len(data)], np.int64))
+    text = pa.Array.from_buffers(STRING, 1, [None, bounds, pa.py_buffer(data)])  # with no copy
+    lines = pc.split_pattern(text, "\n").flatten()
     if lines[-1].as_py() == "":
         lines = lines[:-1]
     long = lines.filter(pc.greater_equal(pc.binary_length(lines), LONGEST_LINE))
@@ -62,19 +65,21 @@ def _decoded_lines(data: bytes, encoding: str) -> tuple[pa.Array, str]:
     return pc.ascii_trim(lines, " \x1a"), encoding
 
 
-def _decoded(data: bytes, given: str) -> tuple[str, str]:
-    """The text without a byte-order mark, and its encoding."""
+def _as_utf_8(data: bytes, given: str) -> tuple[bytes, str]:
+    """The text without a byte-order mark, and the encoding that it had."""
+    if not given and data.isascii() and b"\0" not in data:
+        return data, "utf_8"
     is_utf_16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     usual = ["utf_16"] if is_utf_16 else ["utf_8", "cp1252"]
     for encoding in [given] if given else usual:
         try:
-            text = data.decode(encoding)
+            text = data.decode(encoding).removeprefix("\ufeff").encode()
         except LookupError:
             raise InputError(f"--encoding looks like utf-8 or cp1250, not {given!r}") from None
         except UnicodeError:
             continue
-        if "\0" not in text[:LONGEST_LINE]:
-            return text.removeprefix("\ufeff"), codecs.lookup(encoding).name.replace("-", "_")
+        if b"\0" not in text[:LONGEST_LINE]:
+            return text, codecs.lookup(encoding).name.replace("-", "_")
     raise InputError(
         f"it is not text in {given or 'utf_8 or utf_16 or cp1252'}; pass --encoding for another. "
         "CSV, TSV, gzip, Excel and Parquet can be read"
