@@ -76,8 +76,11 @@ def _program(source: str, function: Callable[..., Any], arguments: Any) -> Calla
         exported = _export(flat, shapes)
         # A cache is never worth a failed run. Only states of tuples can be stored.
         with contextlib.suppress(OSError, ValueError):
+            serialized = exported.serialize()
+            # As the next run will have it, or that one would compile it once more.
+            exported = export.deserialize(serialized)
             if source == _source_digest():  # after an edit, the code on disk is not what ran
-                _write(path, bytes(exported.serialize()))
+                _write(path, bytes(serialized))
     (used,), _ = jax.tree.unflatten(exported.in_tree, exported.in_avals)
 
     def stored(*leaves: Any) -> Any:
