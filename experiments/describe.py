@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
+from clearjax.api.daily import open_model
 from clearjax.core.options import Options, option
 from clearjax.core.text import number
 from clearjax.model.describing import describe
-from clearjax.model.file import load_model
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say, say_json, show_table
@@ -26,7 +26,7 @@ class Files(Options):
 
 def show(call: Call) -> int:
     backend.configure()
-    about = describe(load_model(call.path("model"), notify))
+    about = describe(open_model(call.path("model"), notify))
     if Files.pick(call.options).json:
         say_json(about)
         return 0
@@ -45,6 +45,10 @@ def show(call: Call) -> int:
         ours, naive = (number(recent.get(name, math.nan)) for name in ("mae", "naive_mae"))
         errors = f"MAE {ours}, a naive forecast's {naive}"
         say(f"Last {recent['rows']:,} rows: {errors}; coverage {recent['interval_coverage']:.1%}")
+        say(f"  {recent['issued']:,} as they were issued, and {recent['replayed']:,} replayed")
+    if awaited := about["awaited"]:
+        last = awaited["last_issued"]
+        say(f"Forecasts that await their targets: {awaited['rows']:,}, last issued at {last}")
     if drift := about["drift"]:
         ratio, bias = (number(drift[name]) for name in ("error_ratio", "bias"))
         change = f"The last {drift['rows']:,} have {ratio} × the error before, and a bias of {bias}"
@@ -52,7 +56,18 @@ def show(call: Call) -> int:
     say(f"Held back: {about['held_back']['rows']:,} rows")
     for finding in about["held_back"]["latest"]:
         say(f"  {finding}")
+    if about["waiting"]:
+        say("Waiting for a correction, for --accept, or to last:")
+        show_table(
+            [["cause", "rows", "from", "to", "target", "sites"], *map(_line, about["waiting"])]
+        )
     return 0
+
+
+def _line(waiting: dict[str, Any]) -> list[str]:
+    times = (waiting[name] or "" for name in ("first_time", "last_time"))
+    sites = textwrap.shorten(", ".join(waiting["sites"]), 40)
+    return [waiting["cause"], f"{waiting['rows']:,}", *times, _range(waiting), sites]
 
 
 def _show_features(features: list[dict[str, Any]]) -> None:

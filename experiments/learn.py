@@ -29,7 +29,7 @@ class Files(Options):
     """Files"""
 
     model: str = option("", "The model's file; it is created if it does not exist.")
-    data: str = option("", "The table to learn from.")
+    data: str = option("", "The table to learn from. --accept needs none.")
     json: bool = option(False, "Print the day's figures as JSON.")
     set: tuple[str, ...] = option(
         (), "NAME=VALUE or METHOD:NAME=VALUE, a setting of a new model.", repeatable=True
@@ -38,13 +38,17 @@ class Files(Options):
 
 def learn(call: Call) -> int:
     backend.configure()
-    update = learn_file(call.path("model"), call.path("data"), JobOptions.of(call.options), notify)
-    if update.held:
-        notify("If those rows are right, learn them with --accept.")
+    data = call.path("data") if "data" in call.options else None
+    update = learn_file(call.path("model"), data, JobOptions.of(call.options), notify)
+    if waiting := update.model.rows_waiting:
+        advice = "send the right ones, or learn them with --accept"
+        notify(f"{waiting:,} row(s) wait, as describe lists them: {advice}.")
     if Files.pick(call.options).json:
         say_json(_figures(update))
     else:
         _show(update, call.path("model"))
+    if update.failed:
+        return 1
     return HELD_BACK if update.held else 0
 
 
@@ -53,11 +57,14 @@ def _figures(update: Update) -> dict[str, object]:
         "rows": update.rows,
         "corrected": update.corrected,
         "held_back": update.held,
+        "released": update.released,
+        "waiting": update.model.rows_waiting,
         "findings": update.findings,
         "rows_learned": update.model.rows_learned,
         "last_time": last_time(update.model),
         "provisional": update.model.fit is None,
         "scores": update.scores,
+        "scored": update.origins,
     }
 
 
@@ -68,14 +75,20 @@ def _show(update: Update, path: Path) -> None:
         return
     also = f" and corrected {update.corrected:,}" if update.corrected else ""
     say(f"Learned {update.rows:,} rows{also}; {model.rows_learned:,} in all.")
+    if update.released:
+        say(f"Released {update.released:,} rows that had waited.")
     if not model.fit:
         say(f"The fit is provisional until the model has {model.warmup_needs}.")
     if scores:
         measures = ", ".join(f"{label} {number(scores[name])}" for label, name in SHOWN.items())
-        issued = model.setup.options.horizon
-        when = "as their forecasts were issued" if issued else "before it learned them"
-        say(f"On {scores['rows']:,} new rows, {when}: {measures}")
+        say(f"On {scores['rows']:,} new rows, {_whence(**update.origins)}: {measures}")
     say(f"Saved {path}")
+
+
+def _whence(issued: int, replayed: int) -> str:
+    if issued and replayed:
+        return f"{issued:,} as their forecasts were issued and {replayed:,} replayed"
+    return "as their forecasts were issued" if issued else "replayed before it learned them"
 
 
 OPTIONS = (

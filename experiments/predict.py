@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from clearjax.api.daily import predict_file
+from clearjax.core.files import is_stream
 from clearjax.core.options import Options, option
 from clearjax.core.quantiles import parse_levels
 from clearjax.model.options import BoundsOptions, JobOptions, QuantileOptions
@@ -20,6 +21,7 @@ class Files(Options):
     data: str = option("", "The rows to predict. A forecast model without inputs needs none.")
     out: str = option("", "The CSV file to write.")
     time: tuple[str, ...] = option((), "Columns to copy to it; by default the model's time.")
+    record: bool = option(True, "Keep the forecasts for learn to score; not for what-if questions.")
 
 
 def predict(call: Call) -> int:
@@ -27,9 +29,11 @@ def predict(call: Call) -> int:
     path, out = call.path("model"), call.path("out")
     data = call.path("data") if "data" in call.options else None
     levels = parse_levels(QuantileOptions.pick(call.options).quantiles)
-    rows = predict_file(path, data, out, levels, JobOptions.of(call.options), notify)
-    say(f"Wrote {rows:,} rows to {out}")
-    return 0
+    job, record = JobOptions.of(call.options), Files.pick(call.options).record
+    predictions = predict_file(path, data, out, levels, job, notify, record=record)
+    if not is_stream(out):  # or this line might end up in the table
+        say(f"Wrote {len(predictions.outputs):,} rows to {out}")
+    return 1 if predictions.failed else 0
 
 
 main = Command("predict", __doc__, (Files, QuantileOptions, BoundsOptions, Spelling), predict)

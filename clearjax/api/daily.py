@@ -11,15 +11,18 @@ import pandas as pd
 
 from clearjax.core.errors import InputError
 from clearjax.core.files import write_frame
-from clearjax.core.notices import Notify, SuspectDataWarning
+from clearjax.core.notices import ForecastWarning, Notify
 from clearjax.core.quantiles import column_of
 from clearjax.data import remarks
 from clearjax.model import reading, versions
 from clearjax.model.file import encode_model, load_model
-from clearjax.model.forecasts import OUTPUTS
+from clearjax.model.findings import tell_of
+from clearjax.model.forecasts import OUTPUTS, Forecast
 from clearjax.model.model import Learned, LiveModel
 from clearjax.model.options import JobOptions
 from clearjax.model.reading import Data
+from clearjax.model.record import Record
+from clearjax.model.record_file import add_to_record, read_record, remove_record
 from clearjax.tables.labelled import Observations, warn_of_rows
 from clearjax.tables.table import Table
 from clearjax.tables.zones import as_text
@@ -32,8 +35,11 @@ class Update(NamedTuple):
     rows: int  # new targets
     corrected: int
     held: int
-    findings: list[str]  # why rows were held back
+    released: int  # targets that had waited
+    findings: list[str]  # what was suspect
     scores: dict[str, float]  # of the new rows' forecasts
+    origins: dict[str, int]  # how many of those were issued, and how many replayed
+    failed: int  # new rows whose forecast was no number
     changed: bool  # whether the model is worth saving
 
 
@@ -44,6 +50,8 @@ class Predictions(NamedTuple):
     table: Table | None  # None for the rows up to the horizon
     rows: Observations
     outputs: pd.DataFrame
+    record: Record  # of those whose targets have yet to come
+    failed: int  # rows for which the model gave no number
 
     def key_columns(self, time: Sequence[str] = ()) -> list[str]:
         """The table's time and group columns. By default, the model's time if the table has it."""
@@ -54,42 +62,70 @@ class Predictions(NamedTuple):
         ]
 
 
-def learn_file(path: Path, data: Path, job: JobOptions, notify: Notify) -> Update:
+def learn_file(path: Path, data: Path | None, job: JobOptions, notify: Notify) -> Update:
     """Creates the model or continues it. Without news, the file stays as it is."""
     with versions.alone_with(path, notify):
-        update = learn_table(load_model(path, notify) if path.exists() else None, data, job, notify)
+        versions.warn_if_gone(path, notify)
+        model = open_model(path, notify) if path.exists() else None
+        update = learn_table(model, data, job, notify)
         if update.changed:
+            if model is None:
+                remove_record(path)
             versions.replace(path, encode_model(update.model))
     return update
 
 
-def learn_table(model: LiveModel | None, data: Data, job: JobOptions, notify: Notify) -> Update:
-    if model is None:
+def open_model(path: Path, notify: Notify) -> LiveModel:
+    """With the forecasts that are recorded beside it."""
+    model = _load(path, notify)
+    return model.with_record(read_record(path, model, notify))
+
+
+def learn_table(
+    model: LiveModel | None, data: Data | None, job: JobOptions, notify: Notify
+) -> Update:
+    """Without a table, it only takes the job's options: `accept` releases the rows that wait."""
+    stored, table = model, None
+    if data is not None and model is None:
         model, table, rows = reading.first_table(data, job, notify)
-    else:
+    elif data is not None and model is not None:
         model, table, rows = reading.next_table(model, data, job, notify)
+    elif model is not None and job.given & reading.CHANGEABLE:
+        model, rows = reading.with_options(model, job, notify), Observations.none()
+    else:
+        raise InputError("--data is needed")
     reading.warn_of_unused_settings(model.setup, job, notify)
     model.setup.spec.require_stream(model.setup.method)
     learned = model.learn(rows, notify, accept=job.screen.accept, scored=True)
-    if table.assumed and learned.corrected:
+    if table is not None and table.assumed and learned.corrected:
         raise InputError(
             f"{table.name}: {table.assumed}, but then {learned.corrected:,} row(s) would replace "
             "others. Pass --timezone with the zone of the times that have no offset"
         )
     _remark_on(learned, model, notify)
-    findings = [finding.describe(model.table.columns.target) for finding in learned.findings]
-    for finding in findings:
-        notify(SuspectDataWarning(finding))
-    today, model = datetime.now(UTC).date(), learned.model
-    screen = model.screen.noting([f"{today}, {table.name}: {finding}" for finding in findings])
+    screened, track, after = learned.screened, learned.track, learned.model
+    findings = tell_of(screened.findings, model.table.columns.target, notify)
+    source = f"{datetime.now(UTC).date()}, {table.name if table else 'no table'}"
+    after = replace(after, log=after.log.noting([f"{source}: {text}" for text in findings]))
+    failed = learned.failed
+    if failed:
+        cause = f"{model.setup.method} gave no finite number"
+        notify(ForecastWarning(f"{failed:,} new row(s) had no forecast, since {cause}"))
+    changed = bool(len(learned.rows) and after.rows_learned)
+    changed |= not after.quarantine.equals(model.quarantine)
+    if stored is not None:
+        changed |= (stored.setup.options, stored.bounds) != (after.setup.options, after.bounds)
     return Update(
-        replace(model, screen=screen),
-        learned.new,
-        learned.corrected,
-        learned.held,
-        findings,
-        learned.track.scores(),
-        changed=bool(learned.held or (len(learned.rows) and model.rows_learned)),
+        model=after,
+        rows=learned.new,
+        corrected=learned.corrected,
+        held=screened.held,
+        released=screened.released,
+        findings=findings,
+        scores=track.scores(),
+        origins=track.origins(),
+        failed=failed,
+        changed=changed,
     )
 
 
@@ -100,21 +136,31 @@ def predict_file(
     levels: tuple[float, ...],
     job: JobOptions,
     notify: Notify,
-) -> int:
-    """Writes CSV, and returns how many rows."""
+    *,
+    record: bool = True,
+) -> Predictions:
+    """Writes CSV, and records the forecasts beside the model."""
     sources = [source for source in (path, data) if source and source.exists()]
     if out.exists() and any(out.samefile(source) for source in sources):
         raise InputError("--out would overwrite the model or the data")
     if out.suffix.lower() in (".xlsx", ".parquet", ".gz", ".tsv"):
         raise InputError("--out is written as CSV; give it a name that ends in .csv")
-    predictions = predict_table(load_model(path, notify), data, levels, job, notify)
+    predictions = predict_table(_load(path, notify), data, levels, job, notify, record=record)
     keys = pd.DataFrame(_written_keys(predictions, job.columns.time), predictions.outputs.index)
     write_frame(out, pd.concat([keys, predictions.outputs], axis=1))
-    return len(keys)
+    if len(predictions.record):
+        add_to_record(path, predictions.model, predictions.record, notify)
+    return predictions
 
 
 def predict_table(
-    model: LiveModel, data: Data | None, levels: tuple[float, ...], job: JobOptions, notify: Notify
+    model: LiveModel,
+    data: Data | None,
+    levels: tuple[float, ...],
+    job: JobOptions,
+    notify: Notify,
+    *,
+    record: bool,
 ) -> Predictions:
     """For each row of the table or, without one, for the rows up to the horizon."""
     model, table = reading.with_bounds(model, job), None
@@ -123,19 +169,41 @@ def predict_table(
     else:
         model, table, rows = reading.table_to_predict(model, data, job, notify)
     values = np.full((len(rows), len(OUTPUTS) + len(levels)), np.nan)
-    placed = np.isfinite(rows.times).all(axis=1)
+    placed, issued = np.isfinite(rows.times).all(axis=1), Record()
     if placed.any():
-        forecast = model.predict(rows.only(placed), notify)
+        forecast, findings = model.predict(rows.only(placed), notify)
+        tell_of(findings, model.table.columns.target, notify)
         values[placed] = np.hstack([forecast.outputs, forecast.at(levels, model.limits.likely)])
+        if record:
+            issued = _record_of(model, table, rows.only(placed), forecast, notify)
     warn_of_rows(~placed, rows.lines, "lack a time or a site and stay empty", notify)
     if not model.fit:
         notify(f"The fit is provisional until the model has {model.warmup_needs}.")
     outputs = pd.DataFrame(values, columns=[*OUTPUTS, *map(column_of, levels)])
-    return Predictions(model, table, rows, outputs)
+    failed = int(np.sum(placed & ~np.isfinite(values).all(axis=1)))
+    return Predictions(model, table, rows, outputs, issued, failed)
+
+
+def _record_of(
+    model: LiveModel, table: Table | None, rows: Observations, forecast: Forecast, notify: Notify
+) -> Record:
+    if table is not None and not rows.timed:
+        try:
+            rows = replace(rows, times=reading.times_to_record(model, table))
+        except InputError as error:
+            notify(f"The forecasts are not recorded, so learn will replay them: {error}")
+    return (
+        model.record_of(rows, forecast, datetime.now(UTC).timestamp()) if rows.timed else Record()
+    )
+
+
+def _load(path: Path, notify: Notify) -> LiveModel:
+    with versions.pointing_to_undo(path):
+        return load_model(path, notify)
 
 
 def _written_keys(predictions: Predictions, time: Sequence[str]) -> dict[str, Any]:
-    model, table, rows, _ = predictions
+    model, table, rows = predictions.model, predictions.table, predictions.rows
     if table is not None:
         return {name: table.written(name) for name in predictions.key_columns(time)}
     times = as_text(rows.times[:, 0], model.table.zone, model.table.has_offsets)

@@ -16,10 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from clearjax.api import estimator_inputs as inputs
 from clearjax.core.errors import InputError
-from clearjax.core.notices import DataWarning, SuspectDataWarning, warn_or_log
+from clearjax.core.notices import DataWarning, warn_or_log
 from clearjax.methods import Spec, settings_for, specify
 from clearjax.model.describing import describe
 from clearjax.model.file import decode_model, encode_model, load_model, save_model
+from clearjax.model.findings import tell_of
 from clearjax.model.model import Learned, LiveModel
 from clearjax.model.options import ModelOptions
 from clearjax.model.row_fit import encoding_of
@@ -36,7 +37,7 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
 
     It collects the first `warmup` rows, and predicts from a provisional fit until it has them.
     A row with a missing input is learned, and predicted from the rest with a wider interval. One
-    without a target, or that is held back as suspect, is counted in `n_rows_skipped_`.
+    without a target, or that waits as suspect, is counted in `n_rows_skipped_`.
 
     `X` is (rows, features) and `y` is (rows,). A pickle holds the bytes that `save` writes.
 
@@ -97,7 +98,8 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
         """Learns the next rows. Unless some are suspect, how they are cut into calls is no matter.
 
         A row of weight 2 is learned twice. Weights that are not whole are scaled to a mean of 1,
-        and one of 0.5 is then learned every other time. `accept` learns suspect rows too.
+        and one of 0.5 is then learned every other time. `accept` learns the suspect rows among
+        these or, if there are none, all that wait.
         """
         self._model = self._learned(getattr(self, "_model", None), X, y, sample_weight, accept)
         return self
@@ -188,7 +190,8 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
 
     @property
     def n_rows_skipped_(self) -> int:
-        return self._model.rows_skipped
+        model = self._model
+        return model.rows_skipped + model.rows_waiting + model.log.dropped
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -235,13 +238,11 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
         rows = _observations(frame, target).only(wanted)
         learned = model.learn(rows, warn_or_log, accept=accept, repeats=repeats[wanted])
 
-        findings = [finding.describe("y", "row") for finding in learned.findings]
-        for finding in findings:
-            warn_or_log(SuspectDataWarning(finding))
+        findings = tell_of(learned.screened.findings, "y", warn_or_log, "row")
         _warn_of_columns(learned, model)
         return replace(
             learned.model,
-            screen=learned.model.screen.noting(findings),
+            log=learned.model.log.noting(findings),
             rows_skipped=learned.model.rows_skipped + int(np.sum(~wanted)),
         )
 
@@ -265,7 +266,9 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
         if not count:
             return np.empty((0, 3))
         rows = _observations(columns, np.full(count, np.nan))
-        return self._model.predict(rows, warn_or_log, intervals=intervals).outputs
+        forecast, findings = self._model.predict(rows, warn_or_log, intervals=intervals)
+        tell_of(findings, "y", warn_or_log, "row")
+        return forecast.outputs
 
 
 def _observations(frame: Any, target: np.ndarray) -> Observations:

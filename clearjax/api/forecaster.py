@@ -9,12 +9,12 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from clearjax.api.daily import Predictions, learn_table, predict_table
+from clearjax.api.daily import Predictions, learn_table, open_model, predict_table
 from clearjax.core.errors import InputError
 from clearjax.core.notices import warn_or_log
 from clearjax.core.quantiles import parse_levels
 from clearjax.model.describing import describe
-from clearjax.model.file import decode_model, encode_model, load_model, save_model
+from clearjax.model.file import decode_model, encode_model, save_model
 from clearjax.model.model import LiveModel
 from clearjax.model.options import JobOptions
 from clearjax.settings import Settings
@@ -52,6 +52,7 @@ class Forecaster:
 
     Attributes:
         scores: of the forecasts for the rows that it last learned.
+        scored: how many of those had been `issued` by `predict`, and how many were `replayed`.
 
     >>> import pandas as pd
     >>> hours = pd.date_range("2024-01-01", periods=24 * 20, freq="h")
@@ -124,10 +125,21 @@ class Forecaster:
         JobOptions.of(self._given)  # so that a bad one is refused here
         self._model: LiveModel | None = None
         self.scores: dict[str, float] = {}
+        self.scored: dict[str, int] = {}
 
-    def learn(self, data: pd.DataFrame, *, accept: bool = False) -> Self:
-        """Learns new and corrected rows. Suspect ones get a warning instead, unless `accept`."""
-        return self._learn(self._model, data, accept)
+    def learn(
+        self,
+        data: pd.DataFrame | None = None,
+        *,
+        accept: bool = False,
+        pretrained: str | None = None,
+    ) -> Self:
+        """Learns new and corrected rows. A suspect one gets a warning instead, and waits.
+
+        `accept` learns the suspect rows of `data` or, if it has none, all that wait. `pretrained`
+        changes the expert, and "none" drops it.
+        """
+        return self._learn(self._model, data, accept, pretrained)
 
     partial_fit = learn
 
@@ -136,16 +148,24 @@ class Forecaster:
         return self._learn(None, data, accept=False)
 
     def predict(
-        self, data: pd.DataFrame | None = None, quantiles: Sequence[float] | int = ()
+        self,
+        data: pd.DataFrame | None = None,
+        quantiles: Sequence[float] | int = (),
+        *,
+        record: bool = True,
     ) -> pd.DataFrame:
         """The time and group columns, `prediction`, `lower`, `upper`, and `q0.5` and so on.
 
         There is a row for each of `data`, with its index. Without data, the rows are those up to
-        the horizon. `quantiles` are levels, or how many even ones.
+        the horizon. `quantiles` are levels, or how many even ones. The forecasts are kept, to be
+        scored and calibrated on when their targets come; `record=False` is for what-if questions.
         """
         data = None if data is None else _frame(data)
         levels, job = parse_levels(quantiles), JobOptions.of({})
-        predictions = predict_table(self._learned(), data, levels, job, warn_or_log)
+        model = self._learned()
+        predictions = predict_table(model, data, levels, job, warn_or_log, record=record)
+        if predictions.model.table.zone == model.table.zone:  # or their times would be others
+            self._model = model.with_record(predictions.record)
         if data is None:
             return pd.concat([_coming_keys(predictions), predictions.outputs], axis=1)
         keys = data[[name for name in predictions.key_columns() if name in data]]
@@ -167,7 +187,7 @@ class Forecaster:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Opens what `save` or `clearjax learn --horizon` wrote."""
-        model = load_model(Path(path), warn_or_log)
+        model = open_model(Path(path), warn_or_log)
         setup, table = model.setup, model.table
         if not setup.options.horizon:
             raise InputError(
@@ -191,18 +211,27 @@ class Forecaster:
         return vars(self) | {"_model": encode_model(self._model) if self._model else None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"scored": {}} | state)
         if state["_model"]:
             self._model = decode_model(state["_model"], Path("the pickle"), warn_or_log)
 
-    def _learn(self, model: LiveModel | None, data: pd.DataFrame, accept: bool) -> Self:
+    def _learn(
+        self,
+        model: LiveModel | None,
+        data: pd.DataFrame | None,
+        accept: bool,
+        pretrained: str | None = None,
+    ) -> Self:
         options = dict(self._given) if model is None else {}
         options["accept"] = accept or self._given.get("accept")
-        known_zone = model.table.spelling.get("timezone") if model else options.get("timezone")
-        if not known_zone:
-            options["timezone"] = _zone(_frame(data), self._given["time"])
-        update = learn_table(model, _frame(data), JobOptions.of(options), warn_or_log)
-        self._model, self.scores = update.model, update.scores
+        changes = {} if pretrained is None else {"pretrained": pretrained}
+        options |= changes
+        if data is None and not (options["accept"] or changes):
+            raise InputError("learn needs a data frame, or accept=True for the rows that wait")
+        data = None if data is None else _frame(data)
+        update = learn_table(model, data, JobOptions.of(options), warn_or_log)
+        self._model, self.scores, self.scored = update.model, update.scores, update.origins
+        self._given |= changes
         return self
 
     def _learned(self) -> LiveModel:
@@ -215,13 +244,6 @@ def _frame(data: Any) -> pd.DataFrame:
     if not isinstance(data, pd.DataFrame):
         raise InputError(f"a Forecaster takes a pandas data frame, not a {type(data).__name__}")
     return data
-
-
-def _zone(data: pd.DataFrame, time: str | Sequence[str]) -> str | None:
-    """That of the times, if it has a name and is not just an offset."""
-    name = time if isinstance(time, str) else time[0]
-    zone = str(getattr(data.get(name, data.index).dtype, "tz", ""))
-    return zone if "/" in zone else None
 
 
 def _coming_keys(predictions: Predictions) -> pd.DataFrame:

@@ -112,7 +112,17 @@ def write_csv(path: Path, lines: Iterable[Iterable[object]]) -> None:
 
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(inert, line) for line in lines)
-    write_atomically(path, text.getvalue())
+    if is_stream(path):
+        with path.open("ab") as stream:
+            stream.write(text.getvalue().encode())
+    else:
+        write_atomically(path, text.getvalue())
+
+
+def is_stream(path: Path) -> bool:
+    """Whether it is a pipe, a device or a descriptor such as /dev/stdout, which has no file."""
+    names_descriptor = path.parent in (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
+    return names_descriptor or path.is_fifo() or path.is_char_device()
 
 
 def write_frame(path: Path, frame: "pd.DataFrame") -> None:

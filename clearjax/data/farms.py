@@ -8,8 +8,7 @@ import numpy as np
 from clearjax.core.notices import Notify, ignore
 from clearjax.data.options import DataOptions
 from clearjax.data.stream import Stream
-from clearjax.data.table import table_stream
-from clearjax.tables.table import Table
+from clearjax.data.table import open_table, table_stream
 
 BUNDLED_FARM = Path(__file__).with_name("la_haute_borne.csv.gz")
 WEATHER = ("AirPressure", "Temperature", "Humidity", "WindSpeed100m", "WindSpeed10m")
@@ -20,7 +19,7 @@ def farm_stream(path: Path, options: DataOptions, notify: Notify) -> Stream:
     """A table whose columns need not be named."""
     bundled = path == BUNDLED_FARM
     options = replace(options, target=options.target or ("power" if bundled else "PowerGeneration"))
-    table = Table(path, [options.target], options)
+    table = open_table(path, options)
     if bundled:
         if options.context and not options.time:
             options = replace(options, time=("time",))

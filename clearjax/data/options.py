@@ -13,6 +13,7 @@ class DataOptions(Spelling, Columns):
     """Data"""
 
     learns_incomplete_rows: ClassVar[bool] = True
+    has_local_calendar: ClassVar[bool] = True
 
     dataset: str = option("wind", "The kind of stream: wind, artificial or table.")
     data: tuple[str, ...] = option(
@@ -44,6 +45,10 @@ class DataOptions(Spelling, Columns):
 
 
 class CompleteRowsOnly(DataOptions):
-    """For the folders of releases 1 and 2, which skipped a row that lacks an input."""
+    """For the folders of releases 1 and 2, which skipped a row that lacks an input.
+
+    Their calendar had the first offset of a file, and the same weekend everywhere.
+    """
 
     learns_incomplete_rows = False
+    has_local_calendar = False

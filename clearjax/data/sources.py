@@ -44,15 +44,13 @@ def _wind(options: DataOptions, notify: Notify) -> list[Source]:
 
 
 def _table(options: DataOptions, notify: Notify) -> list[Source]:
-    from clearjax.data.table import table_stream
-    from clearjax.tables.table import Table
+    from clearjax.data.table import open_table, table_stream
 
     if not (options.data and options.target):
         raise InputError("--dataset=table needs --data=FILE and --target=COLUMN")
 
     def read(path: Path) -> Stream:
-        table = Table(path, [options.target], options)
-        return table_stream(table, options, notify)
+        return table_stream(open_table(path, options), options, notify)
 
     return _from_files(options, notify, read)
 

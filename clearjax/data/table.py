@@ -1,5 +1,8 @@
 """A user's table as a stream."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 
 from clearjax.core.errors import InputError
@@ -11,11 +14,20 @@ from clearjax.features.clock import Clock
 from clearjax.features.encoding import Encoding
 from clearjax.features.pipeline import Pipeline
 from clearjax.features.steps import IN_CONTEXT, ROW_ALONE
-from clearjax.tables import labelled
+from clearjax.tables import labelled, zones
 from clearjax.tables.labelled import Observations
 from clearjax.tables.table import Table
 
 LINEAR_HINT = "a linear fit's errors have a {} pattern. Try --context, or backtest --horizon=24h"
+
+
+def open_table(path: Path, options: DataOptions) -> Table:
+    if options.has_local_calendar:
+        return Table(path, [options.target], options)
+    if options.timezone and zones.standard_name(options.timezone) != options.timezone:
+        as_read = zones.exact_offsets(np.zeros(1), options.timezone)[0]  # +0530 was +05:00
+        options = replace(options, timezone=zones.offset_name(as_read))
+    return Table(path, [options.target], options, earlier={"zones": ()})
 
 
 def table_stream(table: Table, options: DataOptions, notify: Notify) -> Stream:
@@ -40,6 +52,7 @@ def table_stream(table: Table, options: DataOptions, notify: Notify) -> Stream:
     if options.context:
         sites = np.zeros(len(warmup), int)
         clock = Clock.fit(warmup.times[:, 0], sites, table.zone, options.holidays)
+        clock = clock._replace(customs=options.has_local_calendar)
         pipeline = pipeline.on_clock(clock, warmup.features, options.directions)
     target = table.find(options.target)
     remarks.on_pipeline(pipeline, seen, notify)

@@ -112,16 +112,26 @@ class Encoding(NamedTuple):
         x = self.encode(frame, len(y))
         means = {}
         for place, name in enumerate(self.means, -len(self.means)):
-            text = folded(pd.Series(frame[name]))
-            sums = dict(self.means[name])
-            others = np.flatnonzero(text.notna() & ~text.isin(self.categories[name]))
-            for row, value in zip(others, text.iloc[others], strict=True):
-                count, total = sums.get(value, (0, 0.0))
-                x[row, place] = _mean(count, total)
-                if np.isfinite(y[row]) and (count or len(sums) < MOST_VALUES):
-                    sums[value] = count + 1, total + float(y[row])
-            means[name] = sums
+            means[name], x[:, place] = self._running_means(name, frame[name], y)
         return self._replace(means=means), x
+
+    def counting(self, frame: Frame, y: np.ndarray) -> Self:
+        """The encoding after these standardised targets. It reads only the columns of text."""
+        means = {name: self._running_means(name, frame[name], y)[0] for name in self.means}
+        return self._replace(means=means)
+
+    def _running_means(
+        self, name: str, column: pd.Series | np.ndarray, y: np.ndarray
+    ) -> tuple[TargetSums, np.ndarray]:
+        """A column's sums after these rows, and each row's mean from before it."""
+        text, sums, means = folded(pd.Series(column)), dict(self.means[name]), np.zeros(len(y))
+        others = np.flatnonzero(text.notna() & ~text.isin(self.categories[name]))
+        for row, value in zip(others, text.iloc[others], strict=True):
+            count, total = sums.get(value, (0, 0.0))
+            means[row] = _mean(count, total)
+            if np.isfinite(y[row]) and (count or len(sums) < MOST_VALUES):
+                sums[value] = count + 1, total + float(y[row])
+        return sums, means
 
 
 def _mean(count: int, total: float) -> float:

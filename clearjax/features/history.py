@@ -5,12 +5,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-SITE = 2**42  # a key is site × SITE + slot
+SITE_BITS = 42
+SITE = 2**SITE_BITS  # a key is site × SITE + slot
 NEVER = SITE // 4  # a slot after all others
 
 
 def keys_of(sites: np.ndarray, slots: np.ndarray) -> np.ndarray:
     return sites.astype(np.int64) * SITE + slots
+
+
+def sites_and_slots(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    sites = (keys + SITE // 2) >> SITE_BITS
+    return sites, keys - (sites << SITE_BITS)
 
 
 class History(NamedTuple):
@@ -25,11 +31,11 @@ class History(NamedTuple):
 
     @property
     def sites(self) -> np.ndarray:
-        return (self.keys + SITE // 2) // SITE
+        return sites_and_slots(self.keys)[0]
 
     @property
     def slots(self) -> np.ndarray:
-        return self.keys - self.sites * SITE
+        return sites_and_slots(self.keys)[1]
 
     def at(self, keys: np.ndarray) -> np.ndarray:
         """The values of each key, on a new last axis."""

@@ -13,6 +13,7 @@ from clearjax.features.columns import Frame
 from clearjax.features.scaling import LIMIT, NOISE, Scale
 
 MOST_SITES = 100_000
+IDLE_ROWS = 28  # equal targets at a site's start, which show that it was not running yet
 
 
 class Sites(NamedTuple):
@@ -62,7 +63,19 @@ class Sites(NamedTuple):
         return type(self)(known, sums), numbers
 
     def having_seen(self, sites: np.ndarray, y: np.ndarray) -> tuple[Self, Scale]:
-        """The sites after these targets; and each row's scale, with its own target in it."""
+        """The sites after these targets; and each row's scale, with its own target in it.
+
+        A site that has been idle begins anew with its first other target.
+        """
+        after, running = self._running_sums(sites, y)
+        _, count, _, squares = running.T
+        first_other = (count > IDLE_ROWS) & (squares > 0) & (squares == (y - running[:, 0]) ** 2)
+        for row in np.flatnonzero(first_other)[::-1]:
+            own = row + np.flatnonzero(sites[row:] == sites[row])
+            after, running[own] = after.forgetting(sites[[row]])._running_sums(sites[own], y[own])
+        return after, _scale(running)
+
+    def _running_sums(self, sites: np.ndarray, y: np.ndarray) -> tuple[Self, np.ndarray]:
         sums = self.sums.copy()
         present, first_rows = np.unique(sites, return_index=True)
         new = self.counts[present] == 0
@@ -74,7 +87,17 @@ class Sites(NamedTuple):
             running[rows[0]] += sums[own]
             running[rows] = np.cumsum(running[rows], axis=0)
             sums[own] = running[rows[-1]]
-        return self._replace(sums=sums), _scale(running)
+        return self._replace(sums=sums), running
+
+    def idle_targets(self) -> np.ndarray:
+        """The one target of each site that is idle, and NaN for the others."""
+        first, count, _, squares = self.sums.T
+        return np.where((count >= IDLE_ROWS) & (squares == 0), first, np.nan)
+
+    def forgetting(self, sites: np.ndarray) -> Self:
+        sums = self.sums.copy()
+        sums[sites] = 0
+        return self._replace(sums=sums)
 
     def scale(self, sites: np.ndarray) -> Scale:
         """A site without a target yet gets that of the median site."""

@@ -57,6 +57,12 @@ def crps(
     return 2 * pinball_loss(target, jax.vmap(at_even)(quantiles[:, order]), even, mask)
 
 
+def crps_by_row(target: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """Each row's CRPS, on the host, from its quantiles at the `EVEN` levels."""
+    error = target[:, None] - quantiles
+    return 2 * np.mean((np.array(EVEN) - (error < 0)) * error, axis=1)
+
+
 def enough_for_crps(levels: ArrayLike) -> bool:
     """Whether they are as close as the deciles, so that the shape between them hardly matters."""
     gaps = np.diff(np.sort(levels), prepend=0, append=1)

@@ -1,28 +1,38 @@
 """What a model is, what it has learned from, and how it has been doing."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
+from clearjax.data.suspects import Cause
 from clearjax.features.pipeline import Pipeline
 from clearjax.features.steps.base import CALENDAR, PAST
 from clearjax.metrics.scoring import score_on_host
 from clearjax.model.forecasts import Track
+from clearjax.model.keys import are_last
 from clearjax.model.model import LiveModel
-from clearjax.model.screen import TARGET
+from clearjax.model.ranges import TARGET
+from clearjax.model.record import Record
 from clearjax.tables.times import seconds_of
 from clearjax.tables.zones import as_text
 
 LATEST_SHARE, DRIFTING = 0.25, 1.5  # of the tracked rows; the rise in their error that is drift
+CAUSES = {
+    Cause.MARKER: "a marker",
+    Cause.UNIT: "another unit or level",
+    Cause.SPIKE: "a faulty reading",
+    Cause.MISTIMED: "a time far ahead",
+}
 
 
 def describe(model: LiveModel) -> dict[str, Any]:
     """Values that JSON can hold, but for NaN."""
-    setup, screen, fit = model.setup, model.screen, model.current
-    lows, highs = screen.ranges()
+    setup, known, fit = model.setup, model.journal.ranges, model.current
+    lows, highs = known.pooled.low, known.pooled.high
     ranges = {
         name: {"low": low, "high": high}
-        for name, low, high in zip(screen.columns, lows.tolist(), highs.tolist(), strict=True)
+        for name, low, high in zip(known.columns, lows.tolist(), highs.tolist(), strict=True)
     }
     return {
         "method": setup.method,
@@ -32,7 +42,7 @@ def describe(model: LiveModel) -> dict[str, Any]:
         "provisional": fit.provisional,
         "rows_learned": model.rows_learned,
         "last_time": last_time(model),
-        "sites": len(screen.sites.names) if setup.group else None,
+        "sites": len(known.sites.names) if setup.group else None,
         "target": {"name": model.table.columns.target or None} | ranges[TARGET],
         "columns": _columns(fit.pipeline, fit.effects(model.limits), ranges),
         "left_out": fit.pipeline.encoding.left_out,
@@ -40,19 +50,56 @@ def describe(model: LiveModel) -> dict[str, Any]:
         "features": _features(fit.pipeline),
         "recent": _recent(fit.track),
         "drift": _drift(fit.track),
-        "held_back": {"rows": screen.held_rows, "latest": list(screen.log)},
+        "held_back": {
+            "rows": model.rows_waiting + model.log.dropped,
+            "latest": list(model.log.findings),
+        },
+        "waiting": _waiting(model),
+        "awaited": _awaited(model.record),
     }
 
 
 def last_time(model: LiveModel) -> str | None:
     """That of the last target."""
-    keys = model.journal.last_time
-    if keys is None:
+    return _as_text(model.journal.last_time, model)
+
+
+def _as_text(keys: np.ndarray | None, model: LiveModel) -> str | None:
+    if keys is None or not len(keys):
         return None
     seconds = keys if model.setup.options.reads_time else seconds_of(keys[None])
     if seconds is None:
         return ", ".join(f"{key:.15g}" for key in keys)
     return as_text(seconds, model.table.zone, model.table.has_offsets)[0]
+
+
+def _waiting(model: LiveModel) -> list[dict[str, Any]]:
+    """The rows whose target or time is doubted, by cause."""
+    causes, group, lines = model.quarantine.causes[:, 0], model.setup.group, []
+    for cause in np.unique(causes[causes != Cause.NONE]):
+        rows = model.quarantine.rows.only(causes == cause)
+        sites = rows.features[group].unique().tolist() if group else []
+        lines.append(
+            {
+                "cause": CAUSES[cause],
+                "rows": len(rows),
+                "first_time": _as_text(rows.times[0], model),
+                "last_time": _as_text(rows.times[-1], model),
+                "low": float(rows.target.min()),
+                "high": float(rows.target.max()),
+                "sites": sites,
+            }
+        )
+    return lines
+
+
+def _awaited(record: Record) -> dict[str, Any]:
+    """The recorded forecasts whose targets have yet to come."""
+    if not len(record):
+        return {}
+    last = datetime.fromtimestamp(record.entries.issued.max(), UTC)
+    rows = int(are_last(record.keys).sum())
+    return {"rows": rows, "last_issued": last.isoformat(" ", "seconds")}
 
 
 def _columns(
@@ -92,9 +139,12 @@ def _features(pipeline: Pipeline) -> list[dict[str, Any]]:
 
 
 def _recent(track: Track) -> dict[str, float]:
-    if not np.isfinite(track.naive).any():
-        return track.scores()
-    return track.scores() | {"naive_mae": track._replace(prediction=track.naive).mae}
+    scores = track.scores()
+    if scores:
+        scores |= track.origins()
+    if np.isfinite(track.naive).any():
+        scores["naive_mae"] = track._replace(prediction=track.naive).mae
+    return scores
 
 
 def _drift(track: Track) -> dict[str, Any]:

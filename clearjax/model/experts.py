@@ -1,12 +1,18 @@
 """Experts: models that forecast from the history itself, and are blended with the learner.
 
 The one there is, Chronos-2 (Ansari et al. 2025, arXiv:2510.15821), is pretrained. Nothing else
-imports torch.
+imports torch. A model stores its expert as SOURCE@REVISION: a name on the hub and its commit, or a
+folder and the hash of its files. Release 2 stored only the source.
 """
 
 import functools
+import hashlib
+import os
+import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,34 +20,128 @@ import numpy as np
 from clearjax.core.errors import InputError
 from clearjax.core.quantiles import LEVELS
 from clearjax.features.known import Known
+from clearjax.runtime import devices
 
 CONTEXT, LONGEST = 2048, 1024  # steps before the cut-off, and after it
+NONE = ("", "none")  # the names of no expert
+FILES = ("*.json", "*.safetensors")  # weights in any other form would be a pickle
+PINNED = re.compile(r"(.+)@([0-9a-f]{40})")
 
 # From what is known of some rows to their quantiles, (rows, levels); NaN for a row out of reach.
 Expert = Callable[[Known], np.ndarray]
 
 
+def pinned(name: str, current: str = "") -> str:
+    """What a model stores for the name that a user gave, once it is seen to load.
+
+    A job may name the `current` one every day. That keeps its revision, and needs no hub.
+    """
+    if name.lower() in NONE:
+        return ""
+    if current and (name == current or _absolute(name) == _parts(current)[0]):
+        return current
+    source, revision = _parts(name)
+    source = _absolute(source)
+    if not revision:
+        with _loading(name):
+            source, revision = _pin(source)
+    load_expert(f"{source}@{revision}")
+    return f"{source}@{revision}"
+
+
 @functools.cache
 def load_expert(name: str) -> Expert:
-    try:
+    source, revision = _parts(name)
+    with _loading(name):
+        folder = _folder(source, revision) if revision else source
+        import torch
         from chronos import Chronos2Pipeline
+        from transformers.utils.logging import disable_progress_bar
+
+        disable_progress_bar()
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        pipeline = Chronos2Pipeline.from_pretrained(folder, use_safetensors=True, device_map=device)
+    return functools.partial(_chronos, pipeline)
+
+
+def _parts(name: str) -> tuple[str, str]:
+    """Its source, and its revision if it is pinned."""
+    match = PINNED.fullmatch(name)
+    return (match[1], match[2]) if match else (name, "")
+
+
+def _absolute(source: str) -> str:
+    """A folder's whole path. A name on the hub stays as it is."""
+    folder = Path(source).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else source
+
+
+def _pin(source: str) -> tuple[str, str]:
+    """A name on the hub may end in @ and a branch or tag."""
+    if Path(source).is_absolute():
+        return source, _digest(Path(source))
+    repository, _, branch = source.partition("@")
+    return repository, Path(_snapshot(repository, branch or "main")).name
+
+
+def _folder(source: str, revision: str) -> str:
+    """Where the files of that revision are."""
+    if not Path(source).is_absolute():
+        return _snapshot(source, revision)
+    if _digest(Path(source)) != revision:
+        raise ValueError("the folder's files have changed since it was given")
+    return source
+
+
+def _snapshot(repository: str, revision: str) -> str:
+    """Its folder in the hub's local cache, which is named after the commit."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    disable_progress_bars()
+    return snapshot_download(repository, revision=revision, allow_patterns=list(FILES))
+
+
+def _digest(folder: Path) -> str:
+    files = sorted(file for pattern in FILES for file in folder.glob(pattern))
+    if not files:
+        raise ValueError("there is no folder with a model's files")
+    digest = hashlib.sha256()
+    for file in files:
+        with file.open("rb") as content:
+            digest.update(hashlib.file_digest(content, "sha256").digest())
+    return digest.hexdigest()[:40]
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
     except ImportError:
         raise InputError(
             "--pretrained needs chronos-forecasting: install the pretrained extra"
         ) from None
-    from transformers.utils.logging import disable_progress_bar
-
-    disable_progress_bar()
-    try:
-        # Weights in any other form would be a pickle.
-        return functools.partial(
-            _chronos, Chronos2Pipeline.from_pretrained(name, use_safetensors=True)
-        )
-    except (OSError, ValueError, AssertionError) as error:
-        cause = str(error).partition("\n")[0]
+    except Exception as error:  # the hub, its HTTP client and safetensors each have their own
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise InputError(
             f"--pretrained={name} is no Chronos-2 model that can be loaded: {cause}"
         ) from None
+
+
+@contextmanager
+def _all_threads() -> Iterator[None]:
+    """The commands hold MKL to one thread for JAX's sake, and torch would follow it.
+
+    `OMP_NUM_THREADS` limits them, as it does for each worker of a cluster.
+    """
+    import torch
+
+    before, limit = torch.get_num_threads(), os.environ.get("OMP_NUM_THREADS", "")
+    torch.set_num_threads(max(1, int(limit)) if limit.isdecimal() else devices.cores())
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _chronos(pipeline: Any, known: Known) -> np.ndarray:
@@ -56,7 +156,7 @@ def _chronos(pipeline: Any, known: Known) -> np.ndarray:
     past = origins.past(origins.cutoffs[:, None] + np.arange(-CONTEXT, 0))
     ahead = origins.ahead(origins.cutoffs[:, None] + np.arange(steps))
     tasks = _tasks(past, ahead, known.layout.ahead_columns)
-    with warnings.catch_warnings():
+    with _all_threads(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         answers, _ = pipeline.predict_quantiles(
             tasks, prediction_length=steps, quantile_levels=list(LEVELS)

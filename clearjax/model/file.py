@@ -12,11 +12,11 @@ from clearjax.core.stored import Stored
 from clearjax.methods import Spec
 from clearjax.model import migration
 from clearjax.model.fit import Fit
-from clearjax.model.forecasts import IssuedForecasts
 from clearjax.model.journal import Journal
 from clearjax.model.model import LiveModel, fit_class
 from clearjax.model.options import Bounds
-from clearjax.model.screen import Screen
+from clearjax.model.quarantine import Log, Quarantine
+from clearjax.model.record import Record
 from clearjax.model.setup import Setup
 from clearjax.model.table_format import TableFormat
 from clearjax.storage import checkpoint
@@ -38,8 +38,10 @@ def encode_model(model: LiveModel) -> bytes:
     stored = {
         "setup": model.setup.stored(),
         "table": model.table.stored(),
-        "screen": model.screen.stored(),
         "journal": model.journal.stored(),
+        "quarantine": model.quarantine.stored(),
+        "log": vars(model.log),
+        "record": model.record.stored(),
         "issued": model.issued.stored(),
         "anchor": anchor.stored() if anchor else None,
         # Where the journal is empty, the anchor is the fit.
@@ -66,10 +68,12 @@ def decode_model(content: bytes, path: Path, notify: Notify) -> LiveModel:
     anchor = restored(stored["anchor"])
     return LiveModel(
         setup,
-        Screen.restored(stored["screen"]),
-        Journal.restored(stored["journal"], setup.group, anchor),
+        Journal.restored(stored["journal"], anchor),
+        Quarantine.restored(stored["quarantine"]),
+        Log(**stored["log"]),
         restored(stored["fit"]) or anchor,
-        IssuedForecasts.restored(stored["issued"]),
+        Record.restored(stored["record"]),
+        Record.restored(stored["issued"]),
         TableFormat.restored(stored["table"]),
         Bounds(*stored["bounds"].tolist()),
         stored["rows_learned"],
@@ -95,7 +99,7 @@ def encode(stored: Stored, version: int) -> bytes:
 
 def decode(file: checkpoint.Checkpoint) -> Stored:
     def tree(node: Any, path: str) -> Any:
-        if node == {ARRAY: path}:
+        if isinstance(node, dict) and node == {ARRAY: path}:
             if path not in file.arrays:
                 raise DamagedFile(file.path, f"{path} is missing")
             return file.arrays[path]

@@ -14,8 +14,10 @@ from clearjax.features.history import History
 from clearjax.features.pipeline import Pipeline
 from clearjax.features.sites import Sites
 from clearjax.methods import Spec
-from clearjax.model.forecasts import Forecast, IssuedForecasts, Limits, Track
+from clearjax.model.forecasts import Forecast, Limits, Track
+from clearjax.model.record import Record
 from clearjax.model.setup import Setup
+from clearjax.model.widening import Widening
 from clearjax.runtime.deployed import Deployed
 from clearjax.storage import checkpoint, schema
 from clearjax.tables.labelled import Observations
@@ -60,6 +62,7 @@ class Fit:
     history: History  # as much as the feature steps read
     learner: Deployed
     track: Track = field(default_factory=lambda: Track.joined([]))  # the latest forecasts
+    widening: Widening = field(default_factory=Widening.none)
     provisional: bool = False  # from a warm-up that is not full yet
 
     @classmethod
@@ -82,9 +85,9 @@ class Fit:
         raise NotImplementedError
 
     def learned(
-        self, rows: Observations, stop: int, limits: Limits, issued: IssuedForecasts
+        self, rows: Observations, stop: int, limits: Limits, issued: Record
     ) -> tuple[Self, Judged]:
-        """After the rows up to `stop`, which are in time order."""
+        """After the rows up to `stop`, which are in time order, and their forecasts as issued."""
         raise NotImplementedError
 
     def forecast(self, rows: Observations, limits: Limits, notify: Notify) -> Forecast:
@@ -102,6 +105,18 @@ class Fit:
     def on_grid(self, rows: Observations, notify: Notify) -> Observations:
         """The rows that it can learn, with their times as it counts them."""
         return rows
+
+    def snapped(self, times: np.ndarray) -> np.ndarray:
+        """Times as it counts them; NaN for one that it cannot learn."""
+        return times
+
+    def worth_keeping(self, issued: Record) -> Record:
+        """Of the forecasts for rows that it is about to learn."""
+        return issued
+
+    def still_needed(self, issued: Record, first: np.ndarray | None) -> Record:
+        """Of the forecasts, for going on with the rows from the time `first` on."""
+        return Record() if first is None else issued.since(first)
 
     def covers(self, rows: Observations) -> np.ndarray:
         """Which of these new rows a forecast that is issued now would be for."""
@@ -133,6 +148,7 @@ class Fit:
             "history": self.history._asdict(),
             "learner": schema.named(self.learner.state, "state"),
             "track": self.track._asdict(),
+            "widening": self.widening._asdict(),
         }
 
     @classmethod
@@ -149,6 +165,7 @@ class Fit:
             history=History(**stored["history"]),
             learner=Deployed.resume(learner, schema.restore_state(arrays, then, like)),
             track=Track(**stored["track"]),
+            widening=Widening(**stored["widening"]),
             **cls._restored_parts(stored),
         )
 

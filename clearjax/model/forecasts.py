@@ -1,19 +1,14 @@
-"""Forecasts: as a model gives them, as it keeps them until their targets come, and after that."""
+"""Forecasts: as a model gives them, and beside their targets."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from clearjax.core.quantiles import EVEN, LEVELS, at_levels, central
-from clearjax.core.stored import Stored
-from clearjax.features.sites import Sites
+from clearjax.core.quantiles import EVEN, at_levels, central
 from clearjax.learners.base import BOUNDS
 from clearjax.metrics.scoring import score_on_host
-from clearjax.model.keys import is_before, places
 from clearjax.model.options import Bounds
-from clearjax.tables.labelled import Observations
 
 OUTPUTS = ("prediction", *BOUNDS)
 MEASURES = ("rows", "mse", "mae", "r2", "interval_coverage")
@@ -26,88 +21,37 @@ class Limits(NamedTuple):
     likely: Bounds  # those and, where they are open, what the targets so far suggest
 
 
-@dataclass(frozen=True)
-class Forecast:
-    """For each row: `OUTPUTS`, its quantiles at `LEVELS`, and those of each member of a blend."""
+class Forecast(NamedTuple):
+    """A model's answer for some rows."""
 
-    values: np.ndarray
+    outputs: np.ndarray  # (rows, `OUTPUTS`)
+    quantiles: np.ndarray  # (rows, `LEVELS`)
+    unwidened: np.ndarray  # the interval before any `Widening`, (rows, 2)
+    members: tuple[np.ndarray, ...] = ()  # of a blend, their quantiles
 
     @classmethod
-    def of_quantiles(
-        cls, quantiles: np.ndarray, coverage: float, bounds: Bounds, *members: np.ndarray
-    ) -> Self:
+    def of_quantiles(cls, quantiles: np.ndarray, coverage: float, bounds: Bounds) -> Self:
         """Its prediction is their mean."""
         mean = bounds.clip(bounds.clip(at_levels(quantiles, EVEN)).mean(axis=1))
-        interval = bounds.clip(at_levels(quantiles, central(coverage)))
-        return cls(np.column_stack([mean, interval, quantiles, *members]))
+        interval = at_levels(quantiles, central(coverage))
+        return cls(np.column_stack([mean, bounds.clip(interval)]), quantiles, interval)
 
-    @property
-    def outputs(self) -> np.ndarray:
-        return self.values[:, : len(OUTPUTS)]
+    @classmethod
+    def joined(cls, parts: Sequence["Forecast"]) -> Self:
+        return cls(
+            np.vstack([part.outputs for part in parts]),
+            np.vstack([part.quantiles for part in parts]),
+            np.vstack([part.unwidened for part in parts]),
+            tuple(map(np.vstack, zip(*(part.members for part in parts), strict=False))),
+        )
 
-    @property
-    def quantiles(self) -> np.ndarray:
-        return self.values[:, len(OUTPUTS) : len(OUTPUTS) + len(LEVELS)]
-
-    @property
-    def members(self) -> list[np.ndarray]:
-        starts = range(len(OUTPUTS) + len(LEVELS), self.values.shape[1], len(LEVELS))
-        return [self.values[:, start : start + len(LEVELS)] for start in starts]
+    def only(self, rows: np.ndarray) -> Self:
+        members = tuple(member[rows] for member in self.members)
+        return type(self)(self.outputs[rows], self.quantiles[rows], self.unwidened[rows], members)
 
     def at(self, levels: tuple[float, ...], bounds: Bounds) -> np.ndarray:
         """Its quantiles at any levels, (rows, levels)."""
         return bounds.clip(at_levels(self.quantiles, levels))
-
-
-@dataclass(frozen=True)
-class IssuedForecasts:
-    """Forecasts by the time and site that they are for. Of several for one row, the last counts."""
-
-    sites: Sites = field(default_factory=Sites.of)
-    keys: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # the site, then the time
-    values: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # as in a `Forecast`
-
-    def __len__(self) -> int:
-        return len(self.keys)
-
-    def with_rows(self, rows: Observations, group: str, forecast: Forecast) -> Self:
-        sites, keys = self._keys(rows, group)
-        if not len(self):
-            return type(self)(sites, keys, forecast.values)
-        kept = places(self.keys, keys) < 0
-        values = np.vstack([self.values[kept], forecast.values])
-        return type(self)(sites, np.vstack([self.keys[kept], keys]), values)
-
-    def of(self, rows: Observations, group: str, width: int) -> Forecast:
-        """NaN for a row that has none."""
-        values = np.full((len(rows), width), np.nan)
-        if len(self) and rows.timed:
-            found = places(self._keys(rows, group)[1], self.keys)
-            values[found >= 0] = self.values[found[found >= 0]]
-        return Forecast(values)
-
-    def since(self, time: np.ndarray) -> Self:
-        if not len(self):
-            return self
-        kept = ~is_before(self.keys[:, 1:], time)
-        return type(self)(self.sites, self.keys[kept], self.values[kept])
-
-    def retimed(self, converted: Callable[[np.ndarray], np.ndarray]) -> Self:
-        if not len(self):
-            return self
-        keys = np.column_stack([self.keys[:, 0], converted(self.keys[:, 1:])])
-        return type(self)(self.sites, keys, self.values)
-
-    def stored(self) -> Stored:
-        return {"sites": list(self.sites.names.values()), "keys": self.keys, "values": self.values}
-
-    @classmethod
-    def restored(cls, stored: Stored) -> Self:
-        return cls(Sites.of(stored["sites"]), stored["keys"], stored["values"])
-
-    def _keys(self, rows: Observations, group: str) -> tuple[Sites, np.ndarray]:
-        sites, numbers = self.sites.of_rows(rows.features, group, len(rows))
-        return sites, np.column_stack([numbers, rows.times])
 
 
 class Track(NamedTuple):
@@ -118,12 +62,19 @@ class Track(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     naive: np.ndarray  # a simple rule's prediction, or NaN
+    issued: np.ndarray  # 1 for a forecast from the record, and 0 for one that was replayed
 
     @classmethod
-    def of(cls, target: np.ndarray, outputs: np.ndarray, naive: np.ndarray | None = None) -> Self:
+    def of(
+        cls,
+        target: np.ndarray,
+        outputs: np.ndarray,
+        naive: np.ndarray | float = np.nan,
+        issued: np.ndarray | bool = False,
+    ) -> Self:
         prediction, lower, upper = outputs.T
-        naive = np.full(len(target), np.nan) if naive is None else naive
-        return cls(target, prediction, lower, upper, naive)
+        each = np.zeros(len(target))
+        return cls(target, prediction, lower, upper, each + naive, each + issued)
 
     @classmethod
     def joined(cls, tracks: Sequence["Track"]) -> Self:
@@ -141,6 +92,11 @@ class Track(NamedTuple):
             self.target, self.prediction, lower=self.lower, upper=self.upper, measures=MEASURES
         )
         return {name: found[name] for name in MEASURES} | {"rows": int(found["rows"])}
+
+    def origins(self) -> dict[str, int]:
+        """How many of those forecasts were issued, and how many replayed."""
+        issued = self.issued[np.isfinite(self.target + self.prediction)]
+        return {"issued": int(issued.sum()), "replayed": int(len(issued) - issued.sum())}
 
     @property
     def mae(self) -> float:

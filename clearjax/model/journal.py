@@ -5,6 +5,7 @@ mends everything that the wrong row had touched.
 """
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from clearjax.features.sites import Sites
 from clearjax.model import keys
 from clearjax.model.fit import Fit, Retime
 from clearjax.model.learned_times import LearnedTimes
+from clearjax.model.ranges import Ranges
 from clearjax.tables.labelled import Observations, site_codes
 
 # An input that comes again and differs by less, as a share of its column's size, is the same.
@@ -36,7 +38,7 @@ class Revisions(NamedTuple):
 class Journal:
     """Until warm-up is full it holds every row, and there is no anchor."""
 
-    group: str
+    anchor_ranges: Ranges  # of the rows before its own
     rows: Observations = field(default_factory=Observations.none)  # in time order
     anchor: Fit | None = None  # the fit from before them
     warmup_end: int = 0  # while there is no anchor: how many of them a full warm-up took
@@ -44,6 +46,15 @@ class Journal:
     sites: Sites = field(default_factory=Sites.of)  # the numbers in those keys
 
     @property
+    def group(self) -> str:
+        return self.anchor_ranges.group
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        """Of all rows so far."""
+        return self.anchor_ranges.after(self.rows)
+
+    @cached_property
     def last_time(self) -> np.ndarray | None:
         """The keys of the last time with a target."""
         own = self.rows.times[self.rows.has_target][-1:]
@@ -65,6 +76,17 @@ class Journal:
         """Which rows' targets were learned before those that it holds; and which it cannot tell."""
         return self.earlier.holds(self._keys(rows)), self.earlier.has_forgotten(rows.times)
 
+    def has_learned(self, rows: Observations) -> np.ndarray:
+        """Which of these rows' targets it has had. They are in any order."""
+        last, learned = self.last_time, np.zeros(len(rows), bool)
+        if last is None or len(last) != rows.times.shape[1]:
+            return learned
+        past = ~keys.is_after(rows.times, last)
+        if past.any():
+            rows, own = rows.only(past), self.rows.only(self.rows.has_target)
+            learned[past] = self.had(rows)[0] | (self._places(rows, own) >= 0)
+        return learned
+
     def compared(self, rows: Observations) -> Revisions:
         last = self.last_time
         if last is not None and len(last) != rows.times.shape[1]:
@@ -75,16 +97,9 @@ class Journal:
         if not held.any():
             return Revisions(rows, held, ~held, old_target)
         changed = ~held | (rows.has_target & (rows.target != old_target))
-        both = recent.followed_by(rows).features  # in which both have one type
-        columns = {}
-        for name in rows.features:
-            new = both[name][len(recent) :].reset_index(drop=True)
-            old = both[name].take(places).reset_index(drop=True).where(held)
+        for old, new in rows.beside(recent, places).values():
             changed |= _differs(new, old)
-            columns[name] = new.fillna(old)
-        target = np.where(rows.has_target, rows.target, old_target)
-        merged = replace(rows, features=pd.DataFrame(columns, range(len(rows))), target=target)
-        return Revisions(merged, held, changed, old_target)
+        return Revisions(rows.filled_from(recent, places), held, changed, old_target)
 
     def with_rows(self, rows: Observations) -> Self:
         """Each takes the place of any row of its time and site."""
@@ -103,27 +118,30 @@ class Journal:
 
     def anchored(self, anchor: Fit, count: int) -> Self:
         """With an anchor that has learned so many of its rows."""
-        rest = self.rows.only(np.arange(count, len(self.rows)))
+        journal = self.without_first(count)
+        rest = journal.rows.only(np.arange(len(journal.rows)))  # a copy, so that the others can go
         rest = replace(rest, features=rest.features[anchor.columns])
-        journal = self._noting(self.rows.only(slice(count)))
         return replace(journal, rows=rest, anchor=anchor, warmup_end=0)
 
     def without_first(self, count: int) -> Self:
-        """Without rows that are of no use, but that count as learned."""
-        journal = self._noting(self.rows.only(slice(count)))
-        return replace(journal, rows=self.rows.only(slice(count, None)))
+        """Without so many rows, which still count as learned."""
+        first = self.rows.only(slice(count))
+        ranges = self.ranges if count == len(self.rows) else self.anchor_ranges.after(first)
+        rest = self.rows.only(slice(count, None))
+        return replace(self._noting(first), anchor_ranges=ranges, rows=rest)
 
     def retimed(self, converted: Retime) -> Self:
         """With one instant in the place of each time's keys. The anchor is left as it is."""
         rows = self.rows
         if len(rows) and rows.timed:
-            rows = replace(rows, times=converted(rows.times)[:, None])
+            rows = rows.retimed(converted)
             rows = rows.only(self._places(rows, rows) == np.arange(len(rows)))
         return replace(self, rows=rows, earlier=self.earlier.retimed(converted))
 
     def stored(self) -> Stored:
         """All but the anchor."""
         return {
+            "ranges": self.anchor_ranges.stored(),
             "rows": stored_rows(self.rows),
             "warmup_end": self.warmup_end,
             "earlier": self.earlier._asdict(),
@@ -131,9 +149,10 @@ class Journal:
         }
 
     @classmethod
-    def restored(cls, stored: Stored, group: str, anchor: Fit | None) -> Self:
+    def restored(cls, stored: Stored, anchor: Fit | None) -> Self:
         rows, earlier = restored_rows(stored["rows"]), LearnedTimes(**stored["earlier"])
-        return cls(group, rows, anchor, stored["warmup_end"], earlier, Sites.of(stored["sites"]))
+        ranges, sites = Ranges.restored(stored["ranges"]), Sites.of(stored["sites"])
+        return cls(ranges, rows, anchor, stored["warmup_end"], earlier, sites)
 
     def _since(self, time: np.ndarray) -> Observations:
         if not (len(self.rows) and self.rows.timed):

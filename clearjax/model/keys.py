@@ -17,12 +17,21 @@ def places(keys: np.ndarray, among: np.ndarray) -> np.ndarray:
     return found[codes[len(among) :]]
 
 
+def are_last(keys: np.ndarray) -> np.ndarray:
+    """Which of (rows, keys) no later one equals."""
+    return places(keys, keys) == np.arange(len(keys))
+
+
 def is_before(times: np.ndarray, moment: np.ndarray) -> np.ndarray:
     """Which of (rows, keys) come before one time."""
     before = np.zeros(len(times), bool)
     for column, key in zip(times.T[::-1], moment[::-1], strict=True):
         before = (column < key) | ((column == key) & before)
     return before
+
+
+def is_after(times: np.ndarray, moment: np.ndarray) -> np.ndarray:
+    return is_before(-times, -moment)
 
 
 def in_order(keys: np.ndarray) -> np.ndarray:

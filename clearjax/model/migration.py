@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from clearjax.core.stored import Stored
+from clearjax.data.suspects import Past
 from clearjax.features.clock import Clock
 from clearjax.features.encoding import PRIOR_ROWS, Encoding
 from clearjax.features.history import History
@@ -14,10 +15,13 @@ from clearjax.features.sites import Sites
 from clearjax.learners.blend import PRIOR_ROWS as BLEND_PRIOR_ROWS
 from clearjax.methods import Spec, specify
 from clearjax.model import keys
-from clearjax.model.forecasts import IssuedForecasts, Track
+from clearjax.model.forecasts import Track
 from clearjax.model.journal import stored_rows
 from clearjax.model.learned_times import LearnedTimes
-from clearjax.model.screen import Screen
+from clearjax.model.quarantine import Quarantine
+from clearjax.model.ranges import Ranges
+from clearjax.model.record import Record
+from clearjax.model.widening import Widening
 from clearjax.storage import migrations
 from clearjax.storage.checkpoint import Checkpoint
 from clearjax.tables.labelled import Observations
@@ -33,19 +37,24 @@ TIMES_KEPT, TIMES_A_SITE = 5000, 200  # by a plain model: in all, and at least
 
 
 def to_format_3(file: Checkpoint) -> Stored:
-    old = _OldFile(file)
-    model = {
+    old, watch = _OldFile(file), file.details.get("watch", {})
+    held, ranges = watch.get("held_rows", 0), old.ranges()
+    model: Stored = {
         "setup": old.setup(),
         "table": old.table_format(),
-        "screen": old.screen(),
-        "issued": IssuedForecasts().stored(),
+        "quarantine": Quarantine.of(Observations.none(), len(ranges["columns"])).stored(),
+        "log": {"findings": watch.get("log", ()), "dropped": held},
+        "record": Record().stored(),
+        "issued": Record().stored(),
         "fit": None,
         "anchor": None,
         "bounds": file.arrays.get("limits", np.array([-np.inf, np.inf])),
         "rows_learned": file.details["rows_learned"],
-        "rows_skipped": file.details.get("rows_skipped", 0),
+        "rows_skipped": max(0, file.details.get("rows_skipped", 0) - held),
     }
-    return model | (_of_forecast(old) if old.has_horizon else _of_plain(old))
+    model |= _of_forecast(old) if old.has_horizon else _of_plain(old)
+    # They count the journal's rows already. Counting those again changes no range.
+    return model | {"journal": model["journal"] | {"ranges": ranges}}
 
 
 class _OldFile:
@@ -92,11 +101,12 @@ class _OldFile:
             "header": job.get("header", ()),
         }
 
-    def screen(self) -> Stored:
-        screen = Screen.start(self.details["columns"]).stored()
+    def ranges(self) -> Stored:
+        ranges = Ranges.start(self.details["columns"], self.group).stored()
         if "watch" not in self.details:
-            return screen
-        return screen | self.details["watch"] | {"pasts": self.arrays["watch/pasts"]}
+            return ranges
+        pasts = self.arrays["watch/pasts"][:, : len(Past._fields)]
+        return ranges | {"sites": self.details["watch"]["sites"], "pasts": pasts}
 
     def encoding(self) -> Encoding:
         details = self.details
@@ -106,7 +116,8 @@ class _OldFile:
         return Sites.of(self.details.get("sites", ()), self.arrays.get("sites"))
 
     def track(self) -> Stored:
-        return Track(*self.arrays.get("watch/track", np.empty((0, 5))).T)._asdict()
+        track = self.arrays.get("watch/track", np.empty((0, 5)))
+        return Track.of(track[:, 0], track[:, 1:4], naive=track[:, 4])._asdict()
 
     def learner(self, prefix: str) -> Stored:
         arrays = {f"state/{name}".rstrip("/"): array for name, array in self.part(prefix).items()}
@@ -141,7 +152,6 @@ def _of_forecast(old: _OldFile) -> Stored:
     earlier = LearnedTimes.empty().with_keys(np.column_stack([learned.sites, times]))
     if details["rows_learned"] > len(times):  # it kept no times from before its history
         earlier = earlier._replace(floor=times.min(keepdims=True))
-    members = 3 if old.options["pretrained"] else 1
     pipeline = {
         "encoding": old.encoding().stored(),
         "clock": details["clock"],
@@ -157,13 +167,15 @@ def _of_forecast(old: _OldFile) -> Stored:
         "history": history._asdict(),
         "learner": old.learner("state"),
         "track": old.track(),
-        "scales": {
-            "inputs": old.part("scaling"),
+        "widening": Widening.none()._asdict(),
+        "inputs": {
+            "scale": old.part("scaling"),
+            "uncounted": stored_rows(Observations.none()),
             "target_mean": mean,
             "target_deviation": deviation,
         },
         "now": details["now"],
-        "pending": {"keys": pending, "values": np.full((len(pending), 3 + 13 * members), np.nan)},
+        "pending": {"keys": pending, "values": np.empty((len(pending), 0))},
         "calibration": old.part("calibration"),
         "blend": _blend(**old.part("blend")),
     }
@@ -209,6 +221,7 @@ def _of_fitted_plain(old: _OldFile, learned: np.ndarray, names: list[str]) -> St
         "history": History.empty(1 + width)._asdict(),
         "learner": old.learner("state"),
         "track": old.track(),
+        "widening": Widening.none()._asdict(),
         "scaling": scaling,
         "donors": {"x": x, "y": y},
         "last_target": journal["target"][-1] if len(y) else np.nan,

@@ -11,17 +11,22 @@ import pandas as pd
 from clearjax.core.errors import InputError
 from clearjax.core.notices import DataWarning, ForecastWarning, Notice, Notify, ignore
 from clearjax.features.columns import is_numeric
+from clearjax.learners.blend import Blend
 from clearjax.model import keys
+from clearjax.model.findings import Finding
 from clearjax.model.fit import Fit, Judged, Retime
-from clearjax.model.forecasts import Forecast, IssuedForecasts, Limits, Track
+from clearjax.model.forecasts import OUTPUTS, Forecast, Limits, Track
 from clearjax.model.journal import Journal
 from clearjax.model.options import Bounds
 from clearjax.model.period_fit import PeriodFit
+from clearjax.model.quarantine import Log, Quarantine
+from clearjax.model.ranges import Ranges
+from clearjax.model.record import Entries, Record
 from clearjax.model.row_fit import RowFit
-from clearjax.model.screen import Finding, Screen
+from clearjax.model.screen import Screened, screen, screen_inputs
 from clearjax.model.setup import Setup
 from clearjax.model.table_format import TableFormat
-from clearjax.tables.labelled import Observations, report_skipped
+from clearjax.tables.labelled import Observations, report_skipped, warn_of_rows
 
 MOST_REPEATS = 100  # rows to predict that have one time and site
 
@@ -30,13 +35,13 @@ class Learned(NamedTuple):
     """What a call of `learn` gave."""
 
     model: "LiveModel"
-    rows: Observations  # those that were new or changed, and not held back
+    rows: Observations  # those that were new or changed, without their doubted cells
     new: int  # targets
     corrected: int
-    held: int
-    findings: list[Finding]  # why rows were held back
+    screened: Screened
     times: np.ndarray  # of the track's rows
     track: Track  # the new targets beside their forecasts
+    failed: int  # new targets whose forecast, at hand or on record, was no number
 
 
 @dataclass(frozen=True)
@@ -47,19 +52,22 @@ class LiveModel:
     """
 
     setup: Setup
-    screen: Screen
     journal: Journal
+    quarantine: Quarantine
+    log: Log = field(default_factory=Log)
     fit: Fit | None = None  # from the end of warm-up on
-    issued: IssuedForecasts = field(default_factory=IssuedForecasts)  # for the journal's rows
+    record: Record = field(default_factory=Record)  # the forecasts whose targets have yet to come
+    issued: Record = field(default_factory=Record)  # and those of the journal's rows
     table: TableFormat = field(default_factory=TableFormat)
     bounds: Bounds = field(default_factory=Bounds)
     rows_learned: int = 0
-    rows_skipped: int = 0
+    rows_skipped: int = 0  # apart from those that wait
     corrects: bool = True  # false saves the journal's time, where no row will come again
 
     @classmethod
     def new(cls, setup: Setup) -> Self:
-        return cls(setup, Screen.start(setup.columns), Journal(setup.group))
+        ranges = Ranges.start(setup.columns, setup.group)
+        return cls(setup, Journal(ranges), Quarantine.of(Observations.none(), len(ranges.columns)))
 
     @property
     def needed_columns(self) -> list[str]:
@@ -83,7 +91,17 @@ class LiveModel:
 
     @property
     def limits(self) -> Limits:
-        return Limits(self.bounds, self.screen.likely_bounds(self.bounds))
+        return self._limits(self.journal)
+
+    @property
+    def rows_waiting(self) -> int:
+        return int(self.quarantine.waiting.sum())
+
+    @property
+    def oldest_time(self) -> np.ndarray | None:
+        """The keys of the first time that can still be corrected."""
+        rows = self.journal.rows
+        return rows.times[0] if len(rows) and rows.timed else self.journal.last_time
 
     @cached_property
     def current(self) -> Fit:
@@ -106,50 +124,99 @@ class LiveModel:
         """Learns those of the rows that are new or changed. They are in time order.
 
         Args:
-            accept: learns suspect rows too.
+            accept: releases doubted rows: those among these or, if there are none, all that wait.
             repeats: how often to learn each row of a block without times.
-            scored: forecasts the rows first, as a job that came before them would have.
+            scored: forecasts the rows that the record lacks, as a job before them would have.
         """
-        if self.fit:
+        if self.fit and len(rows):
             rows = self.fit.on_grid(rows, notify)
-        rows, is_revision = self._news(rows, notify)
-        screen, held, findings = self.screen.screened(rows, self.setup, accept)
-        rows, is_revision = rows.only(~held), is_revision[~held]
+        given = self.quarantine.completing(rows, self.journal.ranges)
+        rows, is_revision = self._news(given, notify)
+        screened = screen(given, rows, self.quarantine, self.journal, self.setup, accept, notify)
+        if screened.rows is not rows:
+            rows, is_revision = self._news(screened.rows, notify)
         if repeats is not None:
-            repeated = np.repeat(np.arange(len(rows)), repeats[~held])
+            each = np.append(repeats, 1)[screened.places[screened.rows.has_target]]
+            repeated = np.repeat(np.arange(len(rows)), each)
             rows, is_revision = rows.only(repeated), is_revision[repeated]
         new = rows.only(rows.has_target & ~is_revision)
 
-        issued, track = self._as_issued(new, scored)
-        model = replace(self, screen=screen, issued=issued)
+        model, track, untracked = self._with_forecasts_of(new, scored)
         model, judged = model._with_rows(rows, notify)
-        times = new.times
-        if track is None:
-            is_new = keys.places(judged.times, new.times) >= 0
-            times, track = judged.times[is_new], judged.track.only(is_new)
+        times, failed = new.times[~untracked], int(np.sum(~np.isfinite(track.prediction)))
+        if untracked.any():
+            own = keys.places(judged.times, new.times[untracked]) >= 0
+            own &= judged.track.issued == 0
+            times = np.vstack([times, judged.times[own]])
+            track = Track.joined([track, judged.track.only(own)])
+        quarantine, dropped = screened.quarantine.trimmed(model.journal, notify)
         model = replace(
             model,
+            quarantine=quarantine,
+            log=replace(self.log, dropped=self.log.dropped + dropped + screened.dropped),
             rows_learned=self.rows_learned + len(new),
-            rows_skipped=self.rows_skipped + int(held.sum()),
         )
-        counts = len(new), int(is_revision.sum()), int(held.sum())
-        return Learned(model, rows, *counts, findings, times, track)
+        corrected = int(is_revision.sum())
+        return Learned(model, rows, len(new), corrected, screened, times, track, failed)
 
-    def predict(self, rows: Observations, notify: Notify, *, intervals: bool = True) -> Forecast:
-        """For rows in any order. Their targets are not read.
+    def predict(
+        self, rows: Observations, notify: Notify, *, intervals: bool = True
+    ) -> tuple[Forecast, list[Finding]]:
+        """For rows in any order, whose targets are not read; and what is suspect in their inputs.
 
         Without `intervals`, a provisional fit spares itself the further fits that those need.
         """
         fit = self.current if intervals else replace(self.current, provisional=False)
-        features = self.screen.without_wild(rows.features)
-        rows = replace(rows, features=features, target=np.full(len(rows), np.nan))
-        if not self.setup.options.reads_time:
-            return fit.forecast(rows, self.limits, notify)
-        sites = fit.sites.of_rows(rows.features, self.setup.group, len(rows))[1]
-        cells = pd.DataFrame({"site": sites, "slot": fit.pipeline.slots(rows.times)})
-        if not cells.duplicated().any():
-            return fit.forecast(rows, self.limits, notify)
-        return self._predict_repeats(rows, cells, notify)
+        rows = replace(rows, target=np.full(len(rows), np.nan))
+        rows, findings = screen_inputs(rows, self.journal.ranges)
+        cells = pd.DataFrame()
+        if self.setup.options.reads_time:
+            sites = fit.sites.of_rows(rows.features, self.setup.group, len(rows))[1]
+            cells = pd.DataFrame({"site": sites, "slot": fit.pipeline.slots(rows.times)})
+        if cells.duplicated().any():
+            forecast = self._predict_repeats(rows, cells, notify)
+        else:
+            forecast = fit.forecast(rows, self.limits, notify)
+        failed = f"have no forecast, since {self.setup.method} gave no finite number"
+        warn_of_rows(~np.isfinite(forecast.outputs).all(axis=1), rows.lines, failed, notify)
+        return forecast, findings
+
+    def record_of(self, rows: Observations, forecast: Forecast, issued: float) -> Record:
+        """Their forecast, as issued at that instant. A row that it has learned is left out."""
+        rows = replace(rows, times=self.current.snapped(rows.times))
+        last = self.journal.last_time
+        cutoff = last[0] if last is not None and self.setup.options.horizon else 0
+        record = Record.of(rows, self.setup.group, Entries.of(forecast, cutoff, issued))
+        return self._awaited(record.only(np.isfinite(rows.times).all(axis=1)))
+
+    def with_record(self, record: Record) -> Self:
+        """With more forecasts, to be judged when their targets come."""
+        model = replace(self, record=self.record.followed_by(self._awaited(record)))
+        if "current" in vars(self):  # a provisional fit takes long
+            vars(model)["current"] = self.current
+        return model
+
+    def with_expert(self, name: str) -> Self:
+        """With another expert, or none. The blend starts anew."""
+        setup = replace(self.setup, options=replace(self.setup.options, pretrained=name))
+
+        def anew(fit: Fit | None) -> Fit | None:
+            if isinstance(fit, PeriodFit):
+                return replace(fit, setup=setup, blend=Blend.even())
+            return fit
+
+        def unjudged(record: Record) -> Record:
+            no_expert = np.full(len(record), np.nan)
+            return replace(record, entries=record.entries._replace(expert=no_expert))
+
+        return replace(
+            self,
+            setup=setup,
+            journal=replace(self.journal, anchor=anew(self.journal.anchor)),
+            fit=anew(self.fit),
+            record=unjudged(self.record),
+            issued=unjudged(self.issued),
+        )
 
     def retimed(self, converted: Retime, timezone: str) -> Self:
         """In another time zone, given how its times, (rows, keys), become instants there."""
@@ -160,12 +227,15 @@ class LiveModel:
             setup=setup,
             journal=replace(journal, anchor=anchor.retimed(setup, converted) if anchor else None),
             fit=self.fit.retimed(setup, converted) if self.fit else None,
+            quarantine=replace(self.quarantine, rows=self.quarantine.rows.retimed(converted)),
+            record=self.record.retimed(converted),
             issued=self.issued.retimed(converted),
         )
 
     def _news(self, rows: Observations, notify: Notify) -> tuple[Observations, np.ndarray]:
         """The rows that tell something new, and which of those revise a learned row."""
         if not (rows.timed and len(rows)):
+            rows = rows.only(rows.has_target)
             return rows, np.zeros(len(rows), bool)
         rows, in_journal, changed, old_target = self.journal.compared(rows)
         had, too_old = self.journal.had(rows)
@@ -189,45 +259,74 @@ class LiveModel:
             fault = "are from before the history that the model keeps, and are not learned"
             notify(DataWarning(f"{count:,} row(s) {fault}; see line {line:,}"))
         news = ~(same | unchecked | lost)
+        if not self.setup.options.horizon:  # then inputs alone are of no use
+            news &= rows.has_target
         return rows.only(news), has_old[news]
 
-    def _as_issued(self, new: Observations, scored: bool) -> tuple[IssuedForecasts, Track | None]:
-        """Forecasts the new rows. It gives their track if one forecast covers them all."""
-        options, issued = self.setup.options, self.issued
-        if not (len(new) and self.rows_learned and (scored or options.pretrained)):
-            return issued, None
+    def _awaited(self, record: Record) -> Record:
+        record = record.since(self.oldest_time)
+        if not len(record):
+            return record
+        return record.only(~self.journal.has_learned(record.as_rows(self.setup.group)))
+
+    def _with_forecasts_of(self, new: Observations, scored: bool) -> tuple[Self, Track, np.ndarray]:
+        """With the new rows' forecasts among those issued; their track; and the rows not in it."""
+        group, record = self.setup.group, self.record
+        places = record.places(new, group)
+        untracked = places < 0
+        outputs = np.full((len(new), len(OUTPUTS)), np.nan)
+        outputs[~untracked] = record.entries.outputs[places[~untracked]]
+        due = record.is_for(new, group)
+        forecasts = record.only(due)
+        if untracked.any() and self.rows_learned and (scored or self.setup.options.pretrained):
+            whole, replayed = self._replayed(new.only(untracked))
+            forecasts = forecasts.followed_by(replayed)
+            if whole is not None:
+                outputs[untracked], untracked = whole, np.zeros(len(new), bool)
+        kept = self.fit.worth_keeping(forecasts).undated() if self.fit else Record()
+        model = replace(self, record=record.only(~due), issued=self.issued.followed_by(kept))
+        track = Track.of(new.target, outputs, issued=places >= 0).only(~untracked)
+        return model, track, untracked
+
+    def _replayed(self, new: Observations) -> tuple[np.ndarray | None, Record]:
+        """The `OUTPUTS` of a forecast now, if it covers all these rows; and what a blend needs."""
+        options, outputs, record = self.setup.options, None, Record()
         # A provisional fit may fail on too few rows, or on numbers that have turned out as codes.
         with contextlib.suppress(*([] if self.fit else [InputError])):
             covered = self.current.covers(new)
             whole = covered.all() and not options.gap
             if covered.any() and (whole or options.pretrained):
-                forecast = self.predict(new.only(covered), ignore)
-                if options.pretrained:  # the blend learns from its members' forecasts
-                    issued = issued.with_rows(new.only(covered), options.group, forecast)
+                forecast = self.predict(new.only(covered), ignore)[0]
                 if whole:
-                    return issued, Track.of(new.target, forecast.outputs)
-        return issued, None
+                    outputs = forecast.outputs
+                if options.pretrained:
+                    record = self.record_of(new.only(covered), forecast, np.nan)
+        return outputs, record
+
+    def _limits(self, journal: Journal) -> Limits:
+        return Limits(self.bounds, journal.ranges.likely_bounds(self.bounds))
 
     def _with_rows(self, rows: Observations, notify: Notify) -> tuple[Self, Judged]:
         if not len(rows):
             return self, Judged.joined([], rows.times.shape[1])
         journal, fit = self.journal.with_rows(rows), self.fit
-        first, anchor = self._window(journal.rows), journal.anchor
+        first, anchor, limits = self._window(journal.rows), journal.anchor, self._limits(journal)
         # Otherwise the anchor has to learn new rows too, or to be made, and may as well go on.
         anchor_lags = first <= len(self.journal.rows) if anchor else first < journal.warmup_end
         if fit and self.journal.goes_on_with(rows) and anchor_lags:
-            fit, judged = fit.learned(rows, len(rows), self.limits, self.issued)
+            fit, judged = fit.learned(rows, len(rows), limits, self.issued)
             if anchor and first:
-                anchor = anchor.learned(journal.rows, first, self.limits, self.issued)[0]
+                anchor = anchor.learned(journal.rows, first, limits, self.issued)[0]
                 journal = journal.anchored(anchor, first)
         else:
-            journal, fit, judged = self._learned_again(journal, notify)
-        oldest = journal.rows.times[0] if len(journal.rows) else journal.last_time
-        issued = self.issued if oldest is None else self.issued.since(oldest)
-        return replace(self, journal=journal, fit=fit, issued=issued), judged
+            journal, fit, judged = self._learned_again(journal, limits, notify)
+        model, issued = replace(self, journal=journal, fit=fit), self.issued
+        if journal.anchor:
+            issued = journal.anchor.still_needed(issued, model.oldest_time)
+        return replace(model, record=self.record.since(model.oldest_time), issued=issued), judged
 
     def _learned_again(
-        self, journal: Journal, notify: Notify
+        self, journal: Journal, limits: Limits, notify: Notify
     ) -> tuple[Journal, Fit | None, Judged]:
         """All of a journal's rows, from its anchor or, without one, from the start."""
         fit, done, parts = journal.anchor, 0, []
@@ -240,12 +339,12 @@ class LiveModel:
         first = self._window(journal.rows)
         if first >= done:
             rest = journal.rows.only(slice(done, None))
-            fit, judged = fit.learned(rest, first - done, self.limits, self.issued)
+            fit, judged = fit.learned(rest, first - done, limits, self.issued)
             journal, done = journal.anchored(fit, first), 0
             parts.append(judged)
         if done < len(journal.rows):
             rest = journal.rows.only(slice(done, None))
-            fit, judged = fit.learned(rest, len(rest), self.limits, self.issued)
+            fit, judged = fit.learned(rest, len(rest), limits, self.issued)
             parts.append(judged)
         return journal, fit, Judged.joined(parts, width)
 
@@ -278,14 +377,14 @@ class LiveModel:
         for turn in range(turns.max() + 1):
             chosen = cells[turns <= turn].drop_duplicates(keep="last").index.to_numpy()
             forecast = self.current.forecast(rows.only(chosen), self.limits, notices.append)
-            parts.append(forecast.values[turns[chosen] == turn])
+            parts.append(forecast.only(turns[chosen] == turn))
             places.append(chosen[turns[chosen] == turn])
         count, line = np.sum(turns > 0), rows.lines[np.argmax(turns > 0)]
         fault = "have the time and site of an earlier one, and get a forecast of their own"
         notices.append(ForecastWarning(f"{count:,} row(s) {fault}; see line {line:,}"))
         for notice in {str(notice): notice for notice in notices}.values():
             notify(notice)
-        return Forecast(np.vstack(parts)[np.argsort(np.concatenate(places))])
+        return Forecast.joined(parts).only(np.argsort(np.concatenate(places)))
 
 
 def fit_class(setup: Setup) -> type[Fit]:

@@ -52,7 +52,9 @@ class ForecastOptions(Options):
         (), "The inputs that are directions in degrees, or none; by default as their names say."
     )
     pretrained: str = option(
-        "", "A Chronos-2 model to blend in: a hub's name, such as amazon/chronos-2, or a folder."
+        "",
+        "A Chronos-2 model to blend in: a hub's name, such as amazon/chronos-2, or a folder. "
+        "It can be changed later, and none drops it.",
     )
 
     def __post_init__(self) -> None:
@@ -127,7 +129,9 @@ class BacktestOptions(Options):
 class ScreenOptions(Options):
     """Doubtful rows"""
 
-    accept: bool = option(False, "Learn rows that would be held back as suspect.")
+    accept: bool = option(
+        False, "Learn the table's suspect rows or, if it has none, all that wait."
+    )
     duplicates: str = option(
         "refuse", "What a time that repeats in a file means.", choices=("refuse", "last", "mean")
     )

@@ -10,21 +10,21 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError
-from clearjax.core.notices import Notify, ignore
-from clearjax.core.quantiles import LEVELS, MEDIAN, probits, through_interval
+from clearjax.core.notices import ForecastWarning, Notify, ignore
+from clearjax.core.quantiles import LEVELS, MEDIAN, at_levels, central, probits, through_interval
 from clearjax.core.rows import make_rows
 from clearjax.core.stored import Stored
 from clearjax.features import summaries
 from clearjax.features.clock import Clock, Span
 from clearjax.features.encoding import Encoding
-from clearjax.features.history import NEVER, History, keys_of
+from clearjax.features.history import NEVER, History, keys_of, sites_and_slots
 from clearjax.features.known import Known, Query
 from clearjax.features.pipeline import Pipeline
-from clearjax.features.scaling import Scale
 from clearjax.features.sites import Sites
 from clearjax.features.steps.base import PAST
 from clearjax.learners.base import BOUNDS, PREDICTOR, QUANTILES
@@ -32,11 +32,15 @@ from clearjax.learners.blend import Blend
 from clearjax.learners.calibration import Calibration
 from clearjax.model import experts
 from clearjax.model.fit import LACKING, SHUFFLED, Fit, Judged, Retime, WarmUp
-from clearjax.model.forecasts import OUTPUTS, Forecast, IssuedForecasts, Limits, Track
+from clearjax.model.forecasts import Forecast, Limits, Track
+from clearjax.model.history_inputs import HistoryInputs
+from clearjax.model.keys import are_last
 from clearjax.model.options import Bounds
 from clearjax.model.quantiles import RawQuantiles, first_calibration
+from clearjax.model.record import Entries, Record
 from clearjax.model.schedule import MOST_ROWS, Schedule, clock_of, on_grid
 from clearjax.model.setup import Setup
+from clearjax.model.widening import shifts
 from clearjax.runtime.deployed import Deployed
 from clearjax.tables.labelled import Observations, warn_of_rows
 from clearjax.tables.zones import DAY, as_text
@@ -47,35 +51,47 @@ WINDOW, SHORTEST_WINDOW, WINDOW_ROWS = 28, 8, 250_000
 AT_ONCE = 200_000  # rows that are encoded together; it bounds the memory
 # Fixed, so that all models of a width share their programs.
 WARMUP_EXAMPLES, BLOCK = 512, 128
+NAIVE_CYCLES = 8
 GUESSES = 12  # at a missing input
 BLEND_HALF_LIFE = 60  # periods
+WIDENING_SHARE = 0.067  # of the weight, for a period of 24 rows or more
+LEAST_WIDENING = 1.25  # a smaller factor is mostly chance, and is left to the calibration
+JUDGED_SITES = 32  # whose issued forecasts calibrate a period; they take turns
 
 
-class InputScales(NamedTuple):
-    """From warm-up. A history holds its inputs standardised, and its targets as they came."""
+class Forecasts(NamedTuple):
+    """Entries of a record, with the keys that a history has for their rows."""
 
-    inputs: Scale
-    target_mean: float  # for the mean targets of text values
-    target_deviation: float
+    keys: np.ndarray
+    entries: Entries
 
-    def history_values(self, pipeline: Pipeline, rows: Observations) -> tuple[Pipeline, np.ndarray]:
-        """The pipeline after these rows, and their columns of a history."""
-        y = (rows.target - self.target_mean) / self.target_deviation
-        pipeline, x = pipeline.learning(rows.features, y)
-        sources = np.array([each.source for each in pipeline.layout.inputs])
-        for name, values in pipeline.encoding.categories.items():
-            if values is not None:  # here missing text is unknown, and no value of its own
-                x[np.ix_(pd.isna(rows.features[name]), sources == name)] = np.nan
-        return pipeline, np.column_stack([rows.target, self.inputs.apply(x)])
+    def only(self, rows: np.ndarray) -> "Forecasts":
+        return Forecasts(self.keys[rows], self.entries.only(rows))
+
+
+class Trials(NamedTuple):
+    """Forecasts to judge, and what sorts them into the groups of the calibration."""
+
+    keys: np.ndarray
+    cutoffs: np.ndarray
+    lead: np.ndarray
+    size: np.ndarray
+    entries: Entries
+
+    def only(self, rows: np.ndarray) -> "Trials":
+        return jax.tree.map(lambda column: column[rows], self)
+
+    def followed_by(self, more: "Trials") -> "Trials":
+        return jax.tree.map(lambda *columns: np.concatenate(columns), self, more)
 
 
 @dataclass(frozen=True, kw_only=True)
 class PeriodFit(Fit):
     """A learner on features from the history, whose quantiles are calibrated by lead and size."""
 
-    scales: InputScales
+    inputs: HistoryInputs
     now: int  # the slot after the last target of any site
-    pending: History  # the rows whose period has not ended, with any forecasts issued for them
+    pending: History  # the keys of the rows whose period has not ended
     calibration: Calibration = field(default_factory=first_calibration)
     blend: Blend = field(default_factory=Blend.even)  # with an expert
 
@@ -122,8 +138,9 @@ class PeriodFit(Fit):
         rows = rows.only(slice(end))
         rows = rows.only(clock.slots(rows.times[:, 0])[1])
         sites, numbers = Sites.of().of_rows(rows.features, setup.group, len(rows))
-        pipeline, scales = _fit_pipeline(setup, clock, rows, sites)
-        pipeline, values = scales.history_values(pipeline, rows)
+        pipeline = _fit_pipeline(setup, clock, rows, sites)
+        inputs = HistoryInputs.fit(pipeline, schedule, rows)
+        inputs, pipeline, values = inputs.values(pipeline, schedule, rows)
         slots = clock.slots(rows.times[:, 0])[0]
         history = pipeline.empty_history().with_rows(keys_of(numbers, slots), values)
 
@@ -150,9 +167,9 @@ class PeriodFit(Fit):
             history=history,
             learner=learner,
             provisional=end is None,
-            scales=scales,
+            inputs=inputs,
             now=int(slots.max()) + 1,
-            pending=History.empty(forecast_width(setup)),
+            pending=History.empty(0),
         )
 
     @property
@@ -170,7 +187,7 @@ class PeriodFit(Fit):
         return max(needed, experts.CONTEXT) if self.setup.options.pretrained else needed
 
     def learned(
-        self, rows: Observations, stop: int, limits: Limits, issued: IssuedForecasts
+        self, rows: Observations, stop: int, limits: Limits, issued: Record
     ) -> tuple[Self, Judged]:
         rows = self.on_grid(rows.only(slice(stop)), ignore)
         times, fit, judged = rows.times[:, 0], self, []
@@ -178,11 +195,11 @@ class PeriodFit(Fit):
         for first, last in pairwise([*firsts, len(times)]):
             part = rows.only(slice(first, last))
             fit, new = fit._placed(part)
-            forecasts = issued.of(part, self.setup.group, forecast_width(self.setup)).values
+            forecasts = Forecasts(fit._keys(issued), issued.entries)
             edges = np.flatnonzero(np.diff(self.clock.periods(new.slots))) + 1
             for own in np.split(np.arange(len(part)), edges):
-                fit = fit._with_rows(new.only(own), forecasts[own])
-                fit, ended = fit._with_ended_periods(limits)
+                fit = fit._with_rows(new.only(own))
+                fit, ended = fit._with_ended_periods(forecasts, limits)
                 judged += ended
         history = fit.history.only(fit.history.slots < fit.now + self.reach)
         every = Judged.joined(judged, 1)
@@ -202,13 +219,14 @@ class PeriodFit(Fit):
         own = fit._quantiles(fit._known(query), limits.given)
         if lacking.any():
             own[lacking] = fit._mixed_quantiles(query.only(lacking), limits.given)
-        if not self.setup.options.pretrained:
-            return Forecast.of_quantiles(own, self.setup.coverage, limits.likely)
-        expert = experts.load_expert(self.setup.options.pretrained)
-        theirs = expert(fit._known(Query.with_all_inputs(new.sites, new.slots, origins)))
+        theirs = fit._expert_quantiles(Query.with_all_inputs(new.sites, new.slots, origins), notify)
+        if theirs is None:
+            return self._widened(own, limits)
         theirs = limits.given.clip(summaries.filled(theirs, own))
         blended = self.blend(own, theirs)
-        return Forecast.of_quantiles(blended, self.setup.coverage, limits.likely, own, theirs)
+        forecast = self._widened(blended, limits)
+        added = forecast.quantiles - blended
+        return forecast._replace(members=(limits.given.clip(own + added), theirs))
 
     def effects(self, limits: Limits) -> dict[str, float]:
         history, horizon = self.history, self.schedule.horizon
@@ -235,6 +253,7 @@ class PeriodFit(Fit):
             self,
             setup=setup,
             pipeline=replace(self.pipeline, clock=clock),
+            inputs=self.inputs.retimed(converted),
             history=self.history.moved(moved),
             pending=self.pending.moved(moved),
             now=int(moved(np.array([self.now - 1]))[0]) + 1,
@@ -242,6 +261,20 @@ class PeriodFit(Fit):
 
     def on_grid(self, rows: Observations, notify: Notify) -> Observations:
         return on_grid(self.clock, rows, notify)
+
+    def snapped(self, times: np.ndarray) -> np.ndarray:
+        slots, on = self.clock.slots(times[:, 0])
+        return np.where(on, self.clock.instants(slots), np.nan)[:, None]
+
+    def worth_keeping(self, issued: Record) -> Record:
+        if not len(issued):
+            return issued
+        return issued.only(self._has_its_turn(self._keys(issued)))
+
+    def still_needed(self, issued: Record, first: np.ndarray | None) -> Record:
+        slots = np.append(self.pending.slots, self.now)
+        oldest = self.clock.instants(slots.min(keepdims=True)).astype(float)
+        return issued.since(oldest if first is None else np.minimum(oldest, first))
 
     def covers(self, rows: Observations) -> np.ndarray:
         slots = self.clock.slots(rows.times[:, 0])[0]
@@ -271,7 +304,7 @@ class PeriodFit(Fit):
 
     def stored(self) -> Stored:
         return super().stored() | {
-            "scales": self.scales._asdict() | {"inputs": self.scales.inputs._asdict()},
+            "inputs": self.inputs.stored(),
             "now": self.now,
             "pending": self.pending._asdict(),
             "calibration": self.calibration._asdict(),
@@ -280,9 +313,8 @@ class PeriodFit(Fit):
 
     @classmethod
     def _restored_parts(cls, stored: Stored) -> dict[str, Any]:
-        scales = stored["scales"] | {"inputs": Scale(**stored["scales"]["inputs"])}
         return {
-            "scales": InputScales(**scales),
+            "inputs": HistoryInputs.restored(stored["inputs"]),
             "now": stored["now"],
             "pending": History(**stored["pending"]),
             "calibration": Calibration(**stored["calibration"]),
@@ -292,70 +324,154 @@ class PeriodFit(Fit):
     def _placed(self, rows: Observations) -> tuple[Self, History]:
         """With these rows' sites and text values; and the rows, as a history would hold them."""
         sites, numbers = self.sites.of_rows(rows.features, self.setup.group, len(rows))
-        pipeline, values = self.scales.history_values(self.pipeline, rows)
+        inputs, pipeline, values = self.inputs.values(self.pipeline, self.schedule, rows)
         keys = keys_of(numbers, self.clock.slots(rows.times[:, 0])[0])
-        return replace(self, sites=sites, pipeline=pipeline), History(keys, values)
+        return replace(self, sites=sites, inputs=inputs, pipeline=pipeline), History(keys, values)
 
-    def _with_rows(self, new: History, forecasts: np.ndarray) -> Self:
+    def _keys(self, issued: Record) -> np.ndarray:
+        """Those that a history has for the forecasts' rows."""
+        if not len(issued):
+            return np.empty(0, np.int64)
+        return keys_of(issued.numbers_among(self.sites)[1], self.clock.slots(issued.times[:, 0])[0])
+
+    def _has_its_turn(self, keys: np.ndarray) -> np.ndarray:
+        sites, slots = sites_and_slots(keys)
+        turns = math.ceil(len(self.sites.names) / JUDGED_SITES)
+        return (sites + self.clock.periods(slots)) % turns == 0
+
+    def _with_rows(self, new: History) -> Self:
         fit = replace(self, history=self.history.with_rows(new.keys, new.values))
         has_target = ~np.isnan(new.values[:, 0])
         if not has_target.any():
             return fit
-        pending = self.pending.with_rows(new.keys[has_target], forecasts[has_target])
+        pending = self.pending.with_rows(new.keys[has_target], new.values[has_target, :0])
         now = max(self.now, int(new.slots[has_target].max()) + 1)
         return replace(fit, pending=pending, now=now)
 
-    def _with_ended_periods(self, limits: Limits) -> tuple[Self, list[Judged]]:
+    def _with_ended_periods(self, issued: Forecasts, limits: Limits) -> tuple[Self, list[Judged]]:
         periods = self.clock.periods(self.pending.slots)
         ended = periods < self.clock.periods(np.array([self.now]))
         fit, judged = replace(self, pending=self.pending.only(~ended)), []
         for period in np.unique(periods[ended]).tolist():
-            fit, own = fit._with_period(period, self.pending.only(periods == period), limits)
+            rows = self.pending.only(periods == period)
+            fit, own = fit._with_period(period, rows, issued, limits)
             judged.append(own)
         return fit, judged
 
-    def _with_period(self, period: int, rows: History, limits: Limits) -> tuple[Self, Judged]:
+    def _with_period(
+        self, period: int, rows: History, issued: Forecasts, limits: Limits
+    ) -> tuple[Self, Judged]:
         """Judges the forecasts of a period's rows, and then learns them."""
         targets = self.history.at(rows.keys)[:, 0]
+        fit = self._without_idle_start(rows, targets)
         # A new site has no scale but that of these rows. The others' must not know them yet.
-        new = self.sites.counts[rows.sites] == 0
-        fit = replace(self, sites=self.sites.having_seen(rows.sites[new], targets[new])[0])
+        new = fit.sites.counts[rows.sites] == 0
+        fit = replace(fit, sites=fit.sites.having_seen(rows.sites[new], targets[new])[0])
         query, sampled = self.schedule.examples(period, rows.sites, rows.slots, self.setup.seed)
         known, y = fit._known(query), _targets(self.history, query)
         x = self.pipeline.rows(known)
 
-        scheduled = slice(len(sampled))
-        raw = fit._raw_quantiles(known, x).only(scheduled)
-        quantiles = limits.given.clip(raw.calibrated(self.calibration))
-        replayed = Forecast.of_quantiles(quantiles, self.setup.coverage, limits.likely)
-        naive = summaries.filled(
-            summaries.seasonal(known)["last cycle"][:, 0], summaries.level(known)
-        )
-        track = Track.of(y[scheduled], replayed.outputs, naive[scheduled])
-        calibration = self.calibration
-        if np.isfinite(quantiles).all():
-            calibration = raw.judge(calibration, quantiles, y[scheduled])
-
+        issued = issued.only(np.isin(issued.keys, rows.keys))
+        unissued = ~np.isin(rows.keys[sampled], issued.keys)
+        if len(issued.keys):
+            unissued &= self._has_its_turn(rows.keys[sampled])
+        trials = fit._issued_trials(issued)
+        if unissued.any():
+            trials = trials.followed_by(fit._replayed(known, x, np.flatnonzero(unissued), limits))
+        fit, judged = fit._judged(trials)
         after = replace(
             fit,
             sites=fit.sites.having_seen(rows.sites[~new], targets[~new])[0],
-            history=self._trimmed_history(period),
+            history=fit._trimmed_history(period),
             learner=_trained(self.setup, self.learner, x, _standardised(known, y), len(sampled)),
-            calibration=calibration,
-            blend=fit._judged_blend(rows, targets),
         )
-        return after, Judged(self.clock.instants(rows.slots[sampled])[:, None], track)
+        return after, judged
 
-    def _judged_blend(self, rows: History, targets: np.ndarray) -> Blend:
-        """By the medians that were issued for these rows, in their sites' deviations."""
-        issued = ~np.isnan(rows.values[:, 0])
-        members = Forecast(rows.values[issued]).members
-        if not (members and issued.any()):
+    def _without_idle_start(self, rows: History, targets: np.ndarray) -> Self:
+        """A site whose target has been constant and now moves begins anew, with no scale yet."""
+        constant = self.sites.idle_targets()[rows.sites]
+        starting = np.unique(rows.sites[~np.isnan(constant) & (targets != constant)])
+        if not len(starting):
+            return self
+        idle = np.isin(self.history.sites, starting) & (self.history.slots < rows.slots.min())
+        return replace(
+            self, sites=self.sites.forgetting(starting), history=self.history.only(~idle)
+        )
+
+    def _issued_trials(self, issued: Forecasts) -> Trials:
+        sites, slots = sites_and_slots(issued.keys)
+        cutoffs = self.clock.slots(issued.entries.cutoff)[0] + 1
+        scale = self.sites.scale(sites)
+        size = (issued.entries.quantiles[:, MEDIAN] - scale.centre) / scale.spread
+        return Trials(issued.keys, cutoffs, self._lead(slots - cutoffs), size, issued.entries)
+
+    def _replayed(self, known: Known, x: np.ndarray, rows: np.ndarray, limits: Limits) -> Trials:
+        """The forecasts that some of these rows would have had."""
+        raw = self._raw_quantiles(known, x).only(rows)
+        forecast = self._widened(limits.given.clip(raw.calibrated(self.calibration)), limits)
+        keys, entries = keys_of(known.sites, known.slots), Entries.of(forecast, np.nan, np.nan)
+        return Trials(keys[rows], known.cutoffs[rows], raw.lead, raw.size, entries)
+
+    def _judged(self, trials: Trials) -> tuple[Self, Judged]:
+        """With the calibration, the widening and the blend after a period's forecasts."""
+        # A row's last forecast counts. Earlier ones calibrate their own leads within the horizon.
+        trials = trials.only(are_last(trials.keys[:, None]) | (trials.lead < 1))
+        y, entries = self.history.at(trials.keys)[:, 0], trials.entries
+        calibration, widening = self.calibration, self.widening
+        if np.isfinite(entries.quantiles).all():
+            raw = RawQuantiles(entries.quantiles, trials.lead, trials.size)
+            calibration = raw.judge(calibration, entries.quantiles, y)
+            share = WIDENING_SHARE * min(1, math.sqrt(len(np.unique(trials.keys)) / 24))
+            widening = widening.judged(entries.unwidened, y, np.full(len(y), share / len(y)))
+
+        is_last = are_last(trials.keys[:, None])
+        last, y = trials.only(is_last), y[is_last]
+        sites, slots = sites_and_slots(last.keys)
+        naive = self._naive(Query(sites, slots, last.cutoffs, last.cutoffs, last.cutoffs))
+        track = Track.of(y, last.entries.outputs, naive, ~np.isnan(last.entries.issued))
+        blend = self._judged_blend(last.entries, y, self.sites.scale(sites).spread)
+        fit = replace(self, calibration=calibration, widening=widening, blend=blend)
+        return fit, Judged(self.clock.instants(slots)[:, None], track)
+
+    def _judged_blend(self, entries: Entries, y: np.ndarray, spread: np.ndarray) -> Blend:
+        """By its members' medians, in their sites' deviations."""
+        both = np.isfinite(entries.expert + entries.quantiles[:, MEDIAN])
+        if not both.any():
             return self.blend
-        spread = self.sites.scale(rows.sites[issued]).spread
-        own, theirs = (quantiles[:, MEDIAN] / spread for quantiles in members)
-        y = targets[issued] / spread
+        own, theirs, y = (
+            (values / spread)[both] for values in (entries.quantiles[:, MEDIAN], entries.expert, y)
+        )
         return self.blend.judged(own, theirs, y, BLEND_HALF_LIFE * len(y))
+
+    def _naive(self, query: Query) -> np.ndarray:
+        """The latest target at each row's time of the cycle, or else its site's usual one."""
+        cycles = self.clock.known_cycles(query.slots, query.cutoffs, NAIVE_CYCLES)
+        earlier = self.clock.cycles_back(query.slots, cycles)
+        targets = self.history.at(keys_of(query.sites[:, None], earlier))[..., 0]
+        return summaries.filled(*targets.T, self.sites.scale(query.sites).centre)
+
+    def _widened(self, quantiles: np.ndarray, limits: Limits) -> Forecast:
+        coverage = self.setup.coverage
+        interval = at_levels(quantiles, central(coverage))
+        factor = self.widening.factor(coverage)
+        added = shifts(interval, factor if factor >= LEAST_WIDENING else 1, coverage, LEVELS)
+        wider = limits.given.clip(quantiles + added)
+        return Forecast.of_quantiles(wider, coverage, limits.likely)._replace(unwidened=interval)
+
+    def _expert_quantiles(self, query: Query, notify: Notify) -> np.ndarray | None:
+        """None without an expert that can be loaded."""
+        if not self.setup.options.pretrained:
+            return None
+        try:
+            expert = experts.load_expert(self.setup.options.pretrained)
+        except InputError as error:
+            notify(ForecastWarning(f"{error}. The forecast is our own alone"))
+            return None
+        return expert(self._known(query))
+
+    def _lead(self, slots_ahead: np.ndarray) -> np.ndarray:
+        """As a share of the horizon."""
+        return np.maximum(slots_ahead - self.schedule.gap, 0) / self.schedule.horizon
 
     def _trimmed_history(self, period: int) -> History:
         """Without what no forecast after this period reads."""
@@ -387,9 +503,8 @@ class PeriodFit(Fit):
             interval = np.hstack([outputs[name] for name in BOUNDS])
             standard = through_interval(outputs[PREDICTOR][:, 0], interval, self.setup.coverage)
         values = summaries.centre(known)[:, None] + known.scale.spread[:, None] * standard
-        lead = np.maximum(known.leads - self.schedule.gap, 0) / self.schedule.horizon
         size = (values[:, MEDIAN] - known.scale.centre) / known.scale.spread
-        return RawQuantiles(values, lead, size)
+        return RawQuantiles(values, self._lead(known.leads), size)
 
     def _mixed_quantiles(self, query: Query, bounds: Bounds) -> np.ndarray:
         """For rows that lack an input: the mixture of the forecasts with each recent cycle's."""
@@ -437,11 +552,6 @@ class PeriodFit(Fit):
             warn_of_rows(where, rows.lines, fault, notify)
 
 
-def forecast_width(setup: Setup) -> int:
-    """The columns of a `Forecast`: with an expert, it has both members' quantiles too."""
-    return len(OUTPUTS) + len(LEVELS) * (3 if setup.options.pretrained else 1)
-
-
 def _tells_its_step(setup: Setup, rows: Observations) -> bool:
     """Whether any site has two times."""
     sites = Sites.of().of_rows(rows.features, setup.group, len(rows))[0]
@@ -452,19 +562,14 @@ def _warmup_steps(setup: Setup, clock: Clock) -> int:
     return setup.warmup or (WARMUP_DAYS * clock.day if clock.step < DAY else WARMUP_STEPS)
 
 
-def _fit_pipeline(
-    setup: Setup, clock: Clock, rows: Observations, sites: Sites
-) -> tuple[Pipeline, InputScales]:
+def _fit_pipeline(setup: Setup, clock: Clock, rows: Observations, sites: Sites) -> Pipeline:
     frame = rows.features.drop(columns=setup.group or [])
-    pipeline = Pipeline(
+    return Pipeline(
         Encoding.fit(frame, len(frame), counters=setup.drop_counters),
         setup.steps,
         observed=setup.options.observed,
         sites=len(sites.names) if setup.group else 0,
     ).on_clock(clock, frame, setup.options.directions)
-    mean, deviation = float(np.nanmean(rows.target)), float(np.nanstd(rows.target) or 1)
-    inputs = pipeline.learning(frame, (rows.target - mean) / deviation)[1]
-    return pipeline, InputScales(Scale.fit(inputs), mean, deviation)
 
 
 def _targets(history: History, query: Query) -> np.ndarray:

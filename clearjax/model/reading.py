@@ -12,6 +12,7 @@ from clearjax.core.notices import DataWarning, Notify
 from clearjax.core.text import plain
 from clearjax.core.unused import unused_settings
 from clearjax.methods import specify
+from clearjax.model import experts
 from clearjax.model.model import LiveModel
 from clearjax.model.options import ForecastOptions, JobOptions, ModelOptions
 from clearjax.model.setup import Setup, default_steps, overridden
@@ -26,6 +27,7 @@ from clearjax.tables.zones import from_wall, utc_offsets
 Data: TypeAlias = Path | pd.DataFrame
 
 UNORDERED = ("features", "observed", "directions")  # lists whose order does not matter
+CHANGEABLE = {"accept", "bounds", "pretrained"}  # the options that act without a table
 
 
 class Reading(NamedTuple):
@@ -49,6 +51,7 @@ def first_table(data: Data, job: JobOptions, notify: Notify) -> Reading:
         options,
         group=table.find(options.group) if options.group else "",
         observed=tuple(map(table.find, options.observed)),
+        pretrained=experts.pinned(options.pretrained),
     )
     method = "forecaster" if options.horizon and "method" not in job.given else job.model.method
     setup = Setup(
@@ -70,7 +73,7 @@ def first_table(data: Data, job: JobOptions, notify: Notify) -> Reading:
 
 def next_table(model: LiveModel, data: Data, job: JobOptions, notify: Notify) -> Reading:
     """For a model to learn from, with the columns named as it has them."""
-    _refuse_changes(model, job, notify)
+    model = with_options(model, job, notify)
     remembered = {name: value for name, value in vars(model.table.columns).items() if value}
     columns, options = replace(job.columns, **remembered), model.setup.options
     _require_columns(columns, options)
@@ -82,7 +85,7 @@ def next_table(model: LiveModel, data: Data, job: JobOptions, notify: Notify) ->
     rows = _rows(table, columns, options, duplicates, known, notify)
     rows = replace(rows, features=rows.features.set_axis(list(known), axis=1))
     _warn_of_new_columns(model, table, notify)
-    model = _in_step_with(table, with_bounds(model, job))
+    model = _in_step_with(table, model)
     written = replace(model.table, columns=columns, duplicates=duplicates)
     return Reading(replace(model, table=written), table, rows)
 
@@ -112,6 +115,32 @@ def table_to_predict(model: LiveModel, data: Data, job: JobOptions, notify: Noti
     return Reading(
         model, table, Observations(frame, np.full(len(table), np.nan), times, table.lines)
     )
+
+
+def times_to_record(model: LiveModel, table: Table) -> np.ndarray:
+    """Those of rows that a model predicts without them, as it counts them; no keys if it cannot."""
+    time, group = model.table.columns.time, model.setup.group
+    if not (time and all(map(table.matches, time))):
+        return np.empty((len(table), 0))
+    sites = table.sites(group) if group else None
+    times = timing.time_keys(table, [table.find(name) for name in time], sites)
+    if _counts_otherwise(table):
+        raise InputError("their times are written in another form than the model's rows were")
+    if sites is not None:
+        times[sites.isna()] = np.nan
+    return times
+
+
+def with_options(model: LiveModel, job: JobOptions, notify: Notify) -> LiveModel:
+    """With those of a job's options that can be changed. Any other must be as it has them."""
+    _refuse_changes(model, job, notify)
+    if "pretrained" in job.given and model.setup.options.horizon:
+        current = model.setup.options.pretrained
+        name = experts.pinned(job.forecast.pretrained, current)
+        if name != current:
+            model = model.with_expert(name)
+            notify(f"The expert is now {name}." if name else "The expert is dropped.")
+    return with_bounds(model, job)
 
 
 def with_bounds(model: LiveModel, job: JobOptions) -> LiveModel:
@@ -147,6 +176,7 @@ def _rows(
         known=known,
         instants=options.reads_time,
         forecast=bool(options.horizon),
+        late_inputs=known is not None,
     )
     return labelled.without_repeats(rows, table, group, duplicates)
 
@@ -169,7 +199,8 @@ def _refuse_changes(model: LiveModel, job: JobOptions, notify: Notify) -> None:
     given = job.among(job.model) | job.settings | job.among(job.columns) | job.among(forecast)
     given |= job.among(job.spelling)
     for name in given:
-        _refuse_change(name, given, fixed)
+        if name not in CHANGEABLE:
+            _refuse_change(name, given, fixed)
     if overridden(setup.spec, setup.method, job.overrides) != setup.spec:
         raise InputError("this model's settings cannot be changed")
 
@@ -192,12 +223,20 @@ def _given_zone(model: LiveModel) -> str | None:
     return model.table.spelling.get("timezone") or None
 
 
+def _counts_otherwise(table: Table) -> bool:
+    """Whether its times are counted in another way than those of the earlier tables."""
+    before, now = table.earlier, table.known_spelling()
+    return zone_of(before) != table.zone or bool(before.get("instants")) != bool(
+        now.get("instants")
+    )
+
+
 def _in_step_with(table: Table, model: LiveModel) -> LiveModel:
     """With its times counted as this table's are. They differ when a time zone becomes known."""
     before, now = table.earlier, table.known_spelling()
     model = replace(model, table=replace(model.table, spelling={**model.table.spelling, **now}))
     had_instants = bool(before.get("instants"))
-    if zone_of(before) == table.zone and had_instants == bool(now.get("instants")):
+    if not _counts_otherwise(table):
         return model
 
     def converted(keys: np.ndarray) -> np.ndarray:

@@ -9,19 +9,22 @@ import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError
-from clearjax.core.notices import Notify, SuspectDataWarning, ignore
-from clearjax.core.quantiles import MEDIAN, parse_levels
+from clearjax.core.notices import Notify, ignore
+from clearjax.core.quantiles import EVEN, MEDIAN, parse_levels
 from clearjax.data import remarks
 from clearjax.features.clock import Clock, Span
 from clearjax.features.history import History, keys_of
 from clearjax.methods import Spec
-from clearjax.model import experts, rivals
+from clearjax.metrics.quantiles import crps_by_row
+from clearjax.model import rivals
+from clearjax.model.findings import tell_of
 from clearjax.model.forecasts import Forecast
 from clearjax.model.model import LiveModel
 from clearjax.model.options import BacktestOptions, Bounds, JobOptions
 from clearjax.model.reading import Data, first_table
 from clearjax.model.rivals import LIGHTGBM, NAIVE, USUAL_LEVELS, BoostedQuantiles
 from clearjax.model.schedule import Schedule, clock_of, on_grid
+from clearjax.model.screen import screen
 from clearjax.model.setup import Setup
 from clearjax.tables import timing
 from clearjax.tables.labelled import Observations, site_codes
@@ -50,6 +53,7 @@ class IssuedRows(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     quantiles: np.ndarray  # (rows, levels)
+    crps: np.ndarray  # (rows,), of the whole distribution
 
 
 @dataclass(frozen=True)
@@ -83,8 +87,6 @@ class Backtest:
             raise InputError("--horizon is needed")
         model, table, rows = first_table(data, job, notify)
         remarks.on_markers(rows, job.columns.target, notify)
-        if job.forecast.pretrained:
-            experts.load_expert(job.forecast.pretrained)
         if not rows.has_target.any():
             raise InputError(f"{table.name} has no row with a time and a target")
         clock = clock_of(model.setup, rows)
@@ -140,41 +142,44 @@ class Backtest:
             if setup.rival and (issue.instant >= retrained + RETRAIN_EVERY or not model.fit):
                 rivals.retrain(model.current.learner)
                 retrained = issue.instant if model.fit else retrained
-            forecast, bounds = (
-                model.predict(self.rows.only(issue.rows), ignore),
-                model.limits.likely,
-            )
+            rows, bounds = self.rows.only(issue.rows), model.limits.likely
+            forecast = model.predict(rows, ignore)[0]
+            model = model.with_record(model.record_of(rows, forecast, issue.instant))
             named = {setup.method: forecast}
             for name, quantiles in zip(
                 (setup.method + ALONE, EXPERT), forecast.members, strict=False
             ):
                 named[name] = Forecast.of_quantiles(quantiles, setup.coverage, bounds)
-            yield {name: self._issued_rows(each, bounds) for name, each in named.items()}
+            yield {name: self._issued_rows(each, bounds, issue) for name, each in named.items()}
 
     def _learned(self, model: LiveModel, rows: slice, notify: Notify) -> LiveModel:
         learned = model.learn(self.rows.only(rows), ignore, accept=self.accept)
-        for finding in learned.findings:
-            notify(SuspectDataWarning(finding.describe(model.table.columns.target)))
+        tell_of(learned.screened.findings, model.table.columns.target, notify)
         return learned.model
 
     def _naive(self, setup: Setup) -> Iterator[dict[str, IssuedRows]]:
-        rows, screen, learned = self.rows, self.model.screen, 0
+        rows, learned = self.rows, 0
+        journal, quarantine = self.model.journal, self.model.quarantine
         sites, slots = site_codes(rows.features, setup.group), self.clock.slots(rows.times[:, 0])[0]
         keys = keys_of(sites, slots)[rows.has_target]
         history = History.empty(1).with_rows(keys, rows.target[rows.has_target, None])
         for issue in self.issues:
-            screen = screen.screened(rows.only(slice(learned, issue.known)), setup, self.accept)[0]
-            learned, bounds = issue.known, screen.likely_bounds(self.model.bounds)
+            new = rows.only(slice(learned, issue.known))
+            screened = screen(new, new, quarantine, journal, setup, self.accept, ignore)
+            journal = journal.with_rows(screened.rows).without_first(len(screened.rows))
+            quarantine = screened.quarantine.trimmed(journal, ignore)[0]
+            learned, bounds = issue.known, journal.ranges.likely_bounds(self.model.bounds)
             own, cutoff = issue.rows, int(slots[issue.known - 1]) + 1
             quantiles = rivals.seasonal_naive(history, self.clock, sites[own], slots[own], cutoff)
             forecast = Forecast.of_quantiles(quantiles, setup.coverage, bounds)
-            issued = self._issued_rows(forecast, bounds)
+            issued = self._issued_rows(forecast, bounds, issue)
             yield {NAIVE: issued._replace(prediction=issued.median)}
 
-    def _issued_rows(self, forecast: Forecast, bounds: Bounds) -> IssuedRows:
+    def _issued_rows(self, forecast: Forecast, bounds: Bounds, issue: Issue) -> IssuedRows:
         prediction, lower, upper = forecast.outputs.T
         median = bounds.clip(forecast.quantiles[:, MEDIAN])
-        return IssuedRows(prediction, median, lower, upper, forecast.at(self.levels, bounds))
+        crps = crps_by_row(self.rows.target[issue.rows], forecast.at(EVEN, bounds))
+        return IssuedRows(prediction, median, lower, upper, forecast.at(self.levels, bounds), crps)
 
 
 def _keys(rows: Observations, issues: list[Issue], clock: Clock, model: LiveModel) -> pd.DataFrame:

@@ -21,9 +21,11 @@ from clearjax.features.scaling import Scale, Scaling
 from clearjax.features.sites import Sites
 from clearjax.learners.base import BOUNDS, PREDICTOR, QUANTILES
 from clearjax.model.fit import LACKING, SHUFFLED, Fit, Judged, Retime, WarmUp
-from clearjax.model.forecasts import OUTPUTS, Forecast, IssuedForecasts, Limits, Track
+from clearjax.model.forecasts import OUTPUTS, Forecast, Limits, Track
 from clearjax.model.options import ModelOptions
+from clearjax.model.record import Record
 from clearjax.model.setup import Setup
+from clearjax.model.widening import Widening, shifts
 from clearjax.runtime.deployed import Deployed
 from clearjax.runtime.loop import BLOCK
 from clearjax.tables.labelled import Observations, warn_of_rows
@@ -33,6 +35,9 @@ AT_ONCE = 50 * BLOCK  # rows that are encoded together; it bounds the memory
 # A provisional fit on fewer rows sorts them, so that a weight of 2 equals a repeated row anywhere.
 ORDERLESS = 200
 FOLDS = 3
+WIDENING_HALF_LIFE = 240  # rows of each site
+# A quantile of ten days' errors is missed too often, and here no calibrator makes up for that.
+CAUTION = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +121,7 @@ class RowFit(Fit):
         )
 
     def learned(
-        self, rows: Observations, stop: int, limits: Limits, issued: IssuedForecasts
+        self, rows: Observations, stop: int, limits: Limits, issued: Record
     ) -> tuple[Self, Judged]:
         sites, history = _with_inputs(self.setup, self.pipeline, self.sites, self.history, rows)
         fit, parts = replace(self, sites=sites, history=history), []
@@ -124,8 +129,12 @@ class RowFit(Fit):
             part = rows.only(slice(first, min(first + AT_ONCE, stop)))
             naive = np.append(fit.last_target, part.target[:-1])
             fit, before = fit._learned(part)
-            track = Track.of(part.target, limits.likely.clip(before), naive)
-            parts.append(Judged(part.times, track))
+            outputs, unwidened = limits.likely.clip(before), np.full((len(part), 2), np.nan)
+            places = issued.places(part, self.setup.group)
+            found = issued.entries.only(places[places >= 0])
+            outputs[places >= 0], unwidened[places >= 0] = found.outputs, found.unwidened
+            fit = replace(fit, widening=fit._widening_after(unwidened, part.target))
+            parts.append(Judged(part.times, Track.of(part.target, outputs, naive, places >= 0)))
         if stop and self.pipeline.reach:
             oldest = self.pipeline.slots(rows.times[stop - 1 : stop])[0] - self.pipeline.reach
             fit = replace(fit, history=history.only(history.slots >= oldest))
@@ -151,8 +160,12 @@ class RowFit(Fit):
         values = self.scaling.y.undo(np.hstack([outputs, quantiles]))
         if self.setup.group:
             values = sites.scale(numbers).undo(values.T).T
-        values[:, : len(OUTPUTS)] = limits.likely.clip(values[:, : len(OUTPUTS)])
-        return Forecast(values)
+        prediction, interval, quantiles = np.split(values, [1, len(OUTPUTS)], axis=1)
+        coverage = self.setup.coverage
+        factor = self.widening.factor(coverage, CAUTION)
+        wider = interval + shifts(interval, factor, coverage, central(coverage))
+        quantiles = quantiles + shifts(interval, factor, coverage, LEVELS)
+        return Forecast(limits.likely.clip(np.hstack([prediction, wider])), quantiles, interval)
 
     def effects(self, limits: Limits) -> dict[str, float]:
         random = np.random.default_rng(0)
@@ -215,6 +228,11 @@ class RowFit(Fit):
             last_target=float(rows.target[-1]),
         )
         return after, before
+
+    def _widening_after(self, intervals: np.ndarray, y: np.ndarray) -> Widening:
+        """A row without an issued interval only ages it, as the learner keeps its own intervals."""
+        kept = 0.5 ** (1 / (WIDENING_HALF_LIFE * len(self.sites.names or [""])))
+        return self.widening.judged(intervals, y, (1 - kept) * kept ** np.arange(len(y))[::-1])
 
     def _outputs(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The learner's `OUTPUTS`, and the shape of its quantiles: its own, or a normal one."""

@@ -1,147 +1,219 @@
-"""What a model knows of its columns' ranges, and the rows that it holds back as suspect."""
+"""Decides which cells of new rows to doubt, and which of those that wait to release."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from clearjax.core.stored import Stored
-from clearjax.data.suspects import CAUSES, SETTLED, Past
-from clearjax.features.columns import Frame, is_numeric
-from clearjax.features.sites import Sites, by_site
-from clearjax.model.options import Bounds
+from clearjax.core.notices import Notify, SuspectDataWarning
+from clearjax.data.suspects import FAR_INPUT, WILD, Cause, beyond, usual_range
+from clearjax.features.sites import by_site
+from clearjax.model import keys, lasting
+from clearjax.model.findings import Fate, Finding, findings_of
+from clearjax.model.journal import Journal
+from clearjax.model.quarantine import LEVELS, Quarantine
+from clearjax.model.ranges import Ranges
 from clearjax.model.setup import Setup
-from clearjax.tables.labelled import Observations
-from clearjax.tables.zones import DAY
+from clearjax.tables.labelled import Observations, site_codes
+from clearjax.tables.times import distinct, seconds_of
 
-LOGGED = 20  # findings
-TARGET = ""  # its name among the columns
-ATOM = 0.02  # the share of targets at an end of their range that shows it to be a limit
-MOST_STRAY = 5  # times at the end of a file, over a year after the rest
+RECENT = 10_000  # rows of the journal, which tell the usual gaps between times
 
 
-class Finding(NamedTuple):
-    """Rows that were held back for one cause."""
+class Screened(NamedTuple):
+    """What the screen made of some rows."""
 
-    column: str | None  # None for the time
-    lines: np.ndarray
-    value: float  # a typical one
-    usual: tuple[float, float]
-    cause: str
-
-    def describe(self, target: str, unit: str = "line") -> str:
-        first, last = self.lines.min(), self.lines.max()
-        where = f"{unit} {first:,}" if first == last else f"{unit}s {first:,} to {last:,}"
-        held = f"{len(self.lines):,} row(s) were held back"
-        if self.column is None:
-            return f"{held}: the time in {where} is over a year after the others. Is that a typo?"
-        low, high = self.usual
-        known = f", and was {low:.6g} to {high:.6g} before" if low <= high else ""
-        name = self.column or target
-        return f"{held}: {name!r} is {self.value:.6g} in {where}{known}. Is that {self.cause}"
+    rows: Observations  # to learn, in time order; a doubted cell is missing
+    places: np.ndarray  # of each among the rows that were given; -1 for one that had waited
+    quarantine: Quarantine
+    findings: list[Finding]
+    held: int  # given rows whose target waits
+    released: int  # targets that had waited
+    dropped: int = 0  # rows that could wait no longer
 
 
-class Screen(NamedTuple):
-    """Each site's past in every column of numbers."""
+def screen(
+    given: Observations,
+    news: Observations,
+    quarantine: Quarantine,
+    journal: Journal,
+    setup: Setup,
+    accept: bool,
+    notify: Notify,
+) -> Screened:
+    """For some given rows, of which `news` are those that the journal lacks.
 
-    columns: list[str]  # the target, then the inputs
-    sites: Sites  # only their numbers
-    pasts: np.ndarray  # (sites, the members of `Past`, columns)
-    held_rows: int = 0
-    log: Sequence[str] = ()
-
-    @classmethod
-    def start(cls, inputs: Sequence[str]) -> Self:
-        return cls([TARGET, *inputs], Sites.of(), np.empty((0, len(Past._fields), 1 + len(inputs))))
-
-    @classmethod
-    def restored(cls, stored: Stored) -> Self:
-        return cls(**stored)._replace(sites=Sites.of(stored["sites"]))
-
-    def stored(self) -> Stored:
-        return self._asdict() | {"sites": list(self.sites.names.values())}
-
-    def screened(
-        self, rows: Observations, setup: Setup, accept: bool
-    ) -> tuple[Self, np.ndarray, list[Finding]]:
-        """The screen after these rows, which of them to hold back, and why."""
-        if not len(rows):
-            return self, np.zeros(0, bool), []
-        screen, parts = self._by_site(rows.features, setup.group, len(rows))
-        values, pasts = self._values(rows.features, rows.target), screen.pasts
-        causes = np.zeros(values.shape, np.int8)
-        for site, own in parts:
-            pasts[site], causes[own] = Past(*pasts[site]).screened(values[own], accept)
-        findings, low, high = [], *self.ranges()
-        for column in np.flatnonzero(causes.any(axis=0)):
-            for cause in np.unique(causes[:, column][causes[:, column] > 0]):
-                found = causes[:, column] == cause
-                value = np.nanquantile(values[found, column], 0.5, method="lower")
-                usual = float(low[column]), float(high[column])
-                words = CAUSES[cause].format(value=value)
-                findings.append(
-                    Finding(self.columns[column], rows.lines[found], value, usual, words)
-                )
-        held = causes.max(axis=1) > 0
-        if setup.options.horizon and not accept and (stray := _stray(rows.times[:, 0])).any():
-            findings.append(Finding(None, rows.lines[stray], np.nan, (np.nan, np.nan), ""))
-            held |= stray
-        return screen._replace(held_rows=self.held_rows + int(held.sum())), held, findings
-
-    def without_wild(self, frame: Frame) -> Frame:
-        """Inputs to forecast from, in which a wild one is missing."""
-        names = [name for name in self.columns[1:] if name in frame and is_numeric(frame[name])]
-        if not (names and len(self.pasts)):
-            return frame
-        places = [self.columns.index(name) for name in names]
-        low, high = (ends[places] for ends in self.ranges())
-        pooled = Past(*self.pasts.sum(axis=0)[:, places])._replace(low=low, high=high)
-        wild = pooled.is_wild(np.column_stack([frame[name] for name in names]))
-        if not wild.any():
-            return frame
-        frame = frame.copy()
-        for name, rows in zip(names, wild.T, strict=True):
-            frame[name] = np.where(rows, np.nan, frame[name])
-        return frame
-
-    def noting(self, remarks: Sequence[str]) -> Self:
-        return self._replace(log=[*self.log, *remarks][-LOGGED:])
-
-    def ranges(self) -> tuple[np.ndarray, np.ndarray]:
-        low, high, *_ = self.pasts.swapaxes(0, 1)
-        return np.fmin.reduce(low, initial=np.nan), np.fmax.reduce(high, initial=np.nan)
-
-    def likely_bounds(self, given: Bounds) -> Bounds:
-        """Where none is given: an end at which targets pile up, or 0 if none has been negative."""
-        past, (low, high) = Past(*self.pasts[..., 0].T), (ends[0] for ends in self.ranges())
-        if past.changes.sum() < SETTLED:
-            return given
-        pile = max(10, ATOM * past.rows.sum())
-        floor = low if past.at_low[past.low == low].sum() >= pile else 0 if low >= 0 else -np.inf
-        ceiling = high if past.at_high[past.high == high].sum() >= pile else np.inf
-        floor, ceiling = np.where(np.isfinite(given), given, (floor, ceiling))
-        return Bounds(floor, ceiling) if floor < ceiling else given
-
-    def _values(self, frame: Frame, y: np.ndarray) -> np.ndarray:
-        values = np.full((len(y), len(self.columns)), np.nan)
-        values[:, 0] = y
-        for place, name in enumerate(self.columns[1:], 1):
-            if name in frame and is_numeric(frame[name]):
-                values[:, place] = frame[name]
-        return values
-
-    def _by_site(self, frame: Frame, group: str, rows: int) -> tuple[Self, list[tuple[int, Any]]]:
-        """With pasts of its own, to be changed; and each site's rows."""
-        sites, numbers = self.sites.of_rows(frame, group, rows)
-        new = np.tile(Past.empty(len(self.columns)), (len(sites.names) - len(self.pasts), 1, 1))
-        screen = self._replace(sites=sites, pasts=np.vstack([self.pasts, new]))
-        return screen, [(numbers[own[0]], own) for own in by_site(numbers)]
+    `accept` releases the doubted cells of the news, and the levels that they belong to. If there
+    are none, it releases every row that waits.
+    """
+    ranges, dropped = journal.ranges, 0
+    if len(quarantine) and len(news) and quarantine.rows.times.shape[1] != news.times.shape[1]:
+        dropped, quarantine = int(quarantine.waiting.sum()), quarantine.only(slice(0))
+        notify(SuspectDataWarning(f"{dropped:,} waiting row(s) have other times, and are dropped"))
+    pool = quarantine.without(given, ranges).followed_by(quarantine.recognising(news, ranges))
+    if not len(pool):
+        return Screened(news, np.empty(0, int), pool, [], 0, 0)
+    places = np.arange(len(pool)) - (len(pool) - len(news))
+    if pool.rows.timed and len(pool) > len(news):
+        sites = site_codes(pool.rows.features, ranges.group)
+        order = keys.in_order(np.column_stack([pool.rows.times, sites]))
+        pool, places = pool.only(order), places[order]
+    screened = _judged(pool, places, ranges, _instants(pool.rows, journal, setup), accept)
+    sound = screened.rows.only(screened.rows.has_target & (screened.places >= 0))
+    return screened._replace(
+        quarantine=screened.quarantine.without_corrected(sound, ranges), dropped=dropped
+    )
 
 
-def _stray(times: np.ndarray) -> np.ndarray:
-    """One such row would make all the real ones too old."""
-    distinct = np.unique(times)
-    steps = np.diff(distinct)
-    far = np.flatnonzero(steps > max(365 * DAY, 100 * np.median(steps if steps.size else 0)))
-    far = far[far >= len(steps) - MOST_STRAY]
-    return times > (distinct[far[0]] if far.size else np.inf)
+class Instants(NamedTuple):
+    """Times in seconds."""
+
+    learned: np.ndarray  # the latest ones, distinct and rising
+    of_rows: np.ndarray
+
+
+def _instants(rows: Observations, journal: Journal, setup: Setup) -> Instants | None:
+    """None if the rows' times are no dates."""
+    if not rows.timed:
+        return None
+    known = [rows.times[:0]]
+    if journal.last_time is not None:
+        recent = journal.rows.only(slice(-RECENT, None))
+        known += [journal.last_time[None]]
+        known += [recent.times[recent.has_target]] if len(recent) and recent.timed else []
+    times = np.vstack([rows.times, *known])
+    seconds = times[:, 0] if setup.options.reads_time else seconds_of(times)
+    if seconds is None:
+        return None
+    return Instants(distinct(seconds[len(rows) :]), seconds[: len(rows)])
+
+
+def _judged(
+    pool: Quarantine, places: np.ndarray, ranges: Ranges, times: Instants | None, accept: bool
+) -> Screened:
+    """For rows in time order, of which those without a place among the news have waited."""
+    is_given, before = places >= 0, pool
+    instants = times.of_rows if times else None
+    ranges, sites = ranges.with_sites(pool.rows)
+    values = ranges.values(pool.rows)
+
+    mistimed = _mistimed(pool, is_given, times) if times else pool.mistimed
+    unjudged = (is_given | pool.mistimed) & ~mistimed
+    causes = pool.causes.copy()
+    causes[pool.mistimed, 0] = Cause.NONE
+    found = ranges.causes(values[unjudged], sites[unjudged])
+    causes[unjudged] = np.where(causes[unjudged] == Cause.NONE, found, causes[unjudged])
+    causes[mistimed, 0] = Cause.MISTIMED
+
+    # A target that stays at one value may be held there on purpose.
+    released = np.zeros(causes.shape, bool)
+    released[:, 0] = causes[:, 0] == Cause.STUCK
+    noted = findings_of(Fate.LEARNED, released, causes, values, pool.rows.lines, ranges)
+    causes[released] = Cause.NONE
+    accepted = np.zeros(causes.shape, bool)
+    if accept:
+        accepted[is_given] = causes[is_given] != Cause.NONE
+        if not accepted.any():
+            accepted[:, 0] = causes[:, 0] != Cause.NONE
+
+    sound_before = pool.sound_before
+    if np.isin(causes, LEVELS).any():
+        counted = _sound_before(values, causes, sites, unjudged, ranges)
+        sound_before = np.where(np.isnan(sound_before), counted, sound_before)
+        released = _new_levels(values, causes, sites, sound_before, instants, accepted)
+        if not accept:
+            noted += findings_of(Fate.LASTED, released, causes, values, pool.rows.lines, ranges)
+    causes[released | accepted] = Cause.NONE
+
+    after = Quarantine(pool.rows, causes, sound_before)
+    doubted = causes != Cause.NONE
+    shown = doubted & (is_given | unjudged)[:, None]
+    findings = findings_of(Fate.DOUBTED, shown, causes, values, pool.rows.lines, ranges)
+    changed = is_given | (causes != before.causes).any(axis=1)
+    if not pool.rows.timed:  # then a row that has been learned cannot be found again
+        changed &= is_given | before.waiting
+    usable = changed & ~after.mistimed
+    return Screened(
+        _without(pool.rows, doubted, ranges).only(usable),
+        np.maximum(places[usable], -1),
+        after.only(doubted.any(axis=1)),
+        findings + noted,
+        held=int(np.sum(after.waiting & is_given)),
+        released=int(np.sum(before.waiting & ~after.waiting & ~is_given)),
+    )
+
+
+def screen_inputs(rows: Observations, ranges: Ranges) -> tuple[Observations, list[Finding]]:
+    """Rows to predict, in any order, in which a doubted input is missing."""
+    values, pooled = ranges.values(rows), ranges.pooled
+    remarkable = (values < pooled.low) | (values > pooled.high) | (values == pooled.last)
+    if not (rows.timed or ranges.group or remarkable.any()):
+        return rows, []
+    order = keys.in_order(rows.times) if rows.timed else np.arange(len(rows))
+    ranges, sites = ranges.with_sites(rows)
+    causes = np.empty(values.shape, np.int8)
+    causes[order] = ranges.lending().causes(values[order], sites[order])
+    # A constant input may be a question. It is missing only if it froze before these rows.
+    as_given = (causes == Cause.STUCK) & (values != ranges.by_site.last[sites])
+    if not rows.timed:  # then they need be no series
+        causes[as_given], as_given = Cause.NONE, np.zeros_like(as_given)
+    missing = (causes != Cause.NONE) & ~as_given
+    far = (pooled.spans_beyond(values) > FAR_INPUT) & (causes == Cause.NONE)
+    causes[far] = Cause.UNIT
+    findings = findings_of(Fate.DOUBTED, missing, causes, values, rows.lines, ranges)
+    findings += findings_of(Fate.USED, as_given | far, causes, values, rows.lines, ranges)
+    return _without(rows, missing, ranges), findings
+
+
+def _mistimed(pool: Quarantine, is_given: np.ndarray, times: Instants) -> np.ndarray:
+    instants, is_new = times.of_rows, is_given & pool.rows.has_target
+    lasted, first_stray = lasting.strays(
+        times.learned, distinct(instants[is_new]), distinct(instants[pool.mistimed])
+    )
+    still = pool.mistimed & ~is_given & (instants > lasted)
+    return still | (is_new & (instants >= first_stray))
+
+
+def _sound_before(
+    values: np.ndarray, causes: np.ndarray, sites: np.ndarray, new: np.ndarray, ranges: Ranges
+) -> np.ndarray:
+    """For each cell, how often its site's column has changed to a sound value by then."""
+    sound = pd.DataFrame(np.where(new[:, None] & (causes == Cause.NONE), values, np.nan))
+    changed = sound.notna() & (sound.groupby(sites).diff() != 0)
+    return ranges.by_site.changes[sites] + changed.groupby(sites).cumsum().to_numpy()
+
+
+def _new_levels(
+    values: np.ndarray,
+    causes: np.ndarray,
+    sites: np.ndarray,
+    sound_before: np.ndarray,
+    instants: np.ndarray | None,
+    accepted: np.ndarray,
+) -> np.ndarray:
+    """The doubted cells of a level that has lasted or is accepted, and later ones at that level."""
+    found = np.zeros(values.shape, bool)
+    for column in range(values.shape[1]):
+        doubted = np.flatnonzero(np.isin(causes[:, column], LEVELS))
+        for own in (doubted[rows] for rows in by_site(sites[doubted])):
+            for episode in (own[rows] for rows in lasting.episodes(sound_before[own, column])):
+                times = None if instants is None else instants[episode]
+                lasted = lasting.is_new_level(sound_before[episode, column], times)
+                if lasted or accepted[episode, column].any():
+                    (low,), (high,) = usual_range(values[episode, column, None])
+                    later = own[own > episode[-1]]
+                    found[episode, column] |= ~(beyond(values[episode, column], low, high) > WILD)
+                    found[later, column] |= beyond(values[later, column], low, high) <= 1
+    return found
+
+
+def _without(rows: Observations, cells: np.ndarray, ranges: Ranges) -> Observations:
+    """With those of (rows, columns) missing."""
+    if not cells.any():
+        return rows
+    features = rows.features.copy()
+    for name, missing in zip(ranges.columns[1:], cells.T[1:], strict=True):
+        if missing.any() and name in features:
+            features[name] = np.where(missing, np.nan, features[name])
+    return replace(rows, features=features, target=np.where(cells[:, 0], np.nan, rows.target))

@@ -1,6 +1,6 @@
 """A table's rows for learning: those with a target, in time order if there is a time."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -28,6 +28,13 @@ class Observations:
     @classmethod
     def none(cls) -> Self:
         return cls(pd.DataFrame(), np.empty(0), np.empty((0, 0)), np.empty(0, int))
+
+    @classmethod
+    def at(cls, times: np.ndarray, columns: Mapping[str, np.ndarray]) -> Self:
+        """Rows without a target, which stand in no file."""
+        count = len(times)
+        frame = pd.DataFrame(columns, range(count))
+        return cls(frame, np.full(count, np.nan), times, np.zeros(count, int))
 
     def __len__(self) -> int:
         return len(self.target)
@@ -62,6 +69,30 @@ class Observations:
             more.left_out,
         )
 
+    def filled_from(self, others: Self, places: np.ndarray) -> Self:
+        """With each empty cell taken from the row of `others` at its place, unless that is -1."""
+        columns = {}
+        for name, (old, new) in self.beside(others, places).items():
+            columns[name] = new.fillna(old)
+        target = np.where(self.has_target, self.target, np.append(others.target, np.nan)[places])
+        return replace(self, features=pd.DataFrame(columns, range(len(self))), target=target)
+
+    def beside(self, others: Self, places: np.ndarray) -> dict[str, tuple[pd.Series, pd.Series]]:
+        """For each column, the cells of `others` at those places and its own, in one type."""
+        theirs = others.features.reindex(columns=self.features.columns)
+        columns = {}
+        for name in self.features:
+            both = joined_column(theirs[name], self.features[name])
+            old = both.take(places).reset_index(drop=True).where(places >= 0)
+            columns[name] = old, both[len(others) :].reset_index(drop=True)
+        return columns
+
+    def retimed(self, converted: Callable[[np.ndarray], np.ndarray]) -> Self:
+        """With one instant in the place of each time's keys."""
+        if not (len(self) and self.timed):
+            return self
+        return replace(self, times=converted(self.times)[:, None])
+
 
 def joined_column(old: pd.Series, new: pd.Series) -> pd.Series:
     """A block in which a column is empty says nothing about its type."""
@@ -85,6 +116,7 @@ def labelled_rows(
     known: Mapping[str, bool | None] | None = None,
     instants: bool = False,
     forecast: bool = False,
+    late_inputs: bool = False,
 ) -> Observations:
     """The rows that have a target, in time order. The `group` column is one of the features.
 
@@ -93,6 +125,7 @@ def labelled_rows(
         instants: gives each time as one key, its seconds from 1970 in UTC.
         forecast: does so too, keeps the rows without a target, and takes no part of the time as a
             feature.
+        late_inputs: keeps a row without a target if it is the only one of its time and site.
     """
     target = table.find(columns.target)
     time = [table.find(name) for name in columns.time]
@@ -126,7 +159,13 @@ def labelled_rows(
     features = pd.DataFrame(values, range(len(table)), copy=False)
     table.report(notify)
     rows = _in_order(Observations(features, y, keys, table.lines, left_out), group, notify)
-    return rows if forecast else rows.only(rows.has_target)
+    if forecast:
+        return rows
+    wanted = rows.has_target
+    if late_inputs and rows.timed and not wanted.all():
+        moments = pd.DataFrame(np.column_stack([rows.times, site_codes(rows.features, group)]))
+        wanted = wanted | ~moments.duplicated(keep=False).to_numpy()
+    return rows.only(wanted)
 
 
 def _default_features(

@@ -34,7 +34,7 @@ def years(context: Context) -> None:
             errors, seconds, sizes = [], [], []
             for day, (today, truth) in enumerate(zip(_days(rows), truths, strict=True)):
                 if day >= DAYS - 365:
-                    prediction = model.predict(truth, ignore).outputs[:, 0]
+                    prediction = model.predict(truth, ignore)[0].outputs[:, 0]
                     errors.append(np.abs(prediction - truth.target).mean())
                 start = time.perf_counter()
                 model = model.learn(today, ignore).model
@@ -42,7 +42,7 @@ def years(context: Context) -> None:
                 if day % 1095 == 729:
                     sizes.append(f"{len(encode_model(model)) / 1e6:.2f}")
             paces = (f"{1e3 * np.mean(seconds[365 * year :][:365]):.0f}" for year in (1, 4))
-            figures = number(np.mean(errors)), f"{model.screen.held_rows:,}"
+            figures = number(np.mean(errors)), f"{model.rows_waiting:,}"
             lines.append([kind, data, *figures, ", ".join(sizes), ", ".join(paces)])
     context.show(lines)
 

@@ -130,3 +130,10 @@ def test_another_study_and_the_data_are_never_overwritten(run_copy, capsys):
     PAST.to_csv("scores.csv", index=False)
     assert backtest.main([*FLAGS, "--data=scores.csv", "--out=."]) == 2
     assert "would overwrite the data" in capsys.readouterr().err
+
+
+def test_the_crps_does_not_depend_on_the_levels_that_are_written():
+    few, many = replayed(), replayed(quantiles=999)
+    np.testing.assert_allclose(few.results["crps"], many.results["crps"], rtol=1e-9)
+    # The mean over so many levels is all but the integral.
+    np.testing.assert_allclose(few.results["crps"], 2 * many.results["pinball_loss"], rtol=0.005)

@@ -113,7 +113,7 @@ def test_bad_input_is_named_and_changes_nothing(model):
 
 def test_a_mistyped_year_does_not_end_the_history(model):
     typo = DAY["time"].mask(DAY.index == DAY.index[5], pd.Timestamp("2204-02-09 05:00"))
-    with pytest.warns(UserWarning, match="line 6 is over a year after the others"):
+    with pytest.warns(UserWarning, match="line 6 is far after the others"):
         model.learn(DAY.assign(time=typo))
     assert model.describe()["last_time"] == "2024-02-09 23:00:00"
 
@@ -164,6 +164,7 @@ def test_a_good_expert_takes_over(monkeypatch):
         assert np.isnan(known.past(known.slots[:, None])).all()
         return (20 + 5 * known.inputs**2) + 0.1 * probits(LEVELS)
 
+    monkeypatch.setattr(experts, "pinned", lambda name: name)
     monkeypatch.setattr(experts, "load_expert", lambda name: expert)
     weather = LOAD["weather"][: 24 * 14]
     rows = LOAD.assign(

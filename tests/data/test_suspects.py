@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from clearjax.data.suspects import MARKER, SPIKE, STUCK, UNIT, Past
+from clearjax.data.suspects import Cause, Past
 
+MARKER, UNIT, SPIKE, STUCK = Cause.MARKER, Cause.UNIT, Cause.SPIKE, Cause.STUCK
 HOURS = np.arange(2400)
 RANDOM = np.random.default_rng(0)
 LOAD = 100 + 20 * np.sin(HOURS / 4) + RANDOM.normal(size=2400)
@@ -14,7 +15,9 @@ DAY = slice(24 * 50, 24 * 51)
 def causes(values, block):
     past, found = Past.empty(1), []
     for first in range(0, len(values), block):
-        past, new = past.screened(values[first : first + block, None], accept=False)
+        own = values[first : first + block, None]
+        new = past.causes(own, is_target=np.array([True]))
+        past = past.after(np.where(new == Cause.NONE, own, np.nan))
         found.append(new[:, 0])
     return np.concatenate(found)
 
@@ -32,7 +35,7 @@ def changed(values, rows, change):
         (DAY, lambda day: day * 1000, UNIT),
         (DAY, lambda day: day / 1000, UNIT),
         (DAY, lambda day: day * 10, UNIT),
-        (DAY, lambda day: day[0], STUCK),
+        (DAY, lambda _: LOAD[DAY.start - 1], STUCK),
         (slice(10, 11), lambda _: 9999, MARKER),
         (slice(1300, 1305), lambda _: -200, MARKER),
         (slice(1300, 1301), lambda _: 3e9, SPIKE),
@@ -68,6 +71,11 @@ def test_what_really_happens_is_no_fault(values, block):
     assert not causes(values, block).any()
 
 
-def test_a_unit_that_has_changed_for_good_is_learned_after_a_week():
-    found = causes(changed(LOAD, slice(1200, None), lambda rest: 1000 * rest), 24)
-    assert np.flatnonzero(found).tolist() == [*range(1200, 1200 + 7 * 24)]
+def test_the_past_is_the_same_in_any_blocks_and_beside_other_columns():
+    values = np.column_stack([LOAD, SOLAR, RAIN, np.round(LOAD / 30)])
+    together = Past.empty(4).after(values)
+    for column in range(4):
+        past = Past.empty(1)
+        for block in np.split(values[:, [column]], [1, 2, 30, 700]):
+            past = past.after(block)
+        assert np.array_equal(np.ravel(past), np.array(together)[:, column])

@@ -56,7 +56,8 @@ def test_rows_are_learned_once_and_a_late_target_still_counts(capsys):
     error = np.mean((predicted(fresh)["prediction"] - fresh["power"].to_numpy()) ** 2)
     assert learned(PLANT[:260]) == 0
     assert (
-        f"On 61 new rows, before it learned them: MSE {error:.2f}"[:-1] in capsys.readouterr().out
+        f"On 61 new rows, as their forecasts were issued: MSE {error:.2f}"[:-1]
+        in capsys.readouterr().out
     )
     assert rows_learned() == 260
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from clearjax.data.options import DataOptions
+from clearjax.data.options import CompleteRowsOnly, DataOptions
 from clearjax.data.sources import load_sources
 from experiments import backtest, learn, predict
 from tests.support import TINY_SETTINGS, hourly, tiny_forecaster
@@ -71,3 +71,17 @@ def test_a_day_in_santiago(day, length):
     rows = rows_from(pd.Timestamp(day) - pd.Timedelta(days=23), "America/Santiago", 23)
     times = tiny_forecaster("1d").learn(rows[["time", "load"]]).predict()["time"]
     assert times.dt.strftime("%F").tolist() == [day] * length
+
+
+@pytest.mark.parametrize(("given", "as_read"), [("", "+01:00"), ("+0530", "+05:00")])
+def test_a_folder_of_release_2_keeps_its_calendar(given, as_read):
+    written(rows_from("2024-03-08", BERLIN))
+
+    def features(kind, zone):
+        columns = {"target": "load", "time": ("time",), "context": True, "timezone": zone}
+        sizes = {"warmup": 0.2, "update": 0.6, "evaluation": 0.2}
+        options = kind(dataset="table", data=("data.csv",), **columns, **sizes)
+        return load_sources(options, lambda _: None)[0].stream(0).x.tolist()
+
+    then = features(CompleteRowsOnly, given)
+    assert then == features(DataOptions, as_read) and then != features(DataOptions, given)

@@ -38,6 +38,7 @@ def test_a_day_in_another_unit_is_held_back_unless_it_is_accepted(kind, capsys):
     assert {"rows": 0, "held_back": 24, "rows_learned": 720}.items() <= json.loads(
         shown.out
     ).items()
+    learned(DAYS[30].assign(load=np.nan), model="twin")
     assert learned(DAYS[31]) == learned(DAYS[31], model="twin") == 0
     assert predicted(DAYS[32]).equals(predicted(DAYS[32], "twin"))
     assert learned(wrong, "--accept") == 0 and "Learned 24 rows" in capsys.readouterr().out

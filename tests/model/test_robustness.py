@@ -38,7 +38,7 @@ def test_a_wild_value_in_warm_up(column, value):
     x, rest = base()
     rows = x.assign(y=rest + x["b"])
     rows.loc[10, column] = value
-    with pytest.warns(UserWarning, match=f"1 row.s. were held back: '{column}' is .* in row 10"):
+    with pytest.warns(UserWarning, match=f"1 row.s. .*: '{column}' is .* in row 10"):
         assert score(rows[["a", "b"]], rows["y"]) > 0.98
 
 
@@ -107,4 +107,5 @@ def test_a_missing_input_is_learned_and_gets_a_wider_interval():
     assert model.n_rows_learned_ == 3500 and model.score(x[3500:], y[3500:]) > 0.99
     with pytest.warns(UserWarning, match="500 row.s. lack an input"):
         assert model.score(x[3500:].assign(b=np.nan), y[3500:]) > 0.8  # all that a can tell: 0.85
+    with pytest.warns(UserWarning, match="500 row.s. (lack an input|have an input that counts as)"):
         assert 0.85 < coverage(model, x[3500:].assign(b=9999), y[3500:]) < 0.98

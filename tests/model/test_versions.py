@@ -11,7 +11,8 @@ import pytest
 from clearjax import InputError
 from clearjax.model import versions
 from clearjax.storage import checkpoint
-from experiments import undo
+from experiments import describe, predict, undo
+from experiments import learn as learn_command
 
 pytestmark = pytest.mark.usefixtures("in_scratch")
 
@@ -128,3 +129,16 @@ def test_a_kill_and_then_a_cut(job, allowed, monkeypatch):
     day, told = undone()
     assert day == in_service or (told and day == in_service - 1)
     assert undone() == (day - 1, False)
+
+
+@pytest.mark.parametrize("harm", ["cut", "deleted"])
+def test_each_job_points_to_undo(harm, capsys):
+    learn(0, 1)
+    HARMS[harm](MODEL)
+    for job, flags in (
+        (learn_command, ["--data=day.csv"]),
+        (predict, ["--out=out.csv"]),
+        (describe, []),
+    ):
+        assert job.main(["--model=model", *flags]) != 0
+        assert "`clearjax undo` restores" in capsys.readouterr().err

@@ -25,6 +25,8 @@ def save_forecasts(unit_folder: Path, by_head: dict[str, IssuedRows]) -> None:
 
 def load_forecasts(unit_folder: Path, head: str) -> IssuedRows:
     arrays = checkpoint.load(unit_folder / FORECASTS).arrays
+    # Release 2 stored none.
+    arrays.setdefault(f"{head}/crps", np.full(len(arrays[f"{head}/median"]), np.nan))
     return IssuedRows(*(arrays[f"{head}/{name}"] for name in IssuedRows._fields))
 
 

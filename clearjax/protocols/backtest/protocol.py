@@ -179,6 +179,8 @@ def _recorded(options: Mapping[str, Any], backtest: Backtest) -> dict[str, Any]:
     for group in (job.columns, job.spelling, job.model, job.forecast, job.screen):
         recorded |= job.among(group)
     recorded |= {n: str(options[n]) for n in ("start", "every", "tune_until") if n in options}
+    if "pretrained" in recorded:
+        recorded["pretrained"] = backtest.setup.options.pretrained  # with its revision
     bounds = [end if np.isfinite(end) else None for end in job.bounds]
     return recorded | {"bounds": bounds, "quantiles": backtest.levels}
 

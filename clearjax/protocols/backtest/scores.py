@@ -32,16 +32,23 @@ class Scorer(NamedTuple):
         self, groups: np.ndarray, forecasts: IssuedRows, coverage: float, among: np.ndarray
     ) -> dict[str, np.ndarray]:
         """Each measure for each group, from those of its rows that are `among` the chosen."""
-        return score_groups(
+        target, outputs = self.keys["target"].to_numpy(), forecasts._asdict()
+        crps = outputs.pop("crps")
+        counted = among & np.isfinite(self.naive) & ~np.isnan(target + forecasts.prediction)
+        scores = score_groups(
             groups,
-            self.keys["target"].to_numpy(),
-            **forecasts._asdict(),
+            target,
+            **outputs,
             reference=self.naive,
             levels=self.levels,
             coverage=coverage,
-            mask=among & np.isfinite(self.naive),
-            measures=MEASURES,
+            mask=counted,
+            measures=[name for name in MEASURES if name != "crps"],
         )
+        # From each whole forecast, since the backtest's levels may be too few.
+        rows = np.where(scores["rows"] > 0, scores["rows"], np.nan)
+        scores["crps"] = np.bincount(groups[counted], crps[counted], len(rows)) / rows
+        return {name: scores[name] for name in MEASURES}
 
     def in_all(self, forecasts: IssuedRows, coverage: float, among: np.ndarray) -> Row:
         scores = self.by(np.zeros(len(among), int), forecasts, coverage, among)

@@ -52,6 +52,9 @@ class ThreePhases(Protocol):
     def __init__(self, options: Mapping[str, Any], notify: Notify) -> None:
         self.data = DataOptions.pick(options)
         self._use(load_sources(self.data, notify))
+        if self.data.context:
+            for about in self.streams.values():
+                about["calendar"] = "local"
 
     def _use(self, sources: list[Source]) -> None:
         self.sources = {source.name: source for source in sources}
@@ -166,6 +169,9 @@ class ThreePhases(Protocol):
         recorded = copy.copy(self)
         streams = record["streams"]
         recorded._use([self._as_read(name, streams.get(name, {})) for name in self.sources])
+        for name, about in recorded.streams.items():
+            if "calendar" in streams.get(name, self.streams[name]):
+                about["calendar"] = "local"
         return recorded
 
     def _as_read(self, name: str, then: Mapping[str, Any]) -> Source:
@@ -173,7 +179,7 @@ class ThreePhases(Protocol):
         source, now, options = self.sources[name], self.streams[name], self.data
         if then.get("sha256") != source.sha256:
             return source
-        if "revision" in now and "revision" not in then:
+        if any(mark in now and mark not in then for mark in ("revision", "calendar")):
             options = CompleteRowsOnly(**asdict(options))
         # Release 1 took no part of --time as a feature by default.
         by_default = len(options.time) > 1 and not options.features
