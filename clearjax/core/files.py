@@ -105,13 +105,17 @@ def read_sealed(path: Path, newest: int, free: Collection[str] = ()) -> dict[str
 
 def write_csv(path: Path, lines: Iterable[Iterable[object]]) -> None:
     """Writes a CSV file. Text that a spreadsheet would run as a formula gets a leading quote."""
+    _write_lines(path, (map(_inert, line) for line in lines))
 
-    def inert(cell: object) -> object:
-        formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if formula else cell
 
+def _inert(cell: object) -> object:
+    formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if formula else cell
+
+
+def _write_lines(path: Path, lines: Iterable[Iterable[object]]) -> None:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(inert, line) for line in lines)
+    csv.writer(text, lineterminator="\n").writerows(lines)
     if is_stream(path):
         with path.open("ab") as stream:
             stream.write(text.getvalue().encode())
@@ -127,5 +131,8 @@ def is_stream(path: Path) -> bool:
 
 def write_frame(path: Path, frame: "pd.DataFrame") -> None:
     """A data frame as CSV. What is missing gets an empty cell."""
-    cells = frame.astype(object).where(frame.notna(), None)
-    write_csv(path, itertools.chain([frame.columns], cells.itertuples(index=False, name=None)))
+    columns = []
+    for _, column in frame.items():
+        cells = column.astype(object).where(column.notna(), None).tolist()
+        columns.append(cells if column.dtype.kind in "fiu" else list(map(_inert, cells)))
+    _write_lines(path, itertools.chain([map(_inert, frame.columns)], zip(*columns, strict=True)))

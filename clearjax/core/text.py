@@ -1,5 +1,6 @@
 """Names and numbers as people read and write them."""
 
+import functools
 import math
 import unicodedata
 
@@ -8,6 +9,7 @@ class Best(str):
     """The cell of a table with its column's best value."""
 
 
+@functools.lru_cache(maxsize=2**17)  # the names of many sites come again and again
 def plain(name: str) -> str:
     """A name without the differences that people do not mean."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -11,6 +11,7 @@ from clearjax.metrics.scoring import score_on_host
 from clearjax.model.options import Bounds
 
 OUTPUTS = ("prediction", *BOUNDS)
+AT_ONCE = 1024  # rows, whose many quantiles then stay in the processor's cache
 MEASURES = ("rows", "mse", "mae", "r2", "interval_coverage")
 
 
@@ -32,7 +33,9 @@ class Forecast(NamedTuple):
     @classmethod
     def of_quantiles(cls, quantiles: np.ndarray, coverage: float, bounds: Bounds) -> Self:
         """Its prediction is their mean."""
-        mean = bounds.clip(bounds.clip(at_levels(quantiles, EVEN)).mean(axis=1))
+        parts = np.split(quantiles, range(AT_ONCE, len(quantiles), AT_ONCE))
+        means = [bounds.clip(at_levels(part, EVEN)).mean(axis=1) for part in parts]
+        mean = bounds.clip(np.concatenate(means))
         interval = at_levels(quantiles, central(coverage))
         return cls(np.column_stack([mean, bounds.clip(interval)]), quantiles, interval)
 

@@ -489,11 +489,12 @@ class PeriodFit(Fit):
 
     def _quantiles(self, known: Known, bounds: Bounds) -> np.ndarray:
         """Calibrated, as (rows, levels)."""
-        parts = []
-        for part in known.in_parts():
+        # By site, so that few parts have to sum up the same site's past.
+        order, parts = np.argsort(known.sites, kind="stable"), []
+        for part in known.only(order).in_parts():
             raw = self._raw_quantiles(part, self.pipeline.rows(part))
             parts.append(bounds.clip(raw.calibrated(self.calibration)))
-        return np.vstack(parts)
+        return np.vstack(parts)[np.argsort(order)]
 
     def _raw_quantiles(self, known: Known, x: np.ndarray) -> RawQuantiles:
         outputs = self.learner.predict(x.astype(np.float32))

@@ -115,16 +115,14 @@ def test_a_forecaster_keeps_and_saves_its_record(way):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_intervals_come_to_allow_for_the_errors_of_the_weather_forecast(kind):
-    hours = LOAD["time"].dt.hour
-    table = LOAD.assign(load=LOAD["load"] - 30 * np.sin(hours / 3.82)) if kind == "plain" else LOAD
-    job, random, hits = Job.begin(kind, table), np.random.default_rng(0), []
+    random, hits = np.random.default_rng(0), []
+    table = LOAD.assign(load=100 - 3 * LOAD["temperature"] + random.normal(0, 2, len(LOAD)))
+    job = Job.begin(kind, table)
     for number in range(FIRST, FIRST + 40):
         rows = day(number, table)
         hits.append(
             covered(
-                job.predict(
-                    off(rows, random.choice([-1, 1], 24) * (6 if kind == "forecast" else 9))
-                ),
+                job.predict(off(rows, random.normal(0, 4, 24))),
                 rows,
             )
         )
