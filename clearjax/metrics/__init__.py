@@ -7,6 +7,7 @@ from clearjax.metrics.continual import (
     prediction_error,
     recovery_time,
 )
+from clearjax.metrics.directions import lower_is_better
 from clearjax.metrics.intervals import coverage, interval_score, interval_width
 from clearjax.metrics.quantiles import crps, pinball_loss
 from clearjax.metrics.regression import (
@@ -28,6 +29,7 @@ __all__ = [
     "generalized_r2",
     "interval_score",
     "interval_width",
+    "lower_is_better",
     "mae",
     "median_absolute_error",
     "mse",
