@@ -42,6 +42,7 @@ PARTS = {
     "backtest_speed": forecasts.backtest_speed,
     "many_sites": forecasts.many_sites,
     "years": years.years,
+    "doubts": years.doubts,
     "reader": reader.reader,
 }
 

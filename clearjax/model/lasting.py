@@ -9,7 +9,7 @@ LASTING_TIME, LASTING_ROWS = 7 * DAY, 168  # the second for rows without instant
 FEWEST_TIMES = 3
 # A few times are strays after a short gap, if most of their file comes before it. Any are after a
 # long gap. Both are longer where the step is, or where such gaps are usual.
-MOST_STRAY, SHORT_GAP, LONG_GAP, UNKNOWN_GAP = 5, 2 * DAY, 60 * DAY, 365 * DAY
+MOST_STRAY, SHORT_GAP, LONG_GAP, UNKNOWN_GAP = 5, 2 * DAY, 45 * DAY, 365 * DAY
 
 
 def has_lasted(times: np.ndarray) -> bool:
@@ -42,7 +42,7 @@ def strays(learned: np.ndarray, new: np.ndarray, doubted: np.ndarray) -> tuple[f
         doubted: those that were taken for strays before.
 
     Returns:
-        The time up to which all have lasted or lie before some that have, and the first stray.
+        The time up to which the doubted ones are now believed, and the first stray.
     """
     last = learned[-1] if len(learned) else -np.inf
     ahead = np.union1d(new, doubted)
@@ -51,17 +51,20 @@ def strays(learned: np.ndarray, new: np.ndarray, doubted: np.ndarray) -> tuple[f
         return -np.inf, np.inf
     short, long = _gaps(np.union1d(learned, new[: (len(new) + 1) // 2]))
     stretches = np.split(ahead, np.flatnonzero(np.diff(ahead) > short) + 1)
-    lasted, first_stray = -np.inf, np.inf
+    believed, first_stray = -np.inf, np.inf
     for stretch in stretches:
         gap = stretch[0] - last if np.isfinite(last) else 0
         few = np.sum(new >= stretch[0]) <= min(MOST_STRAY, np.sum(new < stretch[0]) - 1)
+        fresh = np.setdiff1d(stretch, doubted)
         if gap > short and has_lasted(stretch):
-            lasted, first_stray, last = stretch[-1], np.inf, stretch[-1]
-        elif gap > long or (gap > short and (few or np.isin(stretch, doubted).any())):
+            believed, first_stray, last = stretch[-1], np.inf, stretch[-1]
+        elif gap > long or (gap > short and (few or not len(fresh))):
             first_stray = min(first_stray, stretch[0])
         elif np.isinf(first_stray):
             last = stretch[-1]
-    return lasted, first_stray
+            if len(fresh) and fresh[0] > stretch[0]:  # the new rows go on from doubted ones
+                believed = fresh[0]
+    return believed, first_stray
 
 
 def _gaps(times: np.ndarray) -> tuple[float, float]:

@@ -10,7 +10,6 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -32,14 +31,14 @@ from clearjax.learners.blend import Blend
 from clearjax.learners.calibration import Calibration
 from clearjax.model import experts
 from clearjax.model.fit import LACKING, SHUFFLED, Fit, Judged, Retime, WarmUp
-from clearjax.model.forecasts import Forecast, Limits, Track
+from clearjax.model.forecasts import Forecast, Limits
 from clearjax.model.history_inputs import HistoryInputs
-from clearjax.model.keys import are_last
 from clearjax.model.options import Bounds
 from clearjax.model.quantiles import RawQuantiles, first_calibration
 from clearjax.model.record import Entries, Record
 from clearjax.model.schedule import MOST_ROWS, Schedule, clock_of, on_grid
 from clearjax.model.setup import Setup
+from clearjax.model.trials import Trials
 from clearjax.model.widening import shifts
 from clearjax.runtime.deployed import Deployed
 from clearjax.tables.labelled import Observations, warn_of_rows
@@ -51,10 +50,7 @@ WINDOW, SHORTEST_WINDOW, WINDOW_ROWS = 28, 8, 250_000
 AT_ONCE = 200_000  # rows that are encoded together; it bounds the memory
 # Fixed, so that all models of a width share their programs.
 WARMUP_EXAMPLES, BLOCK = 512, 128
-NAIVE_CYCLES = 8
 GUESSES = 12  # at a missing input
-BLEND_HALF_LIFE = 60  # periods
-WIDENING_SHARE = 0.067  # of the weight, for a period of 24 rows or more
 LEAST_WIDENING = 1.25  # a smaller factor is mostly chance, and is left to the calibration
 JUDGED_SITES = 32  # whose issued forecasts calibrate a period; they take turns
 
@@ -67,22 +63,6 @@ class Forecasts(NamedTuple):
 
     def only(self, rows: np.ndarray) -> "Forecasts":
         return Forecasts(self.keys[rows], self.entries.only(rows))
-
-
-class Trials(NamedTuple):
-    """Forecasts to judge, and what sorts them into the groups of the calibration."""
-
-    keys: np.ndarray
-    cutoffs: np.ndarray
-    lead: np.ndarray
-    size: np.ndarray
-    entries: Entries
-
-    def only(self, rows: np.ndarray) -> "Trials":
-        return jax.tree.map(lambda column: column[rows], self)
-
-    def followed_by(self, more: "Trials") -> "Trials":
-        return jax.tree.map(lambda *columns: np.concatenate(columns), self, more)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -403,52 +383,30 @@ class PeriodFit(Fit):
         cutoffs = self.clock.slots(issued.entries.cutoff)[0] + 1
         scale = self.sites.scale(sites)
         size = (issued.entries.quantiles[:, MEDIAN] - scale.centre) / scale.spread
-        return Trials(issued.keys, cutoffs, self._lead(slots - cutoffs), size, issued.entries)
+        lead, y = self._lead(slots - cutoffs), self.history.at(issued.keys)[:, 0]
+        return Trials(issued.keys, cutoffs, lead, size, issued.entries, y)
 
     def _replayed(self, known: Known, x: np.ndarray, rows: np.ndarray, limits: Limits) -> Trials:
         """The forecasts that some of these rows would have had."""
         raw = self._raw_quantiles(known, x).only(rows)
         forecast = self._widened(limits.given.clip(raw.calibrated(self.calibration)), limits)
-        keys, entries = keys_of(known.sites, known.slots), Entries.of(forecast, np.nan, np.nan)
-        return Trials(keys[rows], known.cutoffs[rows], raw.lead, raw.size, entries)
+        keys, entries = (
+            keys_of(known.sites, known.slots)[rows],
+            Entries.of(forecast, np.nan, np.nan),
+        )
+        y = self.history.at(keys)[:, 0]
+        return Trials(keys, known.cutoffs[rows], raw.lead, raw.size, entries, y)
 
     def _judged(self, trials: Trials) -> tuple[Self, Judged]:
         """With the calibration, the widening and the blend after a period's forecasts."""
-        # A row's last forecast counts. Earlier ones calibrate their own leads within the horizon.
-        trials = trials.only(are_last(trials.keys[:, None]) | (trials.lead < 1))
-        y, entries = self.history.at(trials.keys)[:, 0], trials.entries
-        calibration, widening = self.calibration, self.widening
-        if np.isfinite(entries.quantiles).all():
-            raw = RawQuantiles(entries.quantiles, trials.lead, trials.size)
-            calibration = raw.judge(calibration, entries.quantiles, y)
-            share = WIDENING_SHARE * min(1, math.sqrt(len(np.unique(trials.keys)) / 24))
-            widening = widening.judged(entries.unwidened, y, np.full(len(y), share / len(y)))
-
-        is_last = are_last(trials.keys[:, None])
-        last, y = trials.only(is_last), y[is_last]
+        calibration, widening = trials.calibrated(self.calibration, self.widening)
+        last = trials.last()
         sites, slots = sites_and_slots(last.keys)
-        naive = self._naive(Query(sites, slots, last.cutoffs, last.cutoffs, last.cutoffs))
-        track = Track.of(y, last.entries.outputs, naive, ~np.isnan(last.entries.issued))
-        blend = self._judged_blend(last.entries, y, self.sites.scale(sites).spread)
+        scale = self.sites.scale(sites)
+        blend = last.blended(self.blend, scale.spread)
+        track = last.track(self.history, self.clock, scale.centre)
         fit = replace(self, calibration=calibration, widening=widening, blend=blend)
         return fit, Judged(self.clock.instants(slots)[:, None], track)
-
-    def _judged_blend(self, entries: Entries, y: np.ndarray, spread: np.ndarray) -> Blend:
-        """By its members' medians, in their sites' deviations."""
-        both = np.isfinite(entries.expert + entries.quantiles[:, MEDIAN])
-        if not both.any():
-            return self.blend
-        own, theirs, y = (
-            (values / spread)[both] for values in (entries.quantiles[:, MEDIAN], entries.expert, y)
-        )
-        return self.blend.judged(own, theirs, y, BLEND_HALF_LIFE * len(y))
-
-    def _naive(self, query: Query) -> np.ndarray:
-        """The latest target at each row's time of the cycle, or else its site's usual one."""
-        cycles = self.clock.known_cycles(query.slots, query.cutoffs, NAIVE_CYCLES)
-        earlier = self.clock.cycles_back(query.slots, cycles)
-        targets = self.history.at(keys_of(query.sites[:, None], earlier))[..., 0]
-        return summaries.filled(*targets.T, self.sites.scale(query.sites).centre)
 
     def _widened(self, quantiles: np.ndarray, limits: Limits) -> Forecast:
         coverage = self.setup.coverage

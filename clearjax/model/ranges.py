@@ -72,8 +72,9 @@ class Ranges(NamedTuple):
         values = np.full((len(rows), len(self.columns)), np.nan)
         values[:, 0] = rows.target
         for place, name in enumerate(self.columns[1:], 1):
-            if name in rows.features and is_numeric(rows.features[name]):
-                values[:, place] = rows.features[name]
+            column = rows.features.get(name)
+            if column is not None and is_numeric(column):
+                values[:, place] = getattr(column, "values", column)  # quicker than a Series itself
         return values
 
     @property

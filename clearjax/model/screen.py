@@ -168,10 +168,10 @@ def screen_inputs(rows: Observations, ranges: Ranges) -> tuple[Observations, lis
 
 def _mistimed(pool: Quarantine, is_given: np.ndarray, times: Instants) -> np.ndarray:
     instants, is_new = times.of_rows, is_given & pool.rows.has_target
-    lasted, first_stray = lasting.strays(
+    believed, first_stray = lasting.strays(
         times.learned, distinct(instants[is_new]), distinct(instants[pool.mistimed])
     )
-    still = pool.mistimed & ~is_given & (instants > lasted)
+    still = pool.mistimed & ~is_given & (instants > believed)
     return still | (is_new & (instants >= first_stray))
 
 

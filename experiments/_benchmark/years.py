@@ -11,8 +11,10 @@ from clearjax.core.text import number
 from clearjax.model.file import encode_model
 from clearjax.model.options import JobOptions
 from clearjax.model.reading import first_table
+from clearjax.model.screen import screen
 from clearjax.tables.labelled import Observations
 from experiments._benchmark.context import Context
+from experiments._benchmark.series import DAY_AHEAD, FARM, PRICES
 
 DAYS, FAULTY = 5 * 365, 0.03
 
@@ -24,7 +26,14 @@ def years(context: Context) -> None:
     y = 3 + np.sin(6 * a) + b * (1 + hours / 1e5) + 0.05 * random.normal(size=len(hours))
     clean = pd.DataFrame({"time": pd.to_datetime(hours, unit="h"), "a": a, "b": b, "y": y})
     lines = [
-        ["model", "data", "MAE, last year", "held back", "MB, years 2 and 5", "ms to learn a day"]
+        [
+            "model",
+            "data",
+            "MAE, last year",
+            "rows that wait",
+            "MB, years 2 and 5",
+            "ms to learn a day",
+        ]
     ]
     for kind, options in {"plain": {}, "forecast": {"horizon": "24h"}}.items():
         for data, frame in {"clean": clean, "faulty": _with_faults(clean, random)}.items():
@@ -44,6 +53,27 @@ def years(context: Context) -> None:
             paces = (f"{1e3 * np.mean(seconds[365 * year :][:365]):.0f}" for year in (1, 4))
             figures = number(np.mean(errors)), f"{model.rows_waiting:,}"
             lines.append([kind, data, *figures, ", ".join(sizes), ", ".join(paces)])
+    context.show(lines)
+
+
+def doubts(context: Context) -> None:
+    """Real series, screened a day at a time: targets ever doubted, and inputs taken for missing"""
+    lines = [["series", "rows", "targets doubted", "still waiting", "inputs doubted"]]
+    for name, series in (DAY_AHEAD | {"prices": PRICES, "farm": FARM}).items():
+        frame = series.read(context.series)
+        if frame is None:
+            continue
+        model, _, rows = first_table(frame, JobOptions.of({"target": "y", "time": "time"}), ignore)
+        journal, quarantine, targets, inputs = model.journal, model.quarantine, 0, 0
+        for first in range(0, len(rows), 24):
+            day = rows.only(slice(first, first + 24))
+            screened = screen(day, day, quarantine, journal, model.setup, False, ignore)
+            journal = journal.with_rows(screened.rows).without_first(len(screened.rows))
+            quarantine = screened.quarantine.trimmed(journal, ignore)[0]
+            targets += screened.held
+            inputs += sum(len(each.lines) for each in screened.findings if each.column)
+        counts = len(rows), targets, quarantine.waiting.sum(), inputs
+        lines.append([name, *(f"{count:,}" for count in counts)])
     context.show(lines)
 
 

@@ -49,6 +49,13 @@ def test_a_time_far_ahead_waits_and_the_rest_goes_on(job, hours, days):
     assert_alike(job, twin, NEXT)
 
 
+def test_the_first_rows_after_an_outage_are_believed_when_the_next_file_goes_on_from_them(job):
+    after = day(FIRST + 5)
+    assert job.learn(pd.concat([TODAY, after[:3]]))["held_back"] == 3
+    assert job.learn(after[:3])["rows"] == 0
+    assert job.learn(after[3:])["rows"] == 24 and not waiting(job)
+
+
 def test_rows_after_a_long_gap_are_learned_once_they_have_lasted(job):
     figures = [job.learn(day(110 + number)) for number in range(8)]
     assert [each["rows"] for each in figures] == [0] * 6 + [168, 24] and not waiting(job)
@@ -269,7 +276,7 @@ def test_what_counts_as_a_week():
 
 
 def test_a_weekend_or_an_outage_is_no_stray():
-    hours, none = HOUR * np.arange(24.0 * 60), np.empty(0)
+    hours, none = HOUR * np.arange(24.0 * 50), np.empty(0)
     working = hours[(hours // DAY % 7 < 5) & (hours < 14 * DAY + 3 * HOUR)]
     assert strays(none, working, none)[1] == np.inf
     assert strays(hours[:240], hours[-24:], none)[1] == np.inf
