@@ -35,6 +35,10 @@ from clearjax.strategies import (
 from clearjax.strategies.base import Strategy
 
 
+class Unsuited(InputError):
+    """A method cannot take a stream's number of targets."""
+
+
 class StreamShape(NamedTuple):
     """The columns of a stream's inputs and targets."""
 
@@ -155,9 +159,9 @@ class Spec(NamedTuple):
         learner = METHODS[self.learner](settings, StreamShape(features, outputs))
         method = f"method {name or self.learner}"
         if learner.needs_target and not outputs:
-            raise InputError(f"{method} needs a target, and this stream has none")
+            raise Unsuited(f"{method} needs a target, and this stream has none")
         if outputs > 1 and not learner.several_targets:
-            raise InputError(f"{method} takes one target, and this stream has {outputs}")
+            raise Unsuited(f"{method} takes one target, and this stream has {outputs}")
         if self.code:
             learner = Checked(learner, outputs)
         if outputs == 1:

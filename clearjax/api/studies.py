@@ -37,7 +37,7 @@ class Computed(NamedTuple):
 def run_study(
     *,
     data: Any = None,
-    dataset: str | None = None,
+    dataset: Names | None = None,
     target: str | None = None,
     features: Names | None = None,
     time: Names | None = None,

@@ -66,14 +66,23 @@ def data_options(options: Mapping[str, Any]) -> dict[str, Any]:
         return {}
     if isinstance(data, list | tuple) and np.ndim(data[-1]) == 2 and np.shape(data[-1])[1] > 1:
         register_dataset("arrays", data)  # a table has one target
-        return {"dataset": "arrays", "data": ()}
+        return {"dataset": _among_datasets("arrays", options), "data": ()}
     streams = data if isinstance(data, Mapping) else {"data": data}
-    flags, files = {"dataset": "table"}, []
+    flags, files = {"dataset": _among_datasets("table", options)}, []
     for name, stream in streams.items():
         frame, columns = _frame(stream, options)
         flags |= columns
         files.append(stored_frame(frame, str(name), options.get("out") or "runs"))
     return flags | {"data": files}
+
+
+def _among_datasets(own: str, options: Mapping[str, Any]) -> str:
+    """Data in memory is the study's only data set, unless `dataset` lists others."""
+    given = options.get("dataset", own)
+    if isinstance(given, str) and "," not in given:
+        return own
+    others = given.split(",") if isinstance(given, str) else given
+    return ",".join(own if name == "table" else name for name in (*others, own))
 
 
 def _frame(stream: Any, options: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:

@@ -1,11 +1,13 @@
 """What a user says about a study's data."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 from clearjax.core.options import option
 from clearjax.data.stream import Sizes
 from clearjax.tables.options import Columns, Spelling
+
+OF_FILES = ("data", *Columns.names(), *Spelling.names())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +17,9 @@ class DataOptions(Spelling, Columns):
     learns_incomplete_rows: ClassVar[bool] = True
     has_local_calendar: ClassVar[bool] = True
 
-    dataset: str = option("wind", "The kind of stream: wind, artificial or table.")
+    dataset: str = option(
+        "wind", "Any of wind, artificial, table or a plug-in's; commas part them."
+    )
     data: tuple[str, ...] = option(
         (), "Files or folders, one stream a file. Without it, wind is the bundled farm."
     )
@@ -29,6 +33,24 @@ class DataOptions(Spelling, Columns):
         (), "With --context, the inputs in degrees, or none; by default as their names say."
     )
 
+    def __post_init__(self) -> None:
+        given = self.dataset
+        names = given if isinstance(given, list | tuple) else str(given).split(",")
+        each_once = dict.fromkeys(str(name).strip() for name in names)
+        object.__setattr__(self, "dataset", ",".join(each_once))
+        super().__post_init__()
+
+    @property
+    def datasets(self) -> list[str]:
+        return self.dataset.split(",")
+
+    def alone(self, dataset: str) -> Self:
+        """The options of one of its data sets. Beside a table, the files and columns are its."""
+        if dataset == "table" or "table" not in self.datasets:
+            return replace(self, dataset=dataset)
+        defaults = {name: getattr(DataOptions, name) for name in (*OF_FILES, "directions")}
+        return replace(self, dataset=dataset, **defaults)
+
     @property
     def sizes(self) -> Sizes:
         return self.warmup, self.update, self.evaluation
@@ -37,9 +59,8 @@ class DataOptions(Spelling, Columns):
         """Those of its options that cannot act beside the others, and why."""
         of_context = ("holidays", "directions")
         if self.dataset == "artificial":
-            of_files = ("data", *Columns.names(), *Spelling.names(), "context", *of_context)
-            return dict.fromkeys(of_files, "on the artificial stream")
-        if self.dataset not in ("wind", "table"):
+            return dict.fromkeys((*OF_FILES, "context", *of_context), "on the artificial stream")
+        if not {"wind", "table"} & set(self.datasets):
             return dict.fromkeys(("context", *of_context), f"on {self.dataset}, which has no times")
         return {} if self.context else dict.fromkeys(of_context, "without --context")
 

@@ -1,7 +1,7 @@
 """From `--dataset` and `--data` to streams."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -16,10 +16,28 @@ SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".parquet")
 
 
 def load_sources(options: DataOptions, notify: Notify) -> list[Source]:
-    """One for each file, or the one that a data set makes."""
-    if options.dataset not in DATASETS:
-        raise InputError(f"unknown dataset {options.dataset!r}; choose from {', '.join(DATASETS)}")
-    return DATASETS[options.dataset](options, notify)
+    """For each data set, the stream that it makes, or one for each of its files."""
+    for name in options.datasets:
+        if name not in DATASETS:
+            raise InputError(f"unknown dataset {name!r}; choose from {', '.join(DATASETS)}")
+    if len(options.datasets) == 1:
+        return DATASETS[options.dataset](options, notify)
+    sources = [
+        source._replace(dataset=name)
+        for name in options.datasets
+        for source in DATASETS[name](options.alone(name), notify)
+    ]
+    _refuse_namesakes((source.name, source.file or source.dataset) for source in sources)
+    return sources
+
+
+def _refuse_namesakes(streams: Iterable[tuple[str, object]]) -> None:
+    """Takes each stream's name, and where it comes from."""
+    named: dict[str, object] = {}
+    for name, origin in streams:
+        if name.casefold() in named:  # some file systems ignore case
+            raise InputError(f"two streams are named {name}: {named[name.casefold()]} and {origin}")
+        named[name.casefold()] = origin
 
 
 def _artificial(options: DataOptions, notify: Notify) -> list[Source]:
@@ -59,12 +77,7 @@ def _from_files(
     options: DataOptions, notify: Notify, read: Callable[[Path], Stream]
 ) -> list[Source]:
     files = [file for entry in options.data for file in _files(Path(entry).expanduser())]
-    named: dict[str, Path] = {}
-    for file in files:
-        name = _name(file)
-        if name.casefold() in named:  # some file systems ignore case
-            raise InputError(f"two streams are named {name}: {named[name.casefold()]} and {file}")
-        named[name.casefold()] = file
+    _refuse_namesakes((_name(file), file) for file in files)
     sources = []
     for file in files:
         try:

@@ -105,6 +105,7 @@ class Source(NamedTuple):
     sha256: str
     stream: Callable[[int], Stream]
     file: str = ""  # that it was read from
+    dataset: str = ""  # that it belongs to, in a study of several
 
     @classmethod
     def recorded(cls, name: str, sha256: str, stream: Stream) -> Self:

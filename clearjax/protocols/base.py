@@ -107,7 +107,7 @@ class Protocol(ABC):
     batches_a_task: ClassVar[int] = 1
 
     # By name, what `run.json` says of each: its "sha256" and "file" at least, and a "revision"
-    # if the same file once gave another stream.
+    # if the same file once gave another stream. Among several data sets, it has its "dataset".
     streams: dict[str, dict[str, Any]]
 
     @abstractmethod

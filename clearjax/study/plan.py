@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,13 +16,13 @@ from clearjax.core.notices import Notify, UnusedOptionWarning
 from clearjax.core.options import Options
 from clearjax.core.unused import unused_option, unused_settings
 from clearjax.core.user_code import fingerprint
-from clearjax.methods import ALIASES, BUILT_IN, Spec
+from clearjax.methods import ALIASES, BUILT_IN, Spec, Unsuited
 from clearjax.metrics.regression import users_measures
 from clearjax.protocols.base import Cell, Protocol, Unit
 from clearjax.protocols.registry import DEFAULT_PROTOCOL, protocol_named
 from clearjax.runtime import devices
 from clearjax.runtime.lanes import Lanes
-from clearjax.settings import Settings
+from clearjax.settings import DATASET_DEFAULTS, Settings
 from clearjax.study.grid import Grid, column_of, columns_of, own_axes, parse_grid, with_settings
 from clearjax.study.options import Execution, Scope, Sweep
 from clearjax.study.unit_files import unit_path
@@ -43,6 +43,9 @@ class Study:
     grid: Grid
     settings: dict[str, Any]  # those that were given, whichever method reads them
     measures: dict[str, str]  # the user's, and the hash of each
+    # Among several data sets: by stream, the defaults of its own that no option has replaced.
+    stream_settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    left_out: frozenset[tuple[str, str]] = frozenset()  # streams, and methods that cannot take them
 
     @classmethod
     def load(cls, options: Mapping[str, Any], notify: Notify) -> Self:
@@ -65,6 +68,8 @@ class Study:
         measures = {n: fingerprint(measure) for n, measure in users_measures().items()}
         study = cls(name, protocol, conditions, execution, scope, specs, grid, settings, measures)
         study._refuse_absurd_size()
+        study = replace(study, stream_settings=_stream_settings(protocol, options))
+        study = replace(study, left_out=study._unsuited(notify))
         for warning in study._unused(options.keys(), study._all_kinds()):
             notify(warning)
         return study
@@ -75,6 +80,22 @@ class Study:
         if cells > MOST_CELLS or units > MOST_UNITS:
             limits = f"the limits are {MOST_CELLS:,} cells and {MOST_UNITS:,} units"
             raise InputError(f"this study has {cells:,} grid cell(s) and too many units; {limits}")
+
+    def _unsuited(self, notify: Notify) -> frozenset[tuple[str, str]]:
+        """The streams and methods that do not go together. Each must go with some other."""
+        streams, errors = self.protocol.streams, {}
+        for stream, method in itertools.product(streams, self.specs):
+            try:
+                self.kind(stream, method, self.cells(method)[0])
+            except Unsuited as error:
+                errors[stream, method] = error
+        for (stream, method), cause in errors.items():
+            if all((other, method) in errors for other in streams):
+                raise cause
+            if method == self.scope.reference or all((stream, m) in errors for m in self.specs):
+                raise InputError(f"{stream}: {cause}")
+            notify(f"Left out on {stream}: {cause}.")
+        return frozenset(errors)
 
     def _unused(self, options: Collection[str], kinds: list[Unit]) -> list[UnusedOptionWarning]:
         given = {*options, *self.grid}
@@ -115,10 +136,11 @@ class Study:
         for name, about in self.protocol.streams.items():
             if "revision" in about:
                 causes[f"revision of {name}"] = about["revision"]
+        causes |= {f"settings of {name}": own for name, own in self.stream_settings.items()}
         if self.protocol_name != DEFAULT_PROTOCOL:
             causes["protocol"] = self.protocol_name
         identity = json.dumps([causes, revised, ALIASES, jax.default_backend()], sort_keys=True)
-        prefix = causes.get("dataset", self.protocol_name)
+        prefix = str(causes.get("dataset", self.protocol_name)).replace(",", "+")
         return Path("runs", f"{prefix}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}")
 
     def settled(self, stored: Mapping[str, Any], suited: Callable[[Self], Execution]) -> Self:
@@ -161,12 +183,17 @@ class Study:
     def kind(self, stream: str, method: str, cell: Cell) -> Unit:
         """A unit but for its seed and its place."""
         names = self.conditions.names()
-        spec = with_settings(self.specs[method], [(c, v) for c, v in cell if c not in names])
+        spec = self.specs[method]
+        own = [
+            (n, v) for n, v in self.stream_settings.get(stream, {}).items() if n in spec.settings
+        ]
+        spec = with_settings(spec, [*own, *((c, v) for c, v in cell if c not in names)])
         conditions = self.conditions.pick(vars(self.conditions) | dict(cell))
         return self.protocol.prepare(Unit(stream, method, cell, conditions, spec))
 
     def kinds(self, stream: str) -> list[Unit]:
-        return [self.kind(stream, m, cell) for m in self.specs for cell in self.cells(m)]
+        methods = [method for method in self.specs if (stream, method) not in self.left_out]
+        return [self.kind(stream, m, cell) for m in methods for cell in self.cells(m)]
 
     def _all_kinds(self) -> list[Unit]:
         return [kind for stream in self.protocol.streams for kind in self.kinds(stream)]
@@ -177,6 +204,15 @@ class Study:
             hidden = ["", *self.protocol.features(stream)] if self.scope.ablate else [""]
             for seed, kind, without in itertools.product(self.seeds, self.kinds(stream), hidden):
                 yield placed(kind, seed, without)
+
+
+def _stream_settings(protocol: Protocol, given: Collection[str]) -> dict[str, dict[str, Any]]:
+    settings = {}
+    for stream, about in protocol.streams.items():
+        defaults = DATASET_DEFAULTS.get(about.get("dataset", ""), {})
+        if own := {name: value for name, value in defaults.items() if name not in given}:
+            settings[stream] = own
+    return settings
 
 
 def placed(kind: Unit, seed: int, without: str) -> Unit:

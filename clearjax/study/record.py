@@ -113,7 +113,9 @@ def agree(
 
 
 def _new_record(study: Study) -> Record:
-    streams = study.protocol.streams
+    streams = dict(study.protocol.streams)
+    for name, own in study.stream_settings.items():
+        streams[name] = streams[name] | {"settings": own}
     return {
         "format": FORMAT,
         "protocol": study.protocol_name,
@@ -147,8 +149,13 @@ def _extended(stored: Record, study: Study) -> Record:
         axis: _union(stored["grid"].get(axis), values) for axis, values in new["grid"].items()
     }
     narrowed = study.execution.lanes < stored["settings"]["lanes"]
+    settings = new["settings"] | stored["settings"] | {"data": new["settings"]["data"]}
+    if "dataset" in settings:
+        settings["dataset"] = ",".join(
+            _union(_datasets(stored["settings"]), _datasets(study.options()))
+        )
     return new | {
-        "settings": new["settings"] | stored["settings"] | {"data": new["settings"]["data"]},
+        "settings": settings,
         "streams": streams,
         "methods": _union(stored["methods"], new["methods"]),
         "learners": new["learners"] | stored["learners"] | edited,
@@ -241,9 +248,16 @@ def join(study: Study, folder: Path, command: str) -> None:
         write_record(folder, record | {"commands": _union(record["commands"], [command])})
 
 
-def base_values(record: Record, method: str) -> dict[str, Any]:
+def stream_settings(record: Record) -> dict[str, dict[str, Any]]:
+    """As `Study.stream_settings`."""
+    return {n: about["settings"] for n, about in record["streams"].items() if "settings" in about}
+
+
+def base_values(record: Record, method: str, stream: str = "") -> dict[str, Any]:
     """All that this method reads, by column, where no axis says otherwise; spelled as in a grid."""
     spec, protocol = spec_of(record, method), protocol_of(record)
+    own = record["streams"].get(stream, {}).get("settings", {})
+    spec = spec._replace(settings={n: own.get(n, value) for n, value in spec.settings.items()})
     conditions = protocol.Conditions.names()
     values = spec.settings | {n: v for n, v in record["settings"].items() if n in conditions}
     for axis in own_axes(record["grid"], method):
@@ -267,6 +281,10 @@ def _setting_differences(study: Study, stored: Record) -> list[str]:
     may_differ = {"data", *study.grid}  # data is told by its hash, wherever it lies
     if study.execution.lanes < stored["settings"]["lanes"]:
         may_differ.add("lanes")
+    then, now = set(_datasets(stored["settings"])), set(_datasets(study.options()))
+    other_wind = "wind" in then & now and "table" in then ^ now  # a table takes the columns' flags
+    if (then <= now or now <= then) and not other_wind:  # more may join, and fewer may go on
+        may_differ.add("dataset")
     sides = [(stored["settings"], study.options(), may_differ)]
     for method in (method for method in study.specs if method in stored["learners"]):
         here, free = study.specs[method].settings, set(study.axes(method))
@@ -279,7 +297,17 @@ def _setting_differences(study: Study, stored: Record) -> list[str]:
         for name, value in here.items()
         if name not in free and spelled(there.get(name, value)) != spelled(value)
     )
-    return list(dict.fromkeys(differences))
+    own_there = stream_settings(stored)
+    of_streams = (
+        f"stream {name}: its own default settings hold on one side only"
+        for name in study.protocol.streams
+        if name in stored["streams"] and own_there.get(name) != study.stream_settings.get(name)
+    )
+    return list(dict.fromkeys([*differences, *of_streams]))
+
+
+def _datasets(options: Record) -> list[str]:
+    return options.get("dataset", "").split(",")
 
 
 def other_data(study: Study, stored: Record) -> list[str]:

@@ -16,7 +16,7 @@ from clearjax.metrics.regression import MEASURES
 from clearjax.protocols.base import Unit
 from clearjax.study import results
 from clearjax.study.plan import Study, placed
-from clearjax.study.record import Record, join, other_data, protocol_of, spec_of
+from clearjax.study.record import Record, join, other_data, protocol_of, spec_of, stream_settings
 from clearjax.study.results import Results
 from clearjax.study.runner import Runner
 from clearjax.study.unit_files import by_cause
@@ -68,7 +68,8 @@ class Reproduction(NamedTuple):
         study = replace(
             Study.load(options, _without_unused(notify)), specs=specs, grid=record["grid"]
         )
-        study = replace(study, protocol=study.protocol.as_recorded(record))
+        protocol = study.protocol.as_recorded(record)
+        study = replace(study, protocol=protocol, stream_settings=stream_settings(record))
         units = defaultdict(list)
         for metrics in (unit.metrics for unit in finished.values()):
             row, width = metrics.rows[0], metrics.lanes or study.lanes.width
@@ -130,7 +131,9 @@ def _files(record: Record) -> list[str]:
     if not all("file" in about for about in record["streams"].values()):  # release 1
         return [str(p if p.exists() else Path(record["directory"], p)) for p in given]
     files = [Path(about["file"]) for about in record["streams"].values() if about["file"]]
-    if files and len(files) < len(record["streams"]):
+    datasets = record["settings"].get("dataset", "").split(",")
+    farm = record["streams"].get("la_haute_borne")
+    if files and farm and not farm["file"] and "table" not in datasets:
         from clearjax.data.farms import BUNDLED_FARM
 
         files.append(BUNDLED_FARM)

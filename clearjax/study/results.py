@@ -47,7 +47,7 @@ def key_columns(record: Record) -> list[str]:
 
 def identity(row: Row, record: Record) -> Hashable:
     """What tells a unit from the folder's others: only what can change its result."""
-    base = base_values(record, row["method"]) if record["grid"] else {}
+    base = base_values(record, row["method"], row["stream"]) if record["grid"] else {}
     axes = (name for name in grid_columns(record) if name in base)
     cell = {name: row[name] for name in axes if row.get(name, base[name]) != base[name]}
     return row["stream"], row["method"], row["seed"], row.get("without"), frozenset(cell.items())
@@ -136,7 +136,8 @@ def _current_rows(metrics: Metrics, record: Record) -> list[Row]:
 
 def _over_the_grid(row: Row, record: Record) -> Iterator[Row]:
     """A unit stands for every value of a plain axis that its method ignores."""
-    grid, base = record["grid"], base_values(record, row["method"]) if record["grid"] else {}
+    grid = record["grid"]
+    base = base_values(record, row["method"], row["stream"]) if grid else {}
     axes = {
         name: [row.get(name, base[name])] if name in base else grid.get(name, [None])
         for name in grid_columns(record)

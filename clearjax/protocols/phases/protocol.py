@@ -70,8 +70,8 @@ class ThreePhases(Protocol):
     def methods(self, named: tuple[str, ...]) -> tuple[str, ...]:
         if named:
             return named
-        first = next(iter(self.sources.values())).stream(0)
-        return (*PAPER_METHODS, "recommended") if first.y.shape[1] == 1 else PAPER_METHODS
+        one_target = any(source.stream(0).y.shape[1] == 1 for source in self.sources.values())
+        return (*PAPER_METHODS, "recommended") if one_target else PAPER_METHODS
 
     def default_settings(self) -> Mapping[str, Any]:
         return DATASET_DEFAULTS.get(self.data.dataset, {})
@@ -187,7 +187,8 @@ class ThreePhases(Protocol):
             options = CompleteRowsOnly(**asdict(replace(options, features=then["features"])))
         if options is self.data:
             return source
-        return load_sources(replace(options, data=(source.file,)), ignore)[0]
+        options = replace(options.alone(source.dataset or options.dataset), data=(source.file,))
+        return load_sources(options, ignore)[0]._replace(dataset=source.dataset)
 
 
 @functools.lru_cache(maxsize=16)
@@ -207,6 +208,8 @@ def _describe(source: Source) -> dict[str, Any]:
         "target": stream.target,
         "file": str(Path(source.file).absolute()) if source.file else "",
     }
+    if source.dataset:
+        about["dataset"] = source.dataset
     if stream.incomplete:
         about["revision"] = 2  # the first skipped those rows
     return about
