@@ -117,7 +117,10 @@ def _write_lines(path: Path, lines: Iterable[Iterable[object]]) -> None:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(lines)
     if is_stream(path):
-        with path.open("ab") as stream:
+        # A descriptor that is opened anew would have a position of its own.
+        descriptor = _descriptor(path)
+        stream = path.open("wb") if descriptor is None else os.fdopen(os.dup(descriptor), "wb")
+        with stream:
             stream.write(text.getvalue().encode())
     else:
         write_atomically(path, text.getvalue())
@@ -125,8 +128,13 @@ def _write_lines(path: Path, lines: Iterable[Iterable[object]]) -> None:
 
 def is_stream(path: Path) -> bool:
     """Whether it is a pipe, a device or a descriptor such as /dev/stdout, which has no file."""
-    names_descriptor = path.parent in (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
-    return names_descriptor or path.is_fifo() or path.is_char_device()
+    return _descriptor(path) is not None or path.is_fifo() or path.is_char_device()
+
+
+def _descriptor(path: Path) -> int | None:
+    if path.parent in (Path("/dev/fd"), Path("/proc/self/fd")) and path.name.isdecimal():
+        return int(path.name)
+    return {Path("/dev/stdout"): 1, Path("/dev/stderr"): 2}.get(path)
 
 
 def write_frame(path: Path, frame: "pd.DataFrame") -> None:

@@ -49,7 +49,10 @@ def strays(learned: np.ndarray, new: np.ndarray, doubted: np.ndarray) -> tuple[f
     ahead = ahead[ahead > last]
     if not len(ahead):
         return -np.inf, np.inf
-    short, long = _gaps(np.union1d(learned, new[: (len(new) + 1) // 2]))
+    usual = learned
+    if len(learned) < FEWEST_TIMES:
+        usual = np.union1d(learned, new[: (len(new) + 1) // 2])
+    short, long = _gaps(usual)
     stretches = np.split(ahead, np.flatnonzero(np.diff(ahead) > short) + 1)
     believed, first_stray = -np.inf, np.inf
     for stretch in stretches:
