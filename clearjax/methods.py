@@ -17,8 +17,9 @@ from clearjax.learners.clear.learner import Clear
 from clearjax.learners.clear.page_hinkley import PageHinkley
 from clearjax.learners.clear.recipes import gated_learner, periodic_learner
 from clearjax.learners.composed import Checked, InTurn
+from clearjax.learners.distribution import OwnDistribution, levels_of
 from clearjax.learners.forecaster.learner import QuantileNetworks
-from clearjax.learners.host import PARAMETER
+from clearjax.learners.host import PARAMETER, HostModel
 from clearjax.learners.references import Linear, Mean
 from clearjax.learners.trees import Trees
 from clearjax.strategies import (
@@ -150,10 +151,19 @@ class Spec(NamedTuple):
         if learner.offline:
             raise InputError(f"{name} is an offline method; it cannot follow a stream")
 
-    def build(self, features: int, outputs: int, label_delay: int = 0, name: str = "") -> Learner:
+    def build(
+        self,
+        features: int,
+        outputs: int,
+        label_delay: int = 0,
+        name: str = "",
+        *,
+        calibrate: bool | None = None,
+    ) -> Learner:
         """The learner for a stream of this shape. With one target it also gives intervals.
 
-        `name` is what the user called the method, for messages.
+        `name` is what the user called the method, for messages. A study says whether to `calibrate`
+        a user's learner that has a distribution of its own; elsewhere the intervals are ours.
         """
         settings = settings_for(self.learner).pick(self.settings)
         learner = METHODS[self.learner](settings, StreamShape(features, outputs))
@@ -162,11 +172,16 @@ class Spec(NamedTuple):
             raise Unsuited(f"{method} needs a target, and this stream has none")
         if outputs > 1 and not learner.several_targets:
             raise Unsuited(f"{method} takes one target, and this stream has {outputs}")
+        conformal = configured(Conformal(label_delay=label_delay), vars(settings))
+        yields = False
         if self.code:
             learner = Checked(learner, outputs)
+            if outputs and calibrate is not None and not isinstance(learner.learner, HostModel):
+                levels_of(learner)  # refuses bad ones before anything is trained
+                learner = OwnDistribution(learner, conformal.coverage)
+                yields = not calibrate
         if outputs == 1:
-            conformal = configured(Conformal(label_delay=label_delay), vars(settings))
-            learner = Calibrated(learner, conformal)
+            learner = Calibrated(learner, conformal, yields)
         return learner
 
 

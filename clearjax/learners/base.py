@@ -6,15 +6,21 @@ import jax.numpy as jnp
 from jax import Array
 
 from clearjax.core.component import Component
+from clearjax.core.quantiles import LEVELS
 from clearjax.core.rows import Rows
+from clearjax.nets.activity import ProbedNetwork
 
 AUTOENCODER, PREDICTOR = "autoencoder", "predictor"
 BOUNDS = ("lower", "upper")  # of the predictor, where a learner gives intervals
-QUANTILES = "quantiles"  # of the predictor at `core.quantiles.LEVELS`, where a learner gives them
+OWN_BOUNDS = ("own_lower", "own_upper")  # in a study, the interval of a learner's own distribution
+QUANTILES = "quantiles"  # of the predictor at a learner's `quantile_levels`, where it gives them
+SCALE = "scale"  # the standard deviation of a Gaussian around the predictor
 LOSSES = ("training_loss", "validation_loss")  # in a trace, at the row of a head's update
 
 State = TypeVar("State")
-Outputs = dict[str, Array]  # by head, each (rows, outputs)
+Outputs = dict[
+    str, Array
+]  # by head, each (rows, outputs); and any further arrays, each (rows, ...)
 Trace = dict[str, Array]  # each with an entry for every row
 
 
@@ -52,6 +58,8 @@ class Learner(Component, Generic[State]):
     storable: ClassVar[bool] = True
     # If true, the functions get NumPy arrays outside any compiled program, one seed at a time.
     on_host: ClassVar[bool] = False
+    # The level of each column of "quantiles", if it gives those.
+    quantile_levels: ClassVar[tuple[float, ...]] = LEVELS
 
     def warm_up(self, key: Array, rows: Rows) -> State:
         """The first state, from a random key and the warm-up rows."""
@@ -63,11 +71,20 @@ class Learner(Component, Generic[State]):
         The trace's "prediction" is the output for each of `rows.ahead`, from just before that row
         of `rows.x` was learned. Left as it is, this learns nothing.
         """
-        head = scored_head(rows.y.shape[1])
-        return state, {"prediction": self.predict(state, rows.ahead)[head]}
+        outputs = self.predict(state, rows.ahead)
+        distribution = {n: outputs[n] for n in (*BOUNDS, QUANTILES, SCALE) if n in outputs}
+        return state, {"prediction": outputs[scored_head(rows.y.shape[1])]} | distribution
 
     def predict(self, state: State, x: Array) -> Outputs:
-        """`{"predictor": array}` for `x` of (rows, features)."""
+        """`{"predictor": array}` for `x` of (rows, features).
+
+        This and the trace may also hold "lower" and "upper", "quantiles" or a Gaussian "scale",
+        which a study scores, and further arrays, which it only stores.
+        """
+        raise NotImplementedError
+
+    def probed_network(self, state: State) -> ProbedNetwork:
+        """Its network, if it has one for the built-in probes. It picks, and computes nothing."""
         raise NotImplementedError
 
     def sized(self, features: int, outputs: int) -> Self:

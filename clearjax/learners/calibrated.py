@@ -14,7 +14,7 @@ from jax import Array
 from clearjax.core.component import Component, derived, setting
 from clearjax.core.rows import Rows, select
 from clearjax.learners import calibration  # release 1 pickled another `Calibration` from here
-from clearjax.learners.base import PREDICTOR, Counts, Outputs, Trace
+from clearjax.learners.base import OWN_BOUNDS, PREDICTOR, Counts, Outputs, Trace
 from clearjax.learners.composed import Inner, Wrapper, build_on
 
 BANDS = 8
@@ -112,6 +112,10 @@ class Calibrated(Wrapper[CalibratedState[Inner], Inner]):
     """Adds `lower` and `upper` to a learner's predictions and trace."""
 
     conformal: Conformal = Conformal()
+    yields: bool = derived(False)  # to the interval of a learner's own distribution
+
+    def inner_state(self, state: CalibratedState[Inner]) -> Inner:
+        return state.model
 
     def build_on(self, base: object, key: Array, rows: Rows) -> CalibratedState[Inner]:
         model = build_on(self.learner, base, key, rows)
@@ -123,11 +127,20 @@ class Calibrated(Wrapper[CalibratedState[Inner], Inner]):
     ) -> tuple[CalibratedState[Inner], Trace]:
         model, trace = self.learner.learn(state.model, rows)
         intervals, bounds = self.conformal.learn(state.intervals, trace["prediction"], rows)
+        # Even if only `predict` gives an interval, ours must not be scored in its name.
+        if self.yields and _has_interval(trace | self.learner.predict(model, rows.ahead[:1])):
+            bounds = {}
         return CalibratedState(model, intervals), trace | bounds
 
     def predict(self, state: CalibratedState[Inner], x: Array) -> Outputs:
         outputs = self.learner.predict(state.model, x)
+        if self.yields and _has_interval(outputs):
+            return outputs
         return outputs | self.conformal.bounds(state.intervals, outputs[PREDICTOR])
+
+
+def _has_interval(outputs: Outputs) -> bool:
+    return OWN_BOUNDS[0] in outputs
 
 
 def _bounds(prediction: Array, margins: Array) -> dict[str, Array]:

@@ -68,6 +68,24 @@ class Wrapper(Staged[State, object], Generic[State, Inner]):
     def foundation(self) -> Learner[object]:
         return foundation(self.learner)
 
+    def inner_state(self, state: State) -> Inner:
+        """The part of its state that is the other learner's."""
+        return cast(Inner, state)
+
+
+def innermost(learner: Learner[State]) -> Learner[object]:
+    """The learner without its wrappers."""
+    if isinstance(learner, Wrapper):
+        return innermost(learner.learner)
+    return cast(Learner[object], learner)
+
+
+def innermost_state(learner: Learner[State], state: State) -> object:
+    """The part of a state that is `innermost(learner)`'s."""
+    if isinstance(learner, Wrapper):
+        return innermost_state(learner.learner, learner.inner_state(state))
+    return state
+
 
 class Checked(Wrapper[State, State]):
     """A user's learner, with an error that names any function of it that breaks the contract."""

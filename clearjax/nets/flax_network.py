@@ -45,6 +45,21 @@ class FlaxNetwork(struct.PyTreeNode):
             raise BrokenContract(type(self.module).__call__, "needs a method `encode` beside it")
         return self._apply(weights, x, "encode")
 
+    def activations(self, weights: Array, x: Array) -> list[Array]:
+        """What each `nn.Dense` after the first one reads, if that has a row for each of `x`."""
+        inputs, trace = [], jax.core.get_opaque_trace_state()
+
+        def note(method: Any, arguments: Any, keywords: Any, context: Any) -> Any:
+            is_dense = isinstance(context.module, nn.Dense) and context.method_name == "__call__"
+            # No value may leave a scan or another transformation inside the module.
+            if is_dense and arguments and jax.core.get_opaque_trace_state() == trace:
+                inputs.append(arguments[0])
+            return method(*arguments, **keywords)
+
+        with nn.intercept_methods(note):
+            self(weights, x)
+        return [each for each in inputs[1:] if each.ndim == 2 and len(each) == len(x)]
+
     def parameters(self, weights: Array) -> Any:
         leaves, structure = jax.tree.flatten(_shapes(self))
         parts = jnp.split(weights, np.cumsum([leaf.size for leaf in leaves])[:-1])

@@ -59,6 +59,8 @@ class AnyNetwork(Protocol):
 
     def encode(self, weights: Array, x: Array) -> Array: ...
 
+    def activations(self, weights: Array, x: Array) -> list[Array]: ...
+
     def parameters(self, weights: Array) -> Any: ...
 
     def mean_row_gradient(
@@ -129,6 +131,11 @@ class Network(struct.PyTreeNode):
         assert self.code_layer is not None
         _, inputs = self._forward(weights, x)
         return inputs[self.code_layer + 1]
+
+    def activations(self, weights: Array, x: Array) -> list[Array]:
+        """The output of each hidden layer that has an activation, which the code has not."""
+        _, inputs = self._forward(weights, x)
+        return [output for layer, output in enumerate(inputs[1:]) if layer != self.code_layer]
 
     def parameters(self, weights: Array) -> Any:
         """The vector as a tree whose leaves are in its order, for optimisers that look at one."""

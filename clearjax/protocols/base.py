@@ -74,6 +74,8 @@ class UnitResult(NamedTuple):
     rows: list[Row]  # each with a "head" and then its measures; the scored head comes first
     seconds: float | None = None  # without compiling
     losses: Sequence[Row] = ()  # one for each update
+    curves: Sequence[Row] = ()  # for each reading its "row", the "mse" since the last, and probes
+    calibration: Sequence[Row] = ()  # as `distributions.score_distribution` gives it
 
 
 class Workspace(NamedTuple):

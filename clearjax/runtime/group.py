@@ -39,16 +39,16 @@ class Group:
     def warm_up(self, seeds: Sequence[int], rows: Sequence[Rows], bases: Sequence[Any] = ()) -> Any:
         """The first state. `bases` are what `warm_up_foundations` gives, if already known."""
         bases = self.stack(bases or self.warm_up_foundations(seeds, rows))
-        return self.apply(_build_on, bases, self._keys(seeds), self._rows(rows))
+        return self.apply(_build_on, bases, self._keys(seeds), self.stack_rows(rows))
 
     def warm_up_foundations(self, seeds: Sequence[int], rows: Sequence[Rows]) -> list[Any]:
         """The state of each learner's foundation, which other groups may share."""
         group = Group.of(each_once(foundation, self.learners), self.lanes)
-        states = group.apply(_warm_up, group._keys(seeds), group._rows(rows), trains=True)
+        states = group.apply(_warm_up, group._keys(seeds), group.stack_rows(rows), trains=True)
         return group.unstack(states)
 
     def learn(self, state: Any, rows: Sequence[Rows]) -> tuple[Any, list[Arrays]]:
-        state, trace = self.apply(_learn, state, self._rows(rows), trains=True)
+        state, trace = self.apply(_learn, state, self.stack_rows(rows), trains=True)
         return state, self.unstack(trace)
 
     def predict(self, state: Any, x: Sequence[np.ndarray]) -> list[Arrays]:
@@ -56,7 +56,7 @@ class Group:
 
     def apply(self, function: Callable[..., Any], *stacked: Any, trains: bool = False) -> Any:
         """`function(learner, *arguments)` in every lane."""
-        return self.lanes.map(function, self._stacked_learners, *stacked, trains=trains)
+        return self.lanes.map(function, self.stacked_learners, *stacked, trains=trains)
 
     def stack(self, trees: Sequence[Any]) -> Any:
         return self.lanes.stack(trees)
@@ -69,24 +69,24 @@ class Group:
 
     def bytes_needed(self, first: Rows, block: Rows) -> int:
         """What the larger of its two programs holds at once, by the compiler's account."""
-        learners = self._stacked_learners
-        arguments = learners, self._keys([0]), self._rows([first])
+        learners = self.stacked_learners
+        arguments = learners, self._keys([0]), self.stack_rows([first])
         warm_up = self.lanes.batched(_warm_up, trains=True)
         learn = self.lanes.batched(_learn, trains=True)
         state = jax.eval_shape(warm_up, *arguments)
         return max(
             compiling.bytes_needed(warm_up, *arguments),
-            compiling.bytes_needed(learn, learners, state, self._rows([block])),
+            compiling.bytes_needed(learn, learners, state, self.stack_rows([block])),
         )
 
     @functools.cached_property
-    def _stacked_learners(self) -> Any:
+    def stacked_learners(self) -> Any:
         return self.stack(self.learners)
 
     def _keys(self, seeds: Sequence[int]) -> Any:
         return self.stack([np.array([0, seed], np.uint32) for seed in seeds])
 
-    def _rows(self, rows: Sequence[Rows]) -> Any:
+    def stack_rows(self, rows: Sequence[Rows]) -> Any:
         rows = each_once(self._widened_rows, rows)
         return self.lanes.stack(rows, idle=jax.tree.map(np.zeros_like, rows[0]))
 
@@ -102,7 +102,7 @@ class HostGroup(Group):
         return super().warm_up(seeds, rows, [copy.deepcopy(base) for base in bases])
 
     def learn(self, state: Any, rows: Sequence[Rows]) -> tuple[Any, list[Arrays]]:
-        states, traces = zip(*self.apply(_learn, state, self._rows(rows)), strict=True)
+        states, traces = zip(*self.apply(_learn, state, self.stack_rows(rows)), strict=True)
         return list(states), self.unstack(traces)
 
     @random.threefry()
@@ -118,7 +118,7 @@ class HostGroup(Group):
     def bytes_needed(self, first: Rows, block: Rows) -> int:
         return 0
 
-    def _rows(self, rows: Sequence[Rows]) -> Any:
+    def stack_rows(self, rows: Sequence[Rows]) -> Any:
         return each_once(self._widened_rows, rows)
 
 

@@ -118,5 +118,7 @@ class Runner:
             seconds=result.seconds,
             losses=result.losses,
             lanes=self.lanes.width,
+            curves=result.curves,
+            calibration=result.calibration,
         )
         unit_files.write_metrics(self.folder / unit.path, metrics)

@@ -16,6 +16,7 @@ from clearjax.storage import checkpoint
 
 FORMAT = 2
 METRICS, FAILURE = "metrics.json", "failure.json"
+TABLES = ("rows", "losses", "curves", "calibration")  # the entries that are lists of rows
 RESERVED = ("run.json", "results.csv", "ablation.csv", "report.html", "report")
 
 
@@ -38,6 +39,9 @@ class Metrics(NamedTuple):
     seconds: float | None = None  # its share of its group's time, without compiling
     losses: Sequence[Row] = ()  # one for each update
     lanes: int = 0  # the width that it ran at
+    curves: Sequence[Row] = ()  # one for each reading
+    probes: Mapping[str, str] = {}  # the hash of each of the user's that was read
+    calibration: Sequence[Row] = ()  # one for each level of the learner's own distribution
 
 
 def unit_path(stream: str, method: str, seed: int, cell: Cell = (), without: str = "") -> Path:
@@ -60,8 +64,8 @@ def folder_name(name: str) -> str:
 
 def write_metrics(unit_folder: Path, metrics: Metrics) -> None:
     """Finishes a unit. A measure that does not apply is left out; an undefined one is null."""
-    rows, losses = (list(map(_with_nulls, part)) for part in (metrics.rows, metrics.losses))
-    content = metrics._replace(rows=rows, losses=losses)._asdict()
+    content = metrics._asdict()
+    content |= {name: list(map(_with_nulls, content[name])) for name in TABLES}
     (unit_folder / FAILURE).unlink(missing_ok=True)
     remove_leftovers(unit_folder, older_than=0)  # a unit has one writer
     write_json(unit_folder / METRICS, sealed({"format": FORMAT, **content}), durable=False)
@@ -72,8 +76,9 @@ def _with_nulls(row: Row) -> Row:
 
 
 def _with_nans(row: Row) -> Row:
-    """The keys come before the head, and one of them may be None itself."""
-    measures = list(row)[list(row).index("head") :]
+    """Any keys come before a head, and one of them may be None itself."""
+    names = list(row)
+    measures = names[names.index("head") :] if "head" in row else names
     return row | {name: math.nan for name in measures if row[name] is None}
 
 
@@ -84,7 +89,7 @@ def read_metrics(unit_folder: Path) -> Metrics:
             raise ValueError
         stored = {name: content[name] for name in Metrics._fields if name in content}
         stored |= {"revision": content["revision"] if content["format"] > 1 else 1}
-        for name in {"rows", "losses"} & stored.keys():
+        for name in stored.keys() & TABLES:
             stored[name] = list(map(_with_nans, content[name]))
         return Metrics(**stored)
     except (ValueError, KeyError, TypeError) as error:

@@ -9,6 +9,7 @@ from clearjax.core.component import Component, derived, setting, static
 from clearjax.core.errors import InputError
 from clearjax.core.rows import Examples, Rows
 from clearjax.learners.base import AUTOENCODER, PREDICTOR, Outputs
+from clearjax.nets.activity import TrainedModel
 from clearjax.nets.flax_network import FlaxNetwork
 from clearjax.nets.networks import AnyNetwork, Encoder, Loss, Model, Network, squared_error
 
@@ -69,6 +70,11 @@ class Architecture(Component):
             encoder = Encoder(self._autoencoder(), weights[AUTOENCODER])
             return Model(self._predictor(self._code_width()), encoder, self.predictor_loss)
         return Model(self._predictor(self.features), None, self.predictor_loss)
+
+    def scored_model(self, weights: dict[str, Array]) -> TrainedModel:
+        """The predictor, or the autoencoder where there is no target."""
+        head = self.heads[-1]
+        return TrainedModel(self.model(head, weights), weights[head])
 
     def _predictor(self, inputs: int) -> AnyNetwork:
         if self.predictor:

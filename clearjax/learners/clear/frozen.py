@@ -10,6 +10,7 @@ from clearjax.core.component import derived
 from clearjax.core.rows import Rows
 from clearjax.learners.base import Counts, Learner, Outputs
 from clearjax.learners.clear.architecture import Architecture, head_examples
+from clearjax.nets.activity import TrainedModel
 from clearjax.nets.hooks import Memory, Tracked
 from clearjax.nets.training import Training, split, train
 from clearjax.strategies.base import Strategy, Task
@@ -61,3 +62,6 @@ class Frozen(Learner[FrozenState[Tracked]], Generic[Memory, Tracked]):
 
     def predict(self, state: FrozenState[Tracked], x: Array) -> Outputs:
         return self.architecture.predict(state.weights, x)
+
+    def probed_network(self, state: FrozenState[Tracked]) -> TrainedModel:
+        return self.architecture.scored_model(state.weights)

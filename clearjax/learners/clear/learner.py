@@ -17,6 +17,7 @@ from clearjax.learners.clear.frozen import Frozen, FrozenState
 from clearjax.learners.clear.gate import Gate, GateState
 from clearjax.learners.composed import Staged
 from clearjax.learners.windows import learn_in_windows
+from clearjax.nets.activity import TrainedModel
 from clearjax.nets.hooks import Memory, Tracked
 from clearjax.nets.training import Training, mean_error, row_errors, split, train
 from clearjax.strategies.base import Strategy, Task
@@ -98,6 +99,9 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
 
     def predict(self, state: ClearState[Memory], x: Array) -> Outputs:
         return self.architecture.predict(state.weights, x)
+
+    def probed_network(self, state: ClearState[Memory]) -> TrainedModel:
+        return self.architecture.scored_model(state.weights)
 
     @property
     def _losses(self) -> list[str]:
