@@ -2,10 +2,12 @@
 
 import hashlib
 import inspect
+import math
 import sys
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -21,6 +23,7 @@ from clearjax.learners.base import Learner
 from clearjax.learners.clear.recipes import gated_learner
 from clearjax.learners.host import HostModel
 from clearjax.methods import METHODS, Method
+from clearjax.metrics.directions import HIGHER, LOWER, REGISTERED_GOALS
 from clearjax.metrics.regression import COLUMNS, KEYS, MEASURES
 from clearjax.strategies.base import Strategy
 
@@ -107,17 +110,33 @@ def register_dataset(name: str, data: Any) -> None:
     DATASETS[name] = array_dataset(name, data)
 
 
-def register_metric(name: str, metric: Callable[..., Any]) -> None:
+def register_metric(
+    name: str,
+    metric: Callable[..., Any],
+    *,
+    lower_is_better: bool = True,
+    nominal: float | None = None,
+) -> None:
     """Adds a column to `results.csv`: `metric(target, prediction)` on the evaluation rows.
 
     Both are arrays of (rows, outputs) in the target's units, and it gives one number.
 
-    >>> clearjax.register_metric("bias", lambda target, prediction: (prediction - target).mean())
+    Args:
+        lower_is_better: False for a score, of which the highest is the best.
+        nominal: the best value, for a measure that can be too low as well as too high.
+
+    >>> clearjax.register_metric("bias", lambda target, mean: (mean - target).mean(), nominal=0)
     """
     _check_name(name, "metric", (*KEYS, *COLUMNS))
     if not callable(metric):
         raise InputError(f"the metric {name!r} must be a function of a target and a prediction")
+    if lower_is_better not in (True, False):
+        raise InputError(f"lower_is_better must be True or False, not {lower_is_better!r}")
+    if nominal is not None and not (isinstance(nominal, Real) and math.isfinite(nominal)):
+        raise InputError(f"nominal must be a finite number, not {nominal!r}")
+    direction = LOWER if lower_is_better else HIGHER
     MEASURES[name] = metric
+    REGISTERED_GOALS[name] = direction if nominal is None else float(nominal)
 
 
 def as_learner(thing: object) -> Learner:

@@ -24,13 +24,15 @@ SERIES = "series"
 
 
 class Measures(NamedTuple):
-    """What a protocol's results hold. For the main, tested and tuning ones, lower is better."""
+    """What a protocol's results hold. The first main one and the tuning one are errors."""
 
     columns: tuple[str, ...]  # of `results.csv`, in order; any others follow by name
     main: tuple[str, ...]  # those of the main table; the first ranks the methods
     tested: tuple[str, ...]  # those that get paired tests
     tuning: str  # picks a method's setting, so it comes from rows that are not reported
     headings: Mapping[str, str] = {}  # where the name with spaces for underscores will not do
+    bounds: tuple[str, ...] = ()  # methods that frame the others, and are never called the best
+    question: tuple[str, ...] = ()  # two methods that a verdict compares whichever is the best
 
     @property
     def ranking(self) -> str:

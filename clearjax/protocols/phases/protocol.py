@@ -43,6 +43,7 @@ class ThreePhases(Protocol):
         main=("prediction_error", "fitting_error", "forgetting_ratio"),
         tested=("prediction_error", "forgetting_ratio"),
         tuning="prequential_error",
+        question=("c", "b"),
     )
     Conditions = Scenario
     arrays = (WARMUP, UPDATE, TRACE, PREDICTIONS)
