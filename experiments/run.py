@@ -1,11 +1,13 @@
 """Evaluates methods on streams: warm-up, update and evaluation, over several seeds."""
 
 from clearjax.api.studies import STUDY_OPTIONS
+from clearjax.protocols.options import ProtocolChoice
 from experiments._cli import studies
 from experiments._cli.command import Call, Command
 
 
 def run(call: Call) -> int:
+    ProtocolChoice.pick(call.options)
     job = studies.plan(call.options | {"keep_arrays": True})
     computed = studies.compute(job, call)
     troubled = studies.show_trouble(computed)

@@ -3,6 +3,7 @@
 import math
 
 from clearjax.api.studies import STUDY_OPTIONS
+from clearjax.protocols.options import ProtocolChoice
 from clearjax.report.study_report import StudyReport
 from clearjax.study.comparison import (
     scored_rows,
@@ -18,6 +19,7 @@ MOST_LINES = 60
 
 
 def sweep(call: Call) -> int:
+    ProtocolChoice.pick(call.options)
     job = studies.plan(call.options)
     study = job.study
     plain = math.prod(len(values) for axis, values in study.grid.items() if ":" not in axis)

@@ -11,6 +11,7 @@ from clearjax.core.errors import InputError
 from clearjax.core.notices import warn_or_log
 from clearjax.learners.base import PREDICTOR
 from clearjax.protocols.phases.checkpoints import PREDICTIONS, TRACE
+from clearjax.protocols.tasks.files import MATRIX, TaskMatrix
 from clearjax.report.markup import latex_table
 from clearjax.report.outputs import report_of
 from clearjax.report.study_report import StudyReport
@@ -49,6 +50,26 @@ class StoredUnit:
     @property
     def predictions(self) -> dict[str, np.ndarray]:
         return self._load(PREDICTIONS).arrays
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """In a study of tasks, [i, j] is the MSE on task j after task i."""
+        return self._task_matrix().errors
+
+    @property
+    def tasks(self) -> list[str]:
+        """The names of the matrix's rows and columns, in the order in which the tasks came."""
+        return self._task_matrix().tasks
+
+    @property
+    def untrained(self) -> np.ndarray:
+        """Each task's MSE before any learning, from which forward transfer is measured."""
+        return self._task_matrix().untrained
+
+    def _task_matrix(self) -> TaskMatrix:
+        if not (self.folder / MATRIX).exists():
+            raise InputError(f"{self.folder} has no {MATRIX}; only a study of tasks has one")
+        return TaskMatrix.load(self.folder)
 
     def state(self, phase: str = "update") -> dict[str, np.ndarray]:
         """At the end of the "warmup" or the "update" phase."""

@@ -10,6 +10,7 @@ from clearjax.core.errors import InputError
 from clearjax.core.notices import Notify, ResultsWarning, warn_or_log
 from clearjax.data.options import DataOptions
 from clearjax.plugins import PluginOptions, load_plugins
+from clearjax.protocols.options import ProtocolChoice, TaskOptions, TaskOrder
 from clearjax.protocols.phases.scenario import Scenario
 from clearjax.report.outputs import report_of, require_libraries, write_outputs
 from clearjax.report.study_report import StudyReport
@@ -20,7 +21,17 @@ from clearjax.study.options import Execution, Output, Scope, Sweep
 from clearjax.study.results import Results
 from clearjax.study.unit_files import Outcome, by_cause
 
-STUDY_OPTIONS = (DataOptions, Scope, Output, Scenario, Settings, Execution)
+STUDY_OPTIONS = (
+    ProtocolChoice,
+    DataOptions,
+    TaskOptions,
+    TaskOrder,
+    Scope,
+    Output,
+    Scenario,
+    Settings,
+    Execution,
+)
 
 Names = str | Sequence[str]
 
@@ -47,6 +58,11 @@ def run_study(
     context: bool | None = None,
     holidays: str | None = None,
     directions: Names | None = None,
+    protocol: Literal["phases", "tasks"] | None = None,
+    task: str | None = None,
+    tasks: int | None = None,
+    task_rows: int | None = None,
+    task_order: Literal["given", "shuffled"] | None = None,
     methods: Names | Mapping[str, object] | None = None,
     seeds: int | None = None,
     first_seed: int | None = None,
@@ -112,6 +128,7 @@ def run_study(
 
     groups = (*STUDY_OPTIONS, Sweep, PluginOptions)
     options = {"keep_arrays": True} | study_inputs.as_options(keywords, groups, "sweep")
+    ProtocolChoice.pick(options)
     load_plugins(PluginOptions.pick(options).plugin)
     options |= study_inputs.data_options(options)
     return compute_quietly(options, study_inputs.as_call("run_study", options))

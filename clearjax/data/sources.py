@@ -27,11 +27,11 @@ def load_sources(options: DataOptions, notify: Notify) -> list[Source]:
         for name in options.datasets
         for source in DATASETS[name](options.alone(name), notify)
     ]
-    _refuse_namesakes((source.name, source.file or source.dataset) for source in sources)
+    refuse_namesakes((source.name, source.file or source.dataset) for source in sources)
     return sources
 
 
-def _refuse_namesakes(streams: Iterable[tuple[str, object]]) -> None:
+def refuse_namesakes(streams: Iterable[tuple[str, object]]) -> None:
     """Takes each stream's name, and where it comes from."""
     named: dict[str, object] = {}
     for name, origin in streams:
@@ -76,10 +76,8 @@ def _table(options: DataOptions, notify: Notify) -> list[Source]:
 def _from_files(
     options: DataOptions, notify: Notify, read: Callable[[Path], Stream]
 ) -> list[Source]:
-    files = [file for entry in options.data for file in _files(Path(entry).expanduser())]
-    _refuse_namesakes((_name(file), file) for file in files)
     sources = []
-    for file in files:
+    for file in named_files(options.data).values():
         try:
             sources.append(_recorded(file, read(file)))
         except TooShort as error:
@@ -89,6 +87,13 @@ def _from_files(
     if not sources:
         raise InputError("every stream is too short for these phases")
     return sources
+
+
+def named_files(paths: Iterable[str]) -> dict[str, Path]:
+    """These files, and those in these folders, by their streams' names."""
+    files = [file for entry in paths for file in _files(Path(entry).expanduser())]
+    refuse_namesakes((_name(file), file) for file in files)
+    return {_name(file): file for file in files}
 
 
 def _files(path: Path) -> list[Path]:
@@ -107,10 +112,13 @@ def _name(file: Path) -> str:
     return Path(file.stem).stem if file.suffix.lower() == ".gz" else file.stem
 
 
-def _recorded(file: Path, stream: Stream) -> Source:
+def file_digest(file: Path) -> str:
     with file.open("rb") as content:
-        digest = hashlib.file_digest(content, "sha256").hexdigest()
-    return Source.recorded(_name(file), digest, stream)._replace(file=str(file))
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def _recorded(file: Path, stream: Stream) -> Source:
+    return Source.recorded(_name(file), file_digest(file), stream)._replace(file=str(file))
 
 
 DATASETS: dict[str, Callable[[DataOptions, Notify], list[Source]]] = {

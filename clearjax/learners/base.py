@@ -100,6 +100,19 @@ class Learner(Component, Generic[State]):
         """Whether `learn` may change the predictions."""
         return type(self).learn is not Learner.learn
 
+    def end_task(self, state: State, rows: Rows) -> State:
+        """The state once a task has ended, for a learner that wants to know the boundaries.
+
+        `rows` are the task's training rows, which it has learned already. Only a study of tasks
+        calls this: after each task, the first one too, and before any scoring.
+        """
+        return state
+
+    @property
+    def wants_boundaries(self) -> bool:
+        """Whether `end_task` does anything."""
+        return type(self).end_task is not Learner.end_task
+
     @property
     def offline(self) -> bool:
         """Whether `warm_up` is given all rows before the evaluation phase."""

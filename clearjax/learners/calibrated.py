@@ -132,6 +132,9 @@ class Calibrated(Wrapper[CalibratedState[Inner], Inner]):
             bounds = {}
         return CalibratedState(model, intervals), trace | bounds
 
+    def end_task(self, state: CalibratedState[Inner], rows: Rows) -> CalibratedState[Inner]:
+        return state._replace(model=self.learner.end_task(state.model, rows))
+
     def predict(self, state: CalibratedState[Inner], x: Array) -> Outputs:
         outputs = self.learner.predict(state.model, x)
         if self.yields and _has_interval(outputs):

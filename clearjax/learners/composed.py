@@ -50,6 +50,13 @@ class Wrapper(Staged[State, object], Generic[State, Inner]):
     def updates(self) -> bool:
         return self.learner.updates
 
+    def end_task(self, state: State, rows: Rows) -> State:
+        return cast(State, self.learner.end_task(cast(Inner, state), rows))
+
+    @property
+    def wants_boundaries(self) -> bool:
+        return self.learner.wants_boundaries
+
     @property
     def offline(self) -> bool:
         return self.learner.offline
@@ -109,6 +116,13 @@ class Checked(Wrapper[State, State]):
         if self.storable:
             like(before, after, learn, "the state")
         return result
+
+    def end_task(self, state: State, rows: Rows) -> State:
+        before = jax.tree.map(lambda leaf: leaf, state)
+        after = self.learner.end_task(state, rows)
+        if self.storable or after is None:
+            like(before, after, self.learner.end_task, "the state")
+        return after
 
     def predict(self, state: State, x: Array) -> Outputs:
         outputs = self.learner.predict(state, x)

@@ -1,11 +1,14 @@
 """Jittable, vmappable, maskable reductions. An undefined value is NaN."""
 
 from clearjax.metrics.continual import (
+    average_error,
     backward_transfer,
     fitting_error,
     forgetting_ratio,
+    forward_transfer,
     prediction_error,
     recovery_time,
+    task_forgetting,
 )
 from clearjax.metrics.directions import lower_is_better
 from clearjax.metrics.intervals import coverage, interval_score, interval_width
@@ -21,11 +24,13 @@ from clearjax.metrics.regression import (
 )
 
 __all__ = [
+    "average_error",
     "backward_transfer",
     "coverage",
     "crps",
     "fitting_error",
     "forgetting_ratio",
+    "forward_transfer",
     "generalized_r2",
     "interval_score",
     "interval_width",
@@ -39,4 +44,5 @@ __all__ = [
     "recovery_time",
     "rmse",
     "sse",
+    "task_forgetting",
 ]

@@ -75,3 +75,49 @@ def recovery_time(errors: ArrayLike, usual: ArrayLike, window: int, margin: floa
     )
     within = own <= margin * allowed
     return jnp.where(within.any(), jnp.argmax(within), len(errors))
+
+
+def average_error(errors: ArrayLike) -> Array:
+    """The final error, averaged over the tasks: Lopez-Paz and Ranzato's (2017) ACC, for errors.
+
+    `errors[i, j]` is the error on task j after learning task i.
+
+    >>> float(average_error([[1, 9], [4, 2]]))
+    3.0
+    """
+    return jnp.mean(_square(errors)[-1])
+
+
+def forward_transfer(errors: ArrayLike, untrained: ArrayLike) -> Array:
+    """How far the earlier tasks lowered a task's error before it came (Lopez-Paz and Ranzato 2017).
+
+    It is the mean of `untrained[j] - errors[j - 1, j]` over all tasks but the first, where
+    `untrained` has each task's error before any learning. Positive is good.
+
+    >>> float(forward_transfer([[1, 9], [4, 2]], untrained=[5, 10]))
+    1.0
+    """
+    errors, untrained = _square(errors), jnp.asarray(untrained)
+    chex.assert_shape(untrained, (len(errors),))
+    return jnp.mean(untrained[1:] - jnp.diagonal(errors, offset=1))
+
+
+def task_forgetting(errors: ArrayLike) -> Array:
+    """The rise from a task's lowest earlier error to its final one (Chaudhry et al. 2018).
+
+    It is the mean over all tasks but the last. As in that paper, a task has errors only from its
+    own turn on, so the entries above the diagonal do not count.
+
+    >>> float(task_forgetting([[3, 0, 9], [1, 2, 9], [4, 3, 2]]))
+    2.0
+    """
+    errors = _square(errors)
+    earlier = errors[:-1, :-1]
+    learned = jnp.tri(len(earlier), dtype=bool)
+    return jnp.mean(errors[-1, :-1] - jnp.where(learned, earlier, jnp.inf).min(axis=0))
+
+
+def _square(errors: ArrayLike) -> Array:
+    errors = jnp.asarray(errors)
+    chex.assert_shape(errors, (len(errors), len(errors)))
+    return errors

@@ -8,6 +8,7 @@ from clearjax.protocols.base import Protocol
 
 PROTOCOLS = {
     "phases": "clearjax.protocols.phases.protocol:ThreePhases",
+    "tasks": "clearjax.protocols.tasks.protocol:Tasks",
     "backtest": "clearjax.protocols.backtest.protocol:Backtesting",
 }
 DEFAULT_PROTOCOL = "phases"

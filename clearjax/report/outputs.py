@@ -16,6 +16,7 @@ from clearjax.study.results import Results
 # By protocol, the reports that show more than any study's does.
 REPORTS = {
     "phases": "clearjax.report.phases_report:PhasesReport",
+    "tasks": "clearjax.report.tasks_report:TasksReport",
     "backtest": "clearjax.report.backtest_report:BacktestReport",
 }
 

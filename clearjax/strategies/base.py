@@ -62,6 +62,14 @@ class Strategy(Hooks[Memory, Tracked]):
         """The memory after a task."""
         return memory
 
+    def end_task(self, memory: Memory, task: Task[Tracked]) -> Memory:
+        """The memory at a boundary in a study of tasks, for a strategy that wants to know those.
+
+        `remember` follows each training, wherever the gate opens. This follows each of the data's
+        tasks, with all of its training rows as `task.examples`, and with nothing tracked.
+        """
+        return memory
+
     def for_head(self, head: str) -> Self:
         """The strategy as it acts on the "autoencoder" or the "predictor"."""
         return self
@@ -72,6 +80,15 @@ class Strategy(Hooks[Memory, Tracked]):
     def remembered(self, memory: Memory, task: Task[Tracked]) -> Memory:
         """What `remember` gives, checked to have the structure of `memory`."""
         return like(memory, self.remember(memory, task), self.remember, "`empty_memory`")
+
+    def after_boundary(self, memory: Memory, task: Task[Tracked]) -> Memory:
+        """What `end_task` gives, checked in the same way."""
+        return like(memory, self.end_task(memory, task), self.end_task, "`empty_memory`")
+
+    @property
+    def wants_boundaries(self) -> bool:
+        """Whether it overrides `end_task`."""
+        return type(self).end_task is not Strategy.end_task
 
     @property
     def tracks_steps(self) -> bool:
@@ -111,6 +128,17 @@ class Combined(Strategy[Both[Memory], Both[Tracked]]):
         return Both(
             self.first.remembered(memory.first, tasks.first),
             self.second.remembered(memory.second, tasks.second),
+        )
+
+    @property
+    def wants_boundaries(self) -> bool:
+        return self.first.wants_boundaries or self.second.wants_boundaries
+
+    def end_task(self, memory: Both[Memory], task: Task[Both[Tracked]]) -> Both[Memory]:
+        tasks = _own_tasks(task)
+        return Both(
+            self.first.after_boundary(memory.first, tasks.first),
+            self.second.after_boundary(memory.second, tasks.second),
         )
 
     def penalty(self, memory: Both[Memory], weights: Array) -> Array:

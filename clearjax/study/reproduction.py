@@ -131,6 +131,7 @@ def _files(record: Record) -> list[str]:
     if not all("file" in about for about in record["streams"].values()):  # release 1
         return [str(p if p.exists() else Path(record["directory"], p)) for p in given]
     files = [Path(about["file"]) for about in record["streams"].values() if about["file"]]
+    files += [Path(file) for about in record["streams"].values() for file in about.get("files", ())]
     datasets = record["settings"].get("dataset", "").split(",")
     farm = record["streams"].get("la_haute_borne")
     if files and farm and not farm["file"] and "table" not in datasets:

@@ -50,7 +50,8 @@ def show_results(report: StudyReport, rows: list[Row]) -> None:
     """The summary, and what an ablation found."""
     show_summary(report, rows)
     reference = report.record["reference"] or "the mean of the seen rows"
-    say(f"\n* is the best. Generalised R² is against {reference}.")
+    note = f" Generalised R² is against {reference}." if "generalized_r2" in rows[0] else ""
+    say(f"\n* is the best.{note}")
     if report.results.ablation:
         say("\nEach feature's generalised R²: the model with it, against one trained without it\n")
         show_table(ablation_table(report.results.ablation, partial(label_in, report.record)))

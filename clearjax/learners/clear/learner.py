@@ -97,6 +97,24 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
             state, rows, WINDOW, self._observe, self._due, self._update_due, noted=self._losses
         )
 
+    @property
+    def wants_boundaries(self) -> bool:
+        """Only its strategies may. The gates go by the errors alone."""
+        return any(strategy.wants_boundaries for strategy in self.strategies)
+
+    @random.threefry()
+    def end_task(self, state: ClearState[Memory], rows: Rows) -> ClearState[Memory]:
+        memory = {}
+        # Counted down from the last child of the key, which no window or update reaches.
+        key = random.fold(state.key, 2**31 - 1 - state.row)
+        for index, head in enumerate(self.architecture.heads):
+            strategy, weights = self.strategies[index], state.weights[head]
+            model = self.architecture.model(head, state.weights)
+            examples, tracked = head_examples(head, rows), strategy.start_tracking(weights)
+            task = Task(model, weights, examples, tracked, random.fold(key, index))
+            memory[head] = strategy.after_boundary(state.memory[head], task)
+        return state._replace(memory=memory)
+
     def predict(self, state: ClearState[Memory], x: Array) -> Outputs:
         return self.architecture.predict(state.weights, x)
 

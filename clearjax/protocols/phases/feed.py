@@ -81,8 +81,7 @@ class Feed:
     @classmethod
     def of(cls, stream: Stream, label_delay: int = 0, interlude: range | None = None) -> Self:
         x, y, warmup = stream.x, stream.y, stream.phases.warmup
-        wild = wild_rows(np.hstack([x[:warmup], y[:warmup]]))
-        sound = np.ones_like(wild) if wild.mean() > MOST_WILD else ~wild
+        sound = sound_rows(x[:warmup], y[:warmup])
         if stream.arrives_scaled:
             scaling = Scaling.identity(x.shape[1], y.shape[1])
         else:
@@ -130,3 +129,9 @@ class Feed:
     def uncentred(self, head: str, output: np.ndarray) -> np.ndarray:
         """From the units of `targets` to those of `target`."""
         return output.astype(float) if head == AUTOENCODER else output + self.centre
+
+
+def sound_rows(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Which of a warm-up's rows to learn."""
+    wild = wild_rows(np.hstack([x, y]))
+    return np.ones_like(wild) if wild.mean() > MOST_WILD else ~wild

@@ -18,6 +18,7 @@ from clearjax.data.sources import DataOptions, load_sources
 from clearjax.data.stream import Source, Stream
 from clearjax.metrics.regression import COLUMNS
 from clearjax.protocols.base import Measures, Protocol, Unit, UnitBatch, UnitResult, Workspace
+from clearjax.protocols.options import TaskOptions, TaskOrder
 from clearjax.protocols.phases import batching
 from clearjax.protocols.phases.checkpoints import PREDICTIONS, TRACE, UPDATE, WARMUP, Checkpoints
 from clearjax.protocols.phases.feed import Feed
@@ -94,6 +95,8 @@ class ThreePhases(Protocol):
         if "offset" not in drifts:
             reasons["drift_feature"] = "without --drift=offset"
         reasons |= self.data.idle()
+        of_tasks = (*TaskOptions.names(), *TaskOrder.names())
+        reasons |= dict.fromkeys(of_tasks, "without --protocol=tasks")
         return [unused_option(name, why) for name, why in reasons.items() if name in given]
 
     def features(self, stream: str) -> list[str]:

@@ -1,0 +1,1 @@
+"""A sequence of tasks: after each one, every task is scored on its test rows."""
