@@ -41,6 +41,12 @@ class Estimate(NamedTuple):
         low, high = np.clip([self.low, self.high], lowest, highest).tolist()
         return self._replace(low=low, high=high)
 
+    def exponentiated(self) -> "Estimate":
+        """From an estimate of logarithms, that of the values themselves."""
+        with np.errstate(over="ignore"):
+            value, low, high = np.exp([self.value, self.low, self.high]).tolist()
+        return self._replace(value=value, low=low, high=high)
+
 
 def mean(values: ArrayLike, confidence: float = 0.95, seed: int = 0) -> Estimate:
     """The mean, with a t interval below 20 units, and a seeded bootstrap from there on.

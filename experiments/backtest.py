@@ -41,6 +41,11 @@ class BacktestScope(Options):
     grid: tuple[str, ...] = option(
         (), "NAME=V1,V2,... or METHOD:NAME=V1,V2,..., settings to try.", repeatable=True
     )
+    search: int = option(0, "Draw this many settings for each method from --grid and its ranges.")
+    search_seed: int = option(0, "The seed of those draws.")
+    metrics: tuple[str, ...] = option(
+        (), "Columns of results.csv for the table and the tests; the first gives the verdict."
+    )
     workers: int = option(0, "Start a local Dask cluster of this many workers.")
 
 

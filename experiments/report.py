@@ -7,7 +7,8 @@ from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option
 from clearjax.report.outputs import report_of, require_libraries, write_outputs
 from clearjax.study import record
-from clearjax.study.options import Output
+from clearjax.study.choice import chosen_again
+from clearjax.study.options import Output, Showing
 from clearjax.study.results import load_results
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say
@@ -32,12 +33,15 @@ def report(call: Call) -> int:
         raise InputError(f"{edits[0]}. Repeat the run to compute it again, or leave out --plugin")
     if names := ReportOptions.pick(call.options).tune_on:
         stored["tune_on"] = record.tuning_streams(names, stored["streams"])
-    for path in write_outputs(report_of(folder, results, notify), wanted).values():
+    shown = report_of(folder, chosen_again(results, call.options), notify)
+    for path in write_outputs(shown, wanted).values():
         say(f"Wrote {path}")
+    for verdict in shown.verdicts():
+        say(f"\n{verdict}")
     return 0
 
 
-main = Command("report", __doc__, (ReportOptions,), report, operands=["DIR"])
+main = Command("report", __doc__, (ReportOptions, Showing), report, operands=["DIR"])
 
 if __name__ == "__main__":
     main.as_program()

@@ -4,6 +4,7 @@ from clearjax.api.studies import STUDY_OPTIONS
 from clearjax.protocols.options import ProtocolChoice
 from experiments._cli import studies
 from experiments._cli.command import Call, Command
+from experiments._cli.terminal import say, show_table
 
 
 def run(call: Call) -> int:
@@ -13,6 +14,9 @@ def run(call: Call) -> int:
     troubled = studies.show_trouble(computed)
     if computed.results.rows:
         studies.show_results(computed.report, computed.results.rows)
+        if computed.report.compared[0].as_ratios:
+            say("\nOver all streams, as ratios to the reference, with 95% intervals\n")
+            show_table(computed.report.main_table())
     studies.conclude(computed)
     return 1 if troubled else 0
 

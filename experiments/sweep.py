@@ -5,11 +5,9 @@ import math
 from clearjax.api.studies import STUDY_OPTIONS
 from clearjax.protocols.options import ProtocolChoice
 from clearjax.report.study_report import StudyReport
-from clearjax.study.comparison import (
-    scored_rows,
-)
 from clearjax.study.options import Sweep
 from clearjax.study.record import grid_columns
+from clearjax.study.results import scored_rows
 from clearjax.study.summary import group_by
 from experiments._cli import studies
 from experiments._cli.command import Call, Command
@@ -22,7 +20,8 @@ def sweep(call: Call) -> int:
     ProtocolChoice.pick(call.options)
     job = studies.plan(call.options)
     study = job.study
-    plain = math.prod(len(values) for axis, values in study.grid.items() if ":" not in axis)
+    crossed = [axis for axis in study.grid if ":" not in axis and axis not in study.search.columns]
+    plain = math.prod(len(study.grid[axis]) for axis in crossed)
     cells = max(plain, *(len(study.cells(method)) for method in study.specs))
     sizes = len(study.protocol.streams), len(study.specs), cells, len(study.seeds)
     say("streams × methods × settings × seeds: {} × {} × {} × {}".format(*sizes))

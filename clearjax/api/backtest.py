@@ -47,7 +47,10 @@ def backtest(
     seeds: int | None = None,
     grid: Names | Mapping[str, Any] | None = None,
     set: Names | Mapping[str, Any] | None = None,
+    search: int | None = None,
+    search_seed: int | None = None,
     tune_until: str | date | None = None,
+    metrics: Names | None = None,
     out: str | PathLike[str] | None = None,
     report: bool | None = None,
     workers: int | None = None,
@@ -76,6 +79,9 @@ def backtest(
         seeds: how many, counted from `seed`; by default one.
         grid: settings to try, such as `{"update_steps": [4, 16]}`.
         set: a method's setting, such as `{"analytic:basis_size": 64}`; without a method, ours.
+        search: draws so many settings for each method from `grid`, which may then hold ranges.
+        search_seed: the seed of those draws.
+        metrics: columns of the results for the table and the tests; the first gives the verdict.
         tune_until: the issues before it pick each method's setting, and later ones are reported.
         out: the folder for the files. Without it, they last only as long as the study object.
         report: whether to write `report.html`; by default if there is an `out`.
@@ -138,7 +144,8 @@ def _as_flag(name: str, value: Any) -> Any:
         return str(Span(round(value.total_seconds())))
     if isinstance(value, date):
         return str(value)
-    return study_inputs.as_option(name, value, listed=name in ("methods", "grid", "set", "plugin"))
+    listed = name in ("methods", "metrics", "grid", "set", "plugin")
+    return study_inputs.as_option(name, value, listed=listed)
 
 
 def _without_folder(data: Any, flags: dict[str, Any]) -> StoredStudy:

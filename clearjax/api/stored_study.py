@@ -17,8 +17,8 @@ from clearjax.report.outputs import report_of
 from clearjax.report.study_report import StudyReport
 from clearjax.storage import checkpoint, migrations
 from clearjax.study import record, results, unit_files
-from clearjax.study.comparison import Table
 from clearjax.study.grid import spelled
+from clearjax.study.tables import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,7 +107,11 @@ class StoredStudy:
 
     @cached_property
     def comparisons(self) -> "pd.DataFrame":
-        """The paired tests, each method at its chosen setting."""
+        """The paired tests, each method at its chosen setting.
+
+        Where errors are compared as ratios, a difference is that of their logarithms. For a
+        measure with a nominal value, it is that of the distances from it.
+        """
         return _frame(
             each.condition
             | {"metric": pair.metric, "first": pair.first, "second": pair.second}

@@ -16,8 +16,9 @@ from clearjax.report.outputs import report_of, require_libraries, write_outputs
 from clearjax.report.study_report import StudyReport
 from clearjax.settings import Settings
 from clearjax.study import record, results
+from clearjax.study.choice import chosen_again
 from clearjax.study.job import Job
-from clearjax.study.options import Execution, Output, Scope, Sweep
+from clearjax.study.options import Execution, Output, Scope, Showing, Sweep
 from clearjax.study.results import Results
 from clearjax.study.unit_files import Outcome, by_cause
 
@@ -27,6 +28,7 @@ STUDY_OPTIONS = (
     TaskOptions,
     TaskOrder,
     Scope,
+    Showing,
     Output,
     Scenario,
     Settings,
@@ -68,7 +70,11 @@ def run_study(
     first_seed: int | None = None,
     grid: Names | Mapping[str, Any] | None = None,
     set: Names | Mapping[str, Any] | None = None,
+    search: int | None = None,
+    search_seed: int | None = None,
     tune_on: Names | None = None,
+    metrics: Names | None = None,
+    ratios: bool | None = None,
     reference: str | None = None,
     ablate: bool | None = None,
     label_delay: int | None = None,
@@ -106,7 +112,8 @@ def run_study(
     Args:
         data: paths, a data frame (with `target`), a pair `(x, y)`, or a dict of those by name.
         methods: names, or a dict from names to what `register_method` takes, or to None for ours.
-        grid: also a dict, such as `{"c:ewc_gamma": [0.5, 0.9]}`.
+        grid: also a dict, such as `{"c:ewc_gamma": [0.5, 0.9]}`. With `search`, it may hold
+            ranges: `{"learning_rate": "log:1e-4:1e-1"}`.
         set: also a dict, such as `{"c:patience": 10}`.
         **settings: the methods' settings, as `clearjax.Settings` takes them.
 
@@ -134,18 +141,25 @@ def run_study(
     return compute_quietly(options, study_inputs.as_call("run_study", options))
 
 
-def load_study(folder: str | PathLike[str]) -> StoredStudy:
+def load_study(
+    folder: str | PathLike[str], *, metrics: Names | None = None, ratios: bool | None = None
+) -> StoredStudy:
     """Opens the folder of a run or sweep, as `run_study` gives it. No plug-in is needed.
+
+    `metrics` and `ratios` choose again what is compared; nothing is computed or written.
 
     >>> clearjax.load_study("nowhere")
     Traceback (most recent call last):
     clearjax.core.errors.InputError: nowhere holds no run: it has no run.json
     """
+    from clearjax.api import study_inputs
+
     path = Path(folder).expanduser()
+    options = study_inputs.as_options({"metrics": metrics, "ratios": ratios}, [Showing], "report")
     stored = results.load_results(path, warn_or_log)
     for change in record.code_changes(stored.record, record.loaded_code(stored.record)):
         warn_or_log(ResultsWarning(f"{change} since these results were computed."))
-    return StoredStudy(path, stored)
+    return StoredStudy(path, chosen_again(stored, options))
 
 
 def plan_study(options: Mapping[str, Any], notify: Notify) -> Job:
@@ -175,4 +189,4 @@ def compute_quietly(options: Mapping[str, Any], command: str) -> StoredStudy:
     computed = compute_study(job, command)
     for line in by_cause(computed.failures):
         warn_or_log(ResultsWarning(f"Failed: {line}"))
-    return StoredStudy(job.folder, computed.results)
+    return StoredStudy(job.folder, computed.results._replace(record=computed.report.record))

@@ -15,9 +15,11 @@ from clearjax.model.rivals import NAIVE
 from clearjax.protocols.backtest.files import FORECASTS_TABLE, SCORES_TABLE
 from clearjax.protocols.base import Row
 from clearjax.report.backtest_tables import SCORES, ChosenForecasts
-from clearjax.report.study_report import Section, StudyReport
-from clearjax.study.comparison import LEVEL, Comparison, Table
+from clearjax.report.study_report import COSTS, Section, StudyReport
+from clearjax.study.comparison import LEVEL, Comparison
 from clearjax.study.summary import mark_best
+from clearjax.study.tables import Table
+from clearjax.study.verdict import shortfalls
 
 if TYPE_CHECKING:
     from clearjax.report.style import Chart
@@ -52,14 +54,18 @@ class BacktestReport(StudyReport):
     def verdicts(self) -> list[str]:
         if not self.results.rows:
             return []
+        if self.record["metrics"]:
+            return super().verdicts()
         ours, *others = self.comparison.rows
         sentence = f"{ours} has an MAE of {number(self._mean(ours, 'mae'))}"
-        if others:
+        others = [other for other in others if not self.comparison.diverged(other)]
+        if others and not self.comparison.diverged(ours):
             pairs = self.comparison.pairs("mae", [(ours, other) for other in others])
             parts = (self._against(ours, pair.second, pair.p_value) for pair in pairs)
             sentence += f": {', '.join(parts)}"
         aim, held = self.chosen.coverage(ours), self._mean(ours, "interval_coverage")
-        return [f"{sentence}. Its {aim:.0%} intervals held {held:.1%} of the targets."]
+        sentence += f". Its {aim:.0%} intervals held {held:.1%} of the targets."
+        return [" ".join([sentence, *shortfalls(self.comparison)])]
 
     def _against(self, ours: str, other: str, p_value: float) -> str:
         theirs, side = self._mean(other, "mae"), "not below"
@@ -73,6 +79,8 @@ class BacktestReport(StudyReport):
         return self.comparison.mean(self.comparison.rows[method], measure)
 
     def main_table(self) -> Table:
+        if self.record["metrics"]:
+            return super().main_table()
         comparison, methods = self.comparison, self.comparison.ranking()
         header, lines = ["method"], [[method] for method in methods]
         for column, measure in enumerate(SCORES, 1):
@@ -81,7 +89,10 @@ class BacktestReport(StudyReport):
             for line, mean in zip(lines, means, strict=True):
                 line.append(f"{mean:.1%}" if measure == "interval_coverage" else number(mean))
             if measure in self.measures.main:
-                mark_best(lines, column, means)
+                mark_best(lines, column, [comparison.standing(m, measure) for m in methods])
+        for line, method in zip(lines, methods, strict=True):
+            if divergence := comparison.diverged(method):
+                line[1] += f" ({divergence})"
         if comparison.grid:
             header.append("setting")
             for line, method in zip(lines, methods, strict=True):
@@ -117,11 +128,15 @@ class BacktestReport(StudyReport):
         return [Section("sites", "MAE by site", note, [["site", *methods], *lines])]
 
     def charts(self) -> Iterator["Chart"]:
-        from clearjax.report import backtest_charts, sweep_charts
+        from clearjax.report import backtest_charts, summary_charts, sweep_charts, training_charts
 
         (about,) = self.record["streams"].values()
+        if self.record["metrics"]:
+            yield from summary_charts.metric_intervals(self.comparison)
         yield from backtest_charts.charts(self.chosen, about["step"])
         yield from sweep_charts.sweep(self.comparison)
+        if self.record["searched"]:
+            yield from training_charts.cost(self.comparison, COSTS)
 
     def write_tables(self) -> dict[str, Path]:
         self._warn_of_unequal_rows()

@@ -44,6 +44,8 @@ class PhasesReport(StudyReport):
     """Adds a table for the evaluation and the update phase, and figures along the stream."""
 
     def main_note(self) -> str:
+        if self.record["metrics"]:
+            return super().main_note()
         return (
             f"{super().main_note()} Prediction error is the MSE on unseen rows, fitting error that "
             "on the rows learned, and the forgetting ratio the relative rise in error on the "

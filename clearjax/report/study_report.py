@@ -1,5 +1,6 @@
 """What any study shows, whatever its protocol. Matplotlib is imported only for figures."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from pathlib import Path
@@ -7,21 +8,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from clearjax.core.notices import Notify
 from clearjax.core.text import number
-from clearjax.study.comparison import (
-    Comparison,
-    Table,
-    by_condition,
-    comparisons,
-    main_table,
-    pairs_table,
-    scored_rows,
-)
-from clearjax.study.record import protocol_of
-from clearjax.study.results import Results, with_seconds
+from clearjax.metrics.directions import HIGHER, LOWER
+from clearjax.study.choice import measures_of, without_absent_metrics
+from clearjax.study.comparison import Comparison, comparisons
+from clearjax.study.results import Results, scored_rows, with_seconds
+from clearjax.study.tables import Table, by_condition, main_table, pairs_table, streams_table
 from clearjax.study.unit_files import folder_name
+from clearjax.study.verdict import verdict
 
 if TYPE_CHECKING:
     from clearjax.report.style import Chart
+
+
+COSTS = {"state_bytes": "state size in bytes", "steps": "training steps", "seconds": "seconds"}
 
 
 class Section(NamedTuple):
@@ -41,8 +40,9 @@ class StudyReport:
 
     def __init__(self, folder: Path, results: Results, notify: Notify) -> None:
         self.folder, self.notify = folder, notify
-        self.results, self.record = with_seconds(results), results.record
-        self.measures = protocol_of(self.record).measures
+        self.results = with_seconds(without_absent_metrics(results, notify))
+        self.record = self.results.record
+        self.measures = measures_of(self.record)
 
     @cached_property
     def compared(self) -> list[Comparison]:
@@ -54,16 +54,42 @@ class StudyReport:
         return f"Continual regression on {where}"
 
     def verdicts(self) -> list[str]:
-        return [comparison.verdict() for comparison in self.compared]
+        return [verdict(comparison) for comparison in self.compared]
 
     def main_table(self) -> Table:
         return by_condition(self.compared, main_table)
 
     def main_note(self) -> str:
         first = self.compared[0]
+        heads = " or ".join(dict.fromkeys(row["head"] for row in first.all_rows))
+        note = f"The {heads}'s means with 95% intervals over {first.over}; {self.better()}"
+        if not first.as_ratios:
+            return f"{note}, and the best is bold. IQM is the interquartile mean."
         return (
-            f"The {first.all_rows[0]['head']}'s means with 95% intervals over {first.over}; "
-            "lower is better, and the best is bold. IQM is the interquartile mean."
+            f"{note}, and the best is bold. The streams' units differ, so a measure with a unit "
+            "is relative to the reference's on the same stream. Means of ratios are geometric."
+        )
+
+    def better(self) -> str:
+        """Which way the main measures are better."""
+        ways: dict[object, str] = {LOWER: "lower", HIGHER: "higher"}
+        headings = defaultdict(list)
+        for name in self.measures.main:
+            way = ways.get(self.compared[0].goal(name), "nearer to nominal")
+            headings[way].append(self.measures.heading(name))
+        if len(headings) == 1:
+            return f"{next(iter(headings))} is better"
+        return ", ".join(f"{way} is better in {' and '.join(h)}" for way, h in headings.items())
+
+    def pairs_note(self) -> str:
+        first = self.compared[0]
+        tests = dict.fromkeys(
+            f"the {first.test_of(name)} test over {first.units_of(name)}"
+            for name in self.measures.tested
+        )
+        return (
+            f"Differences with 95% intervals, and {' or '.join(tests)}, "
+            "corrected within each metric for all pairs of methods."
         )
 
     def pairs_table(self) -> Table:
@@ -72,6 +98,27 @@ class StudyReport:
     def summary_headings(self) -> dict[str, str]:
         """The columns of the terminal's table of every method and setting."""
         return {name: self.measures.heading(name) for name in self.measures.main}
+
+    def summary_columns(self) -> dict[str, str]:
+        """The chosen measures, or else `summary_headings`."""
+        if self.record["metrics"]:
+            return {name: self.measures.heading(name) for name in self.measures.main}
+        return self.summary_headings()
+
+    def all_sections(self) -> list[Section]:
+        """The protocol's own, after those that several data sets and a search call for."""
+        sections, heading = [], self.measures.heading(self.measures.ranking)
+        if self.compared[0].as_ratios:
+            note = f"The {heading} in each stream's own units, with 95% intervals over seeds."
+            table = by_condition(self.compared, streams_table)
+            sections.append(Section("by-stream", "Each stream in its own units", note, table))
+        if self.record["searched"]:
+            note = "Means at the chosen setting. Seconds are for one unit, without compiling."
+            table = self.means({self.measures.ranking: heading} | COSTS)
+            tried = [str(len(each.cells(m))) for each in self.compared for m in each.ranking()]
+            table = [[*line, n] for line, n in zip(table, ["settings tried", *tried], strict=True)]
+            sections.append(Section("costs", "What each method costs", note, table))
+        return [*sections, *self.sections()]
 
     def sections(self) -> list[Section]:
         headings = {name: self.measures.heading(name) for name in self.measures.columns}
@@ -91,7 +138,7 @@ class StudyReport:
         first = self.compared[0]
         yield from _under(first, self.unit_charts())
         yield from _under(first, training_charts.losses(first, self.results))
-        yield from _under(first, training_charts.cost(first))
+        yield from _under(first, training_charts.cost(first, COSTS))
         for comparison in self.compared:
             ablation = summary_charts.ablation(comparison, self.results.ablation)
             yield from _under(comparison, ablation)
@@ -122,11 +169,15 @@ def _under(comparison: Comparison, charts: Iterable["Chart"]) -> Iterator["Chart
 def _means(headings: Mapping[str, str], comparison: Comparison) -> Table:
     def cell(method: str, metric: str) -> str:
         rows = comparison.rows[method]
-        return number(comparison.mean(rows, metric)) if metric in rows[0] else "n/a"
+        return number(comparison.mean(rows, metric)) if any(metric in r for r in rows) else "n/a"
 
-    present = [n for n in headings if any(n in rows[0] for rows in comparison.rows.values())]
+    def name_of(method: str) -> str:
+        label, shortfall = comparison.label(method), comparison.shortfall(method)
+        return f"{label} ({shortfall})" if shortfall else label
+
+    present = [name for name in headings if any(name in row for row in comparison.all_rows)]
     lines = [
-        [comparison.label(method), *(cell(method, name) for name in present)]
+        [name_of(method), *(cell(method, name) for name in present)]
         for method in comparison.ranking()
     ]
-    return [["method", *(headings[name] for name in present)], *lines]
+    return [["method", *(comparison.heading(name, headings[name]) for name in present)], *lines]

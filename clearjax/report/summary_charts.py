@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.colors import LogNorm
 
 from clearjax.core.text import number
+from clearjax.metrics.directions import ERRORS, LOWER
 from clearjax.protocols.base import Row
 from clearjax.report.style import Chart, colour, label, marker, panels, plain_log_ticks
 from clearjax.statistics import Estimate
@@ -21,8 +22,15 @@ MOST_FEATURES = 30
 
 def axis_name(comparison: Comparison, metric: str) -> str:
     """A measure's heading. One that is just called an error is an MSE."""
-    heading = comparison.measures.heading(metric)
-    return f"{heading} (MSE)" if heading.endswith("error") else heading
+    heading = comparison.heading(metric)
+    is_mse = metric in ERRORS and metric.endswith("_error") and "absolute" not in metric
+    return f"{heading} (MSE)" if is_mse and not comparison.as_ratios else heading
+
+
+def method_name(comparison: Comparison, method: str) -> str:
+    """A method's label for a figure, with what its means leave out."""
+    name, shortfall = label(comparison.label(method)), comparison.shortfall(method)
+    return f"{name} ({shortfall})" if shortfall else name
 
 
 def metric_intervals(comparison: Comparison) -> Iterator[Chart]:
@@ -40,13 +48,20 @@ def metric_intervals(comparison: Comparison) -> Iterator[Chart]:
             ax.plot([estimate.low, estimate.high], [place] * 2, color=colour(method), lw=2.2)
             look = {"color": colour(method), "ms": 6.5, "mec": "white", "mew": 0.6}
             ax.plot(estimate.value, place, marker(method), **look)
-        ax.set_yticks(range(len(estimates)), [label(comparison.label(m)) for m in estimates])
-        best = min(estimates, key=lambda method: np.nan_to_num(estimates[method].value, nan=np.inf))
-        ax.get_yticklabels()[list(estimates).index(best)].set_fontweight("bold")
-        ax.set(ylim=(len(estimates) - 0.4, -0.6), xlim=(0, None))
+        ax.set_yticks(range(len(estimates)), [method_name(comparison, m) for m in estimates])
+        for best in comparison.contenders(metric)[:1]:
+            ax.get_yticklabels()[list(estimates).index(best)].set_fontweight("bold")
+        ax.set_ylim(len(estimates) - 0.4, -0.6)
         ax.set_xlabel(axis_name(comparison, metric))
+        if comparison.is_geometric(metric):
+            ax.set_xscale("log")
+            ax.axvline(1, color="grey", lw=0.8)
+            plain_log_ticks(ax.xaxis, ax.get_xlim())
+            continue
+        if comparison.limits(metric) == (0, np.inf):
+            ax.set_xlim(0, None)
         ax.locator_params(axis="x", nbins=6)
-    caption = f"Means with 95% intervals; each tick is one {comparison.unit}. The lowest is bold."
+    caption = f"Means with 95% intervals; each tick is one {comparison.unit}. The best is bold."
     yield Chart("metrics", "The main measures", caption, figure)
 
 
@@ -58,22 +73,24 @@ def per_stream(comparison: Comparison) -> Iterator[Chart]:
     errors = [comparison.values(comparison.rows[method], measure) for method in methods]
     streams = list(dict.fromkeys(stream for values in errors for stream in values))
     table = np.array([[values.get(stream, np.nan) for values in errors] for stream in streams])
-    best = np.fmin.reduce(table, axis=1, keepdims=True)
-    ratios = table / np.where(best > 0, best, np.nan)
     figure, (ax,) = panels(1, 1.1 + 0.21 * len(streams))
-    image = heat_map(
-        ax,
-        ratios,
-        streams,
-        list(map(comparison.label, methods)),
-        "{:.1f}" if len(methods) > 7 else "{:.2f}",
-        LogNorm(1, 3),
-    )
+    names = [comparison.label(method) for method in methods]
+    is_error = comparison.goal(measure) == LOWER and measure in ERRORS
+    if is_error and not comparison.as_ratios:
+        ranked = [not (comparison.is_bound(m) or comparison.diverged(m)) for m in methods]
+        best = np.fmin.reduce(np.where(ranked, table, np.nan), axis=1, keepdims=True)
+        ratios = table / np.where(best > 0, best, np.nan)
+        form = "{:.1f}" if len(methods) > 7 else "{:.2f}"
+        image = heat_map(ax, ratios, streams, names, form, LogNorm(1, 3))
+        bar = figure.colorbar(image, location="top", aspect=35, extend="max", pad=0.01)
+        bar.set_label(f"{comparison.measures.heading(measure)} over the stream's best")
+        plain_log_ticks(bar.ax.xaxis, [1, 3])
+        caption = "1 marks the best method on a stream. Errors are means over seeds."
+    else:
+        heat_map(ax, table, streams, names)
+        ax.set_title(comparison.heading(measure))
+        caption = "Means over seeds. Darker is higher."
     ax.set(xlabel="method", ylabel="stream")
-    bar = figure.colorbar(image, location="top", aspect=35, extend="max", pad=0.01)
-    bar.set_label(f"{comparison.measures.heading(measure)} over the stream's best")
-    plain_log_ticks(bar.ax.xaxis, [1, 3])
-    caption = "1 marks the best method on a stream. Errors are means over seeds."
     yield Chart("streams", "Stream by stream", caption, figure)
 
 

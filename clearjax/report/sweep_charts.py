@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from clearjax import statistics
 from clearjax.protocols.base import Row
 from clearjax.report.style import Chart, colour, label, marker, panels
 from clearjax.report.summary_charts import heat_map
@@ -17,6 +16,9 @@ from clearjax.study.unit_files import folder_name
 
 
 def sweep(comparison: Comparison) -> Iterator[Chart]:
+    if comparison.record["searched"]:
+        yield from _draws(comparison)
+        return
     along: dict[str, dict[str, list[Row]]] = defaultdict(dict)
     unmoved = {}
     for (method,), rows in group_by(comparison.all_rows, "method").items():
@@ -34,7 +36,41 @@ def sweep(comparison: Comparison) -> Iterator[Chart]:
 
 
 def _shown(comparison: Comparison) -> tuple[str, ...]:
-    return (*comparison.measures.main, comparison.measures.tuning)
+    return tuple(dict.fromkeys([*comparison.measures.main, comparison.measures.tuning]))
+
+
+def _draws(comparison: Comparison) -> Iterator[Chart]:
+    """A search fills no grid, so each axis gets a panel with a mark for each cell."""
+    metric, record = comparison.measures.ranking, comparison.record
+    cells = {method: comparison.cells(method) for method in comparison.ranking()}
+    moved = {
+        axis: [m for m in cells if axis in base_values(record, m) and len(cells[m]) > 1]
+        for axis in record["searched"]
+    }
+    moved = {axis: methods for axis, methods in moved.items() if methods}
+    if not moved:
+        return
+    figure, axes = panels(len(moved), 1.8, sharey=True)
+    keys = {}
+    for ax, (axis, methods) in zip(axes, moved.items(), strict=True):
+        values = dict.fromkeys(cell[0][axis] for method in methods for cell in cells[method])
+        places = _places(ax, list(values), label_each=False)
+        for method in methods:
+            sound = [cell for cell in cells[method] if not comparison.divergence(cell)]
+            x, y = [places[c[0][axis]] for c in sound], [comparison.mean(c, metric) for c in sound]
+            (keys[method],) = ax.plot(x, y, marker(method), color=colour(method), ms=4.5)
+            chosen = comparison.rows[method]
+            place = places[chosen[0][axis]], comparison.mean(chosen, metric)
+            ax.plot(*place, "o", color=colour(method), mfc="none", ms=11)
+        ax.set_xlabel(label(axis))
+    figure.supylabel(comparison.heading(metric), size="medium")
+    names = [label(comparison.label(method)) for method in keys]
+    figure.legend(keys.values(), names, loc="outside upper center", ncols=2)
+    caption = (
+        f"Each mark is a setting that did not diverge, as a mean over {comparison.unit}s. "
+        "A ring marks the chosen one."
+    )
+    yield Chart("search", "The search", caption, figure)
 
 
 def _lines(
@@ -52,8 +88,7 @@ def _lines(
         for method, rows in methods.items():
             cells = sorted(group_by(rows, axis).items(), key=lambda cell: places[cell[0][0]])
             x = [places[value] for (value,), _ in cells]
-            means = [statistics.mean([*comparison.values(r, metric).values()]) for _, r in cells]
-            cut = [estimate.within(0) for estimate in means]
+            cut = [comparison.interval(same, metric) for _, same in cells]
             mean, low, high = np.array([(each.value, each.low, each.high) for each in cut]).T
             ax.fill_between(x, low, high, color=colour(method), alpha=0.18, lw=0)
             look = {"color": colour(method), "marker": marker(method), "ms": 4}
@@ -63,16 +98,16 @@ def _lines(
             level = [comparison.mean(rows, metric)] * 2
             span = min(places.values()), max(places.values())
             ax.plot(span, level, label=label(comparison.label(method)), **look)
-        ax.set_title(comparison.measures.heading(metric))
+        ax.set_title(comparison.heading(metric))
     axes[-1].set_xlabel(label(axis))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
-    caption = f"Means with 95% bands over {comparison.unit}s."
+    caption = f"Means with 95% bands over {comparison.over}."
     if unmoved:
         caption += " A dashed method does not move along this axis."
     return Chart(name, f"The sweep, along {axis}", caption, figure)
 
 
-def _places(ax: Any, values: list[Any]) -> dict[Any, float]:
+def _places(ax: Any, values: list[Any], label_each: bool = True) -> dict[Any, float]:
     """Numbers stand at their size, on a log scale if they span one; all else in order."""
     numeric = all(type(value) in (int, float) for value in values)
     ranked = sorted(values) if numeric else values
@@ -81,7 +116,7 @@ def _places(ax: Any, values: list[Any]) -> dict[Any, float]:
         ax.set_xscale("log")
     to_scale = numeric and (not wide or ranked[0] > 0)
     places = {value: value if to_scale else rank for rank, value in enumerate(ranked)}
-    if len(places) <= 8 or not to_scale:
+    if (len(places) <= 8 and label_each) or not to_scale:
         ax.set_xticks([*places.values()], [f"{v:g}" if numeric else label(v) for v in places])
         ax.minorticks_off()
     return places
@@ -96,7 +131,7 @@ def _maps(comparison: Comparison, method: str, rows: list[Row], axes: list[str])
     for ax, metric in zip(panes, metrics, strict=True):
         table = [[comparison.mean(cells.get((y, x), []), metric) for x in xs] for y in ys]
         heat_map(ax, np.array(table), ys, xs)
-        ax.set_title(comparison.measures.heading(metric))
+        ax.set_title(comparison.heading(metric))
     figure.supylabel(label(down), size="medium")
     panes[-1].set_xlabel(label(across))
     averaged = "".join(f", and over {name}" for name in rest)

@@ -1,13 +1,14 @@
 """What the trainings did and what they cost, from each unit's metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+import numpy as np
 from matplotlib.lines import Line2D
 
 from clearjax.learners.base import LOSSES
 from clearjax.protocols.base import Row
 from clearjax.report.style import Chart, colour, label, marker, panels, plain_log_ticks
-from clearjax.report.summary_charts import axis_name
+from clearjax.report.summary_charts import axis_name, method_name
 from clearjax.study.comparison import Comparison
 from clearjax.study.results import Results, identity
 
@@ -43,20 +44,35 @@ def losses(comparison: Comparison, results: Results) -> Iterator[Chart]:
     yield Chart("losses", "Losses of each update", caption, figure)
 
 
-def cost(comparison: Comparison) -> Iterator[Chart]:
-    timed = {
-        m: comparison.rows[m] for m in comparison.ranking() if "seconds" in comparison.rows[m][0]
+def cost(comparison: Comparison, costs: Mapping[str, str]) -> Iterator[Chart]:
+    """The leading measure against each of these columns, by their names in the figure."""
+    measure, rows = comparison.measures.ranking, comparison.all_rows
+    cells = {
+        m: comparison.cells(m) for m in comparison.ranking() if comparison.estimate(m, measure)
     }
-    if len(timed) < 2:
+    shown = [name for name in costs if any(row.get(name) for row in rows)]
+    if sum(map(len, cells.values())) < 2 or not shown:
         return
-    figure, (ax,) = panels(1, 2.2 + 0.1 * len(timed))
-    measure = comparison.measures.ranking
-    seconds = [comparison.mean(rows, "seconds") for rows in timed.values()]
-    for (method, rows), taken in zip(timed.items(), seconds, strict=True):
-        look = {"color": colour(method), "label": label(comparison.label(method)), "ms": 7}
-        ax.plot(taken, comparison.mean(rows, measure), marker(method), **look)
-    ax.set(xscale="log", xlabel="seconds for one unit", ylabel=axis_name(comparison, measure))
-    ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
-    plain_log_ticks(ax.xaxis, seconds)
-    figure.legend(loc="outside upper center", ncols=2)
-    yield Chart("cost", "Error against time", "Means, without the time to compile.", figure)
+    figure, axes = panels(len(shown), 1.7 + 0.1 * len(cells) / len(shown), sharey=True)
+    for ax, name in zip(axes, shown, strict=True):
+        spent: list[float] = []
+        for method, tried in cells.items():
+            sound = [cell for cell in tried if not comparison.divergence(cell)]
+            x, y = ([comparison.mean(cell, each) for cell in sound] for each in (name, measure))
+            ax.plot(x, y, marker(method), color=colour(method), ms=3.5, alpha=0.35, mew=0)
+            chosen = [comparison.mean(comparison.rows[method], each) for each in (name, measure)]
+            look = {"color": colour(method), "label": method_name(comparison, method), "ms": 7}
+            ax.plot(*chosen, marker(method), clip_on=False, **look)
+            spent += [*x, chosen[0]]
+        ax.set_xlabel(costs[name])
+        if all(value > 0 for value in spent if np.isfinite(value)) and np.isfinite(spent).any():
+            ax.set_xscale("log")
+            plain_log_ticks(ax.xaxis, spent)
+    if comparison.limits(measure) == (0, np.inf):
+        axes[0].set_ylim(0, 1.05 * axes[0].get_ylim()[1])
+    figure.supylabel(axis_name(comparison, measure), size="medium")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    caption = "Means for one unit, without the time to compile."
+    if any(len(tried) > 1 for tried in cells.values()):
+        caption += " Small marks are the other settings that were tried and did not diverge."
+    yield Chart("cost", "Error against cost", caption, figure)

@@ -9,7 +9,7 @@ from clearjax.core.text import number
 from clearjax.study.comparison import LEVEL, Comparison, comparisons
 from clearjax.study.record import protocol_of
 from clearjax.study.results import Results, key_columns
-from clearjax.study.summary import group_by
+from clearjax.study.summary import defined_mean, group_by
 
 FEWEST_SEEDS = 3
 # Means this near agree without a test, which a method that ignores its seed could not pass.
@@ -75,6 +75,7 @@ def in_conclusions(then: Results, now: Results) -> Agreement:
     return Agreement(True, [f"The conclusions hold: {len(leads)} established leads, and {best}."])
 
 
-def _sign(comparison: Comparison, metric: str, *methods: str) -> float:
-    first, second = (comparison.mean(comparison.rows.get(m, []), metric) for m in methods)
-    return np.sign(first - second)
+def _sign(comparison: Comparison, metric: str, first: str, second: str) -> float:
+    if not {first, second} <= comparison.rows.keys():
+        return np.nan
+    return np.sign(defined_mean(np.subtract(*comparison.paired(first, second, metric)).tolist()))

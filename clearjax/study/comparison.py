@@ -1,26 +1,25 @@
 """Which method is best, and whether the evidence supports saying so."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from clearjax import statistics
-from clearjax.core.text import number
-from clearjax.learners.base import PREDICTOR
+from clearjax.metrics import directions
+from clearjax.metrics.directions import AIMED_COVERAGE, HIGHER, LOWER, Goal
 from clearjax.protocols.base import SERIES, Cell, Row
 from clearjax.statistics import Estimate
+from clearjax.study.choice import goal_of, is_users, measures_of
+from clearjax.study.ratios import Relative, relative_to_reference, units_differ
 from clearjax.study.record import Record, base_values, grid_columns, label_in, protocol_of
-from clearjax.study.results import Results
-from clearjax.study.summary import group_by, mark_best
+from clearjax.study.results import Results, scored_rows
+from clearjax.study.summary import defined_mean, group_by
 
 LEVEL = 0.05
-# The values that a measure can take, where they are not those of an error.
-RANGES = {"r2": (-np.inf, 1), "generalized_r2": (-np.inf, 1), "interval_coverage": (0, 1)}
-
-Table = list[list[str]]  # a header, then the lines
+ALL_PAIRS_UP_TO = 5  # methods
 
 
 class Pair(NamedTuple):
@@ -29,8 +28,8 @@ class Pair(NamedTuple):
     metric: str
     first: str
     second: str
-    difference: Estimate
-    improvement: float  # the share of units in which the first is lower
+    difference: Estimate  # of what `Comparison.tested_values` gives
+    improvement: float  # the share of units in which the first is better
     p_value: float  # after Holm's correction
 
 
@@ -39,23 +38,43 @@ class Comparison:
 
     With several streams the unit is the stream, because more seeds are not more weather. Where
     rows hold a series, it is that series' period, and the tests allow for correlation in time.
+    Where the streams' units differ, values are relative to a reference method's.
     """
 
     def __init__(self, record: Record, rows: list[Row], condition: Cell = ()) -> None:
         self.record, self.condition = record, dict(condition)
-        self.measures = protocol_of(record).measures
+        self.measures = measures_of(record)
+        self.error = protocol_of(record).measures.ranking  # whichever measure leads
         self.grid = [name for name in grid_columns(record) if name not in self.condition]
         self.all_rows = reported(rows, record)
         self.tuned_on = record["tune_on"] if len(self.all_rows) < len(rows) else []
         self.unit = "stream" if len(group_by(self.all_rows, "stream")) > 1 else "seed"
         self.in_time = self.unit == "seed" and all(SERIES in row for row in self.all_rows)
+        self.as_ratios = self.unit == "stream" and units_differ(record)
+        self._relatives: dict[str, Relative | None] = {}
         chosen = {
             method: self._best_cell(same) for (method,), same in group_by(rows, "method").items()
         }
         self.rows = {method: same for method, same in chosen.items() if same}
 
     def label(self, method: str) -> str:
-        return label_in(self.record, method)
+        label = label_in(self.record, method)
+        unmarked = self.is_bound(method) and "bound" not in label.casefold()
+        return f"{label} (bound)" if unmarked else label
+
+    def is_bound(self, method: str) -> bool:
+        """A plug-in that has taken a bound's name is a method like any other."""
+        return method in self.measures.bounds and not self.record["learners"][method].get("code")
+
+    def heading(self, metric: str, name: str = "") -> str:
+        """A measure's name, with what it is relative to."""
+        heading, relative = name or self.measures.heading(metric), self.relative(metric)
+        if relative is None:
+            return heading
+        reference = self.label(relative.reference)
+        if relative.measure != metric:
+            reference = f"{self.measures.heading(relative.measure)} of {reference}"
+        return f"{heading} {'−' if relative.subtracts else '/'} {reference}"
 
     @property
     def choice(self) -> str:
@@ -69,117 +88,251 @@ class Comparison:
 
     @property
     def over(self) -> str:
-        """What the intervals and tests are taken over."""
-        return "periods" if self.in_time else f"{self.unit}s"
+        """What the intervals and tests of the leading measure are taken over."""
+        return self.units_of(self.measures.ranking)
 
-    @property
-    def test(self) -> str:
-        return "Diebold–Mariano" if self.in_time else "Wilcoxon"
+    def units_of(self, metric: str) -> str:
+        return "periods" if self.has_series(metric) else f"{self.unit}s"
+
+    def test_of(self, metric: str) -> str:
+        return "Diebold–Mariano" if self.has_series(metric) else "Wilcoxon"
+
+    def has_series(self, metric: str) -> bool:
+        return self.in_time and metric in self.all_rows[0][SERIES]
 
     @property
     def where(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in self.condition.items())
 
-    def values(self, rows: Sequence[Row], metric: str) -> dict[object, float]:
-        """One number for each unit to which the metric applies."""
-        units = group_by([row for row in rows if metric in row], self.unit)
-        return {unit: _defined_mean([r[metric] for r in same]) for (unit,), same in units.items()}
-
-    def mean(self, rows: Sequence[Row], metric: str) -> float:
-        return _defined_mean(list(self.values(rows, metric).values()))
-
-    def estimate(self, method: str, metric: str) -> Estimate | None:
-        """The mean with its interval, or None if the measure does not apply."""
-        values = self.values(self.rows[method], metric)
-        if not values:
-            return None
-        if self._has_series(metric):
-            estimate = statistics.serial_mean(_mean_series(self.rows[method], metric))
-        else:
-            estimate = statistics.mean(list(values.values()))
-        is_error = metric in (*self.measures.main, self.measures.tuning)
-        return estimate.within(*RANGES.get(metric, (0 if is_error else -np.inf, np.inf)))
-
     def setting(self, method: str) -> str:
         own, row = base_values(self.record, method), self.rows[method][0]
         return ", ".join(f"{name}={row[name]}" for name in self.grid if name in own)
 
-    def ranking(self) -> list[str]:
-        """The methods, the best first."""
-        measure = self.measures.ranking
-        return sorted(self.rows, key=lambda method: self._rank(self.rows[method], measure))
+    def cells(self, method: str) -> list[list[Row]]:
+        """The reported rows of each setting that the method has tried."""
+        own = base_values(self.record, method)
+        rows = [row for row in self.all_rows if row["method"] == method]
+        return list(group_by(rows, *(name for name in self.grid if name in own)).values())
 
-    def pairs(self, metric: str, methods: Sequence[tuple[str, str]] = ()) -> list[Pair]:
-        """The tests of these pairs of methods, by default of all, corrected together."""
-        found = []
-        for first, second in methods or itertools.combinations(self.ranking(), 2):
-            ours, theirs = self._paired(first, second, metric)
-            if not ours:
-                continue
-            if self._has_series(metric):
-                difference = statistics.serial_mean(np.subtract(ours, theirs))
-                p_value = statistics.diebold_mariano(ours, theirs)
-            else:
-                difference = statistics.paired_difference(ours, theirs)
-                p_value = statistics.wilcoxon(ours, theirs)
-            improvement = statistics.probability_of_improvement(ours, theirs)
-            found.append(Pair(metric, first, second, difference, improvement, p_value))
-        corrected = statistics.holm([pair.p_value for pair in found]) if found else []
-        return [pair._replace(p_value=p) for pair, p in zip(found, corrected, strict=True)]
+    def goal(self, metric: str) -> Goal:
+        return goal_of(self.record, metric)
+
+    def limits(self, metric: str) -> tuple[float, float]:
+        """The values that a measure can take."""
+        if self.is_geometric(metric):
+            return 0, np.inf
+        signed = (*directions.ERROR_DIFFERENCES, *directions.LOG_DENSITIES, "bias")
+        if is_users(self.record, metric) or metric in signed:
+            return -np.inf, np.inf
+        if metric in directions.EXPLAINED:
+            return -np.inf, 1
+        return (0, 1) if metric in directions.COVERAGES else (0, np.inf)
+
+    def relative(self, metric: str) -> Relative | None:
+        """How the measure is freed of the streams' units, if it has to be."""
+        if self.as_ratios and metric not in self._relatives:
+            wanted = self.record.get("reference")
+            order = sorted(self.rows, key=lambda m: (bool(self.diverged(m)), m != wanted))
+            rows = {method: self.rows[method] for method in order}
+            self._relatives[metric] = relative_to_reference(self.record, rows, metric)
+        return self._relatives.get(metric)
+
+    def is_geometric(self, metric: str) -> bool:
+        relative = self.relative(metric)
+        return relative is not None and relative.geometric
+
+    def values(self, rows: Sequence[Row], metric: str) -> dict[object, float]:
+        """One number for each unit to which the metric applies."""
+        units = group_by([row for row in rows if metric in row], self.unit)
+        means = {unit: defined_mean([r[metric] for r in same]) for (unit,), same in units.items()}
+        if relative := self.relative(metric):
+            return {stream: relative.of(mean, stream) for stream, mean in means.items()}
+        return means
+
+    def tested_values(self, rows: Sequence[Row], metric: str) -> dict[object, float]:
+        """What is ranked and tested: a value, its distance from a nominal one, or a log ratio."""
+        if self.goal(metric) not in (LOWER, HIGHER):
+            rows = [row | {metric: self._miss(row, metric)} for row in rows if metric in row]
+        values = self.values(rows, metric)
+        if self.is_geometric(metric):
+            return {unit: float(np.log(value)) for unit, value in values.items()}
+        return values
+
+    def mean(self, rows: Sequence[Row], metric: str) -> float:
+        values = list(self.values(rows, metric).values())
+        if self.is_geometric(metric):
+            return float(np.exp(defined_mean(np.log(values).tolist())))
+        return defined_mean(values)
+
+    def estimate(self, method: str, metric: str) -> Estimate | None:
+        """The mean with its interval, or None if the measure does not apply."""
+        rows = self.rows[method]
+        return self.interval(rows, metric) if any(metric in row for row in rows) else None
+
+    def interval(self, rows: Sequence[Row], metric: str) -> Estimate:
+        values = list(self.values(rows, metric).values())
+        if values and self.has_series(metric):
+            estimate = statistics.serial_mean(_mean_series(rows, metric))
+        elif self.is_geometric(metric):
+            estimate = statistics.mean(np.log(values)).exponentiated()
+        else:
+            estimate = statistics.mean(values)
+        return estimate.within(*self.limits(metric))
+
+    def has_diverged(self, row: Row) -> bool:
+        """Whether a run ended without a finite error, or had to give up a training."""
+        errors = [row[name] for name in (self.error, self.measures.tuning) if name in row]
+        return bool(row.get("diverged")) or not np.isfinite(errors).all()
+
+    def divergence(self, rows: Sequence[Row]) -> str:
+        """How many of these rows' seeds diverged on any stream, if any did."""
+        lost = {row["seed"] for row in rows if self.has_diverged(row)}
+        return f"{len(lost)} of {len(group_by(rows, 'seed'))} seeds diverged" if lost else ""
+
+    def diverged(self, method: str) -> str:
+        return self.divergence(self.rows[method])
+
+    def shortfall(self, method: str) -> str:
+        """Why a method's means do not stand for the whole study, if they do not."""
+        streams = {name: len(group_by(rows, "stream")) for name, rows in self.rows.items()}
+        if streams[method] < max(streams.values()) and not self.diverged(method):
+            return f"ran on {streams[method]} of {max(streams.values())} streams"
+        return self.diverged(method)
+
+    def loss(self, rows: Sequence[Row], metric: str) -> float:
+        """The lower the better, whatever the goal. It is infinite unless all runs have a value."""
+        values = [row[metric] for row in rows if metric in row]
+        mean = defined_mean(list(self.tested_values(rows, metric).values()))
+        if not np.isfinite([*values, mean]).all():
+            return np.inf
+        return -mean if self.goal(metric) == HIGHER else mean
+
+    def ranked_loss(self, rows: Sequence[Row], metric: str) -> float:
+        """The loss of one method's rows. It is infinite for a bound, and after a divergence."""
+        if self.is_bound(rows[0]["method"]) or self.divergence(rows):
+            return np.inf
+        return self.loss(rows, metric)
+
+    def standing(self, method: str, metric: str) -> float:
+        """A method's loss, or infinity if it may not be called the best."""
+        return np.inf if self.shortfall(method) else self.ranked_loss(self.rows[method], metric)
+
+    def contenders(self, metric: str) -> list[str]:
+        """The methods that may be called the best in this measure, the best first."""
+        standings = {method: self.standing(method, metric) for method in self.rows}
+        return sorted(
+            (m for m in standings if np.isfinite(standings[m])), key=standings.__getitem__
+        )
+
+    def ranking(self) -> list[str]:
+        """The methods, the best first, and the bounds last."""
+
+        def place(method: str) -> tuple[bool, bool, float]:
+            loss = self.loss(self.rows[method], self.measures.ranking)
+            return self.is_bound(method), bool(self.shortfall(method)), loss
+
+        return sorted(self.rows, key=place)
+
+    @cached_property
+    def mean_ranks(self) -> dict[str, float]:
+        """Over the streams, in the leading measure. Where a method diverged, it comes last.
+
+        Only methods that have the measure on all streams are ranked, and no bounds.
+        """
+        from scipy.stats import rankdata
+
+        metric, losses = self.measures.ranking, {}
+        streams = group_by(self.all_rows, "stream")
+        for method, rows in self.rows.items():
+            own = group_by([row for row in rows if metric in row], "stream")
+            if own.keys() == streams.keys() and not self.is_bound(method):
+                losses[method] = [self.ranked_loss(own[stream], metric) for stream in streams]
+        if not losses:
+            return {}
+        ranks = rankdata(list(losses.values()), axis=0).mean(axis=1)
+        return dict(zip(losses, ranks.tolist(), strict=True))
+
+    def pairs(self, metric: str, methods: Sequence[tuple[str, str]]) -> list[Pair]:
+        """The tests of these pairs of methods, corrected together."""
+        return [self._pair(metric, *pair, p) for pair, p in self._p_values(metric, methods).items()]
+
+    @cached_property
+    def p_values(self) -> dict[str, dict[tuple[str, str], float]]:
+        """By tested measure, those of all pairs, but for bounds and methods that diverged.
+
+        The best method is picked by the same numbers, so any pair could have been the one shown,
+        and the correction is for all of them.
+        """
+        methods = [m for m in self.ranking() if not (self.is_bound(m) or self.diverged(m))]
+        pairs = list(itertools.combinations(methods, 2))
+        return {metric: self._p_values(metric, pairs) for metric in self.measures.tested}
 
     @cached_property
     def main_pairs(self) -> list[Pair]:
-        """All pairs of a few methods; of many, the best against each of the others."""
-        best, *others = self.ranking()
-        chosen = [(best, other) for other in others] if len(others) > 4 else []
-        return [pair for metric in self.measures.tested for pair in self.pairs(metric, chosen)]
+        """All pairs of a few methods. Of many, those with the best, and the protocol's question."""
+        shown = []
+        for metric, tests in self.p_values.items():
+            methods = list(dict.fromkeys(method for pair in tests for method in pair))
+            for pair, p_value in tests.items():
+                asked = set(pair) == set(self.measures.question)
+                if len(methods) <= ALL_PAIRS_UP_TO or pair[0] == methods[0] or asked:
+                    shown.append(self._pair(metric, *pair, p_value))
+        return shown
 
-    def verdict(self) -> str:
-        return f"With {self.where}, {self._verdict()}" if self.condition else self._verdict()
+    def pair(self, metric: str, first: str, second: str) -> Pair | None:
+        """One of the corrected tests, in this order, or None if the two were not tested."""
+        tests = self.p_values[metric]
+        p_value = tests.get((first, second), tests.get((second, first)))
+        return None if p_value is None else self._pair(metric, first, second, p_value)
 
-    def _verdict(self) -> str:
-        best, measure = self.ranking()[0], self.measures.ranking
-        name, heading = self.label(best), self.measures.heading(measure)
-        error = number(self.mean(self.rows[best], measure))
-        rival = next((p for p in self.main_pairs if p.metric == measure and p.first == best), None)
-        if rival is None:
-            at = f" at its best setting, {self.setting(best)}" if self.setting(best) else ""
-            return f"{name} has a {heading} of {error}{at}; no other method was compared."
-        _, theirs = self._paired(best, rival.second, measure)
-        gap, level = rival.difference, np.mean(theirs)
-        lead = f"{-gap.value / level if level else 0:.1%} below {self.label(rival.second)}"
-        if np.isfinite(gap.low):
-            lead += f" (paired difference {with_interval(gap)} at 95%)"
-        return f"{name} has the lowest {heading}, {error}, {lead}; {self._evidence(rival)}."
-
-    def _evidence(self, pair: Pair) -> str:
-        units, tests = pair.difference.units, sum(p.metric == pair.metric for p in self.main_pairs)
-        # Wilcoxon's p is at least 2 / 2ⁿ, and Holm multiplies the smallest by the number of tests.
-        needed = next(n for n in itertools.count(1) if tests * 2 / 2**n < LEVEL)
-        if units < needed and not self.in_time:
-            return f"a test of this comparison needs {needed} {self.over}, and it has {units}"
-        established = pair.p_value < LEVEL and (self.in_time or pair.improvement > 0.5)
-        verb = "support" if established else "do not establish"
-        scope = " on this one stream" if self.unit == "seed" else ""
-        test = f"{self.test} and Holm, p = {pair.p_value:.2g}"
-        return f"the {units} {self.over} {verb} that lead{scope} ({test})"
-
-    def _has_series(self, metric: str) -> bool:
-        return self.in_time and metric in self.all_rows[0][SERIES]
-
-    def _paired(self, first: str, second: str, metric: str) -> tuple[list[float], list[float]]:
+    def paired(self, first: str, second: str, metric: str) -> tuple[list[float], list[float]]:
         """Two methods' values from the runs that both have, so that pairs are like for like."""
         runs = [group_by(self.rows[method], "stream", "seed") for method in (first, second)]
         shared = [run for run in runs[0] if run in runs[1]]
         our_rows, their_rows = ([side[run][0] for run in shared] for side in runs)
-        if shared and self._has_series(metric):
+        if shared and self.has_series(metric):
             return _mean_series(our_rows, metric), _mean_series(their_rows, metric)
-        ours, theirs = self.values(our_rows, metric), self.values(their_rows, metric)
+        ours, theirs = self.tested_values(our_rows, metric), self.tested_values(their_rows, metric)
         units = [unit for unit in ours if unit in theirs]
         return [ours[unit] for unit in units], [theirs[unit] for unit in units]
 
+    def _p_values(
+        self, metric: str, methods: Sequence[tuple[str, str]]
+    ) -> dict[tuple[str, str], float]:
+        test = statistics.diebold_mariano if self.has_series(metric) else statistics.wilcoxon
+        found = {}
+        for first, second in methods:
+            ours, theirs = self.paired(first, second, metric)
+            if ours:
+                found[first, second] = test(ours, theirs)
+        corrected = statistics.holm(list(found.values())) if found else []
+        return dict(zip(found, corrected, strict=True))
+
+    def _pair(self, metric: str, first: str, second: str, p_value: float) -> Pair:
+        ours, theirs = self.paired(first, second, metric)
+        if self.has_series(metric):
+            difference = statistics.serial_mean(np.subtract(ours, theirs))
+        else:
+            difference = statistics.paired_difference(ours, theirs)
+        is_lower = statistics.probability_of_improvement(ours, theirs)
+        improvement = 1 - is_lower if self.goal(metric) == HIGHER else is_lower
+        return Pair(metric, first, second, difference, improvement, p_value)
+
+    def _miss(self, row: Row, metric: str) -> float:
+        """The distance of a run's value from the nominal one."""
+        nominal = self.goal(metric)
+        if nominal == AIMED_COVERAGE:
+            # A backtest's rival has no settings, and aims at what the first method does.
+            learners = self.record["learners"]
+            own = learners[row["method"]]
+            aims = [about["settings"].get("coverage") for about in (own, *learners.values())]
+            on_axis = None if is_users(self.record, "coverage") else row.get("coverage")
+            on_own_axis = row.get(f"{row['method']}:coverage")
+            nominal = next(aim for aim in (on_own_axis, on_axis, *aims) if aim is not None)
+        return abs(row[metric] - nominal)
+
     def _best_cell(self, rows: list[Row]) -> list[Row]:
-        """A method's rows at its chosen setting.
+        """A method's rows at its chosen setting, which is among those that diverged least.
 
         Reported rows never choose it, so without the tuning measure it needs streams to tune on.
         """
@@ -189,24 +342,26 @@ class Comparison:
             return next(iter(group_by(rows, *self.grid).values()))
         metric = self.measures.tuning
         if tuning and metric not in tuning[0]:
-            metric = self.measures.ranking
+            metric = self.error
         most_runs = max(map(len, cells.values()))
         complete = [cell for cell in cells if len(cells[cell]) == most_runs]
-        best = min(complete, key=lambda cell: self._rank(cells[cell], metric))
+        best = min(complete, key=lambda cell: self._tuning_loss(cells[cell], metric))
         return [r for r in group_by(rows, *self.grid)[best] if r["stream"] not in self.tuned_on]
 
-    def _rank(self, rows: Sequence[Row], metric: str) -> float:
-        values = list(self.values(rows, metric).values())
-        return float(np.mean(values)) if values and np.isfinite(values).all() else np.inf
+    def _tuning_loss(self, rows: Sequence[Row], metric: str) -> tuple[int, float]:
+        """The number of runs that diverged, and then the error."""
+        rows = [row for row in rows if metric in row]
+        streams = group_by(rows, "stream").values()
+        errors = [defined_mean([row[metric] for row in same]) for same in streams]
+        if units_differ(self.record):  # or the stream with the largest numbers would choose alone
+            errors = np.log(np.maximum(errors, np.finfo(float).tiny)).tolist()
+        mean = defined_mean(errors)
+        return sum(map(self.has_diverged, rows)), mean if np.isfinite(mean) else np.inf
 
 
 def reported(rows: list[Row], record: Record) -> list[Row]:
     """Without the streams that were tuned on, once there are others."""
     return [row for row in rows if row["stream"] not in record["tune_on"]] or rows
-
-
-def scored_rows(results: Results) -> list[Row]:
-    return group_by(results.rows, "head").get((PREDICTOR,), results.rows)
 
 
 def comparisons(results: Results) -> list[Comparison]:
@@ -219,63 +374,6 @@ def comparisons(results: Results) -> list[Comparison]:
     ]
 
 
-def by_condition(compared: Sequence[Comparison], table: Callable[[Comparison], Table]) -> Table:
-    """The comparisons' tables as one, with a first column for each axis of the conditions."""
-    lines = [[*map(str, c.condition.values()), *line] for c in compared for line in table(c)[1:]]
-    return [[*compared[0].condition, *table(compared[0])[0]], *lines]
-
-
-def with_interval(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return "n/a"
-    text = number(estimate.value)
-    if np.isfinite(estimate.low):
-        text += f" [{number(estimate.low)}, {number(estimate.high)}]"
-    if estimate.undefined:
-        text += f" ({estimate.undefined} undefined)"
-    return text
-
-
-def main_table(comparison: Comparison) -> Table:
-    """The main measures with 95% intervals, the best method first."""
-    measures = comparison.measures
-    ranking = measures.heading(measures.ranking).removesuffix(" error")
-    header = ["method", *map(measures.heading, measures.main), f"{ranking} IQM"]
-    if comparison.grid:
-        header.append("best setting")
-    lines, values = [], []
-    for method in comparison.ranking():
-        errors = comparison.values(comparison.rows[method], measures.ranking)
-        estimates = [comparison.estimate(method, metric) for metric in measures.main]
-        estimates.append(statistics.interquartile_mean(list(errors.values())).within(0))
-        values.append([estimate.value if estimate else np.nan for estimate in estimates])
-        lines.append([comparison.label(method), *map(with_interval, estimates)])
-        if comparison.grid:
-            lines[-1].append(comparison.setting(method))
-    for column, means in enumerate(zip(*values, strict=True), 1):
-        mark_best(lines, column, means)
-    return [header, *lines]
-
-
-def pairs_table(comparison: Comparison) -> Table:
-    lines = [
-        [
-            comparison.measures.heading(pair.metric),
-            f"{comparison.label(pair.first)} − {comparison.label(pair.second)}",
-            with_interval(pair.difference),
-            f"{pair.improvement:.0%}",
-            f"{pair.p_value:.2g}",
-        ]
-        for pair in comparison.main_pairs
-    ]
-    return [["metric", "pair", "difference", "first is lower", "p, Holm"], *lines]
-
-
 def _mean_series(rows: Sequence[Row], metric: str) -> list[float]:
     """Each period's mean over the seeds."""
     return np.array([row[SERIES][metric] for row in rows], float).mean(axis=0).tolist()
-
-
-def _defined_mean(values: list[float]) -> float:
-    defined = [value for value in values if np.isfinite(value)]
-    return sum(defined) / len(defined) if defined else np.nan

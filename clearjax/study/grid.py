@@ -5,6 +5,7 @@ An axis is NAME, for every method that reads it, or METHOD:NAME. `--set` is an a
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from clearjax.core.errors import InputError
@@ -15,6 +16,7 @@ from clearjax.methods import METHODS, Spec
 from clearjax.metrics.regression import KEYS, MEASURES
 from clearjax.protocols.base import Protocol
 from clearjax.settings import Settings
+from clearjax.study.search import parse_range
 
 Grid = dict[str, list[Any]]  # by axis
 
@@ -42,8 +44,11 @@ def parse_grid(
             raise InputError(f"--{flag}={entry}: {method!r} is not among the --methods: {known}")
         axis = f"{method}:{name}" if method else name
         texts = [values] if flag == "set" else values.split(",")
-        typed = [spelled(_typed(method, name, text.strip(), specs, conditions)) for text in texts]
-        grid[axis] = list(dict.fromkeys([*grid.get(axis, []), *typed]))
+        typed = partial(_typed, method, name, specs, conditions)
+        entries_of_axis = [
+            parse_range(text, typed) or typed(text) for text in map(str.strip, texts)
+        ]
+        grid[axis] = list(dict.fromkeys([*grid.get(axis, []), *entries_of_axis]))
     return dict(sorted(grid.items()))
 
 
@@ -85,14 +90,15 @@ def _split(default: Any, value: Any) -> Any:
 
 
 def _typed(
-    method: str | None, name: str, text: str, specs: Mapping[str, Spec], conditions: type[Options]
+    method: str | None, name: str, specs: Mapping[str, Spec], conditions: type[Options], text: str
 ) -> Any:
     for group in () if method else (conditions, Settings):
         if name in group.names():
-            return getattr(group.pick({name: _split(getattr(group(), name), text)}), name)
+            picked = group.pick({name: _split(getattr(group(), name), text)})
+            return spelled(getattr(picked, name))
     owner = method or next((m for m, spec in specs.items() if name in spec.settings), None)
     if owner is None:
         hint = "a model's own parameter is written METHOD:NAME"
         raise InputError(f"--grid takes a method's setting or a condition, not {name!r}; {hint}")
     spec = specs[owner]
-    return with_settings(spec, [(f"{owner}:{name}", text)]).settings[spec.name_of(name)]
+    return spelled(with_settings(spec, [(f"{owner}:{name}", text)]).settings[spec.name_of(name)])

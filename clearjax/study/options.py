@@ -32,6 +32,23 @@ class Scope(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Showing(Options):
+    """What is compared (computes nothing)"""
+
+    metrics: tuple[str, ...] = option(
+        (), "Columns of results.csv for the table, tests and figures; the first ranks the methods."
+    )
+    ratios: bool = option(
+        False, "Compare streams as ratios to the reference, as several data sets always are."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        each_once = dict.fromkeys(name.strip() for name in self.metrics)
+        object.__setattr__(self, "metrics", tuple(each_once))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Execution(Options):
     """Execution (changes the last bits of the results)"""
 
@@ -63,6 +80,14 @@ class Sweep(Options):
         "method; repeat it for more.",
         repeatable=True,
     )
+    search: int = option(
+        0,
+        "Draw this many settings for each method from --grid, which may then hold ranges: "
+        "log:1e-4:1e-1, lin:0:1 or int:1:10.",
+        at_least=0,
+        at_most=10_000,
+    )
+    search_seed: int = option(0, "The seed of those draws.", at_least=0)
     keep_arrays: bool = option(False, "Keep checkpoints, predictions and traces, as run does.")
     dry_run: bool = option(False, "Only print the size of the job.")
     shard: str = option("0/1", "I/N: do only share I of N, counted from 0.")

@@ -17,6 +17,7 @@ from clearjax.core.options import Options
 from clearjax.core.unused import unused_option, unused_settings
 from clearjax.core.user_code import fingerprint
 from clearjax.methods import ALIASES, BUILT_IN, Spec, Unsuited
+from clearjax.metrics.directions import GOALS, Goal, users_goals
 from clearjax.metrics.regression import users_measures
 from clearjax.protocols.base import Cell, Protocol, Unit
 from clearjax.protocols.registry import DEFAULT_PROTOCOL, protocol_named
@@ -24,7 +25,8 @@ from clearjax.runtime import devices
 from clearjax.runtime.lanes import Lanes
 from clearjax.settings import DATASET_DEFAULTS, Settings
 from clearjax.study.grid import Grid, column_of, columns_of, own_axes, parse_grid, with_settings
-from clearjax.study.options import Execution, Scope, Sweep
+from clearjax.study.options import Execution, Scope, Showing, Sweep
+from clearjax.study.search import Range, Search, draw, varies
 from clearjax.study.unit_files import unit_path
 
 MOST_CELLS, MOST_UNITS = 100_000, 2_000_000
@@ -46,6 +48,9 @@ class Study:
     # Among several data sets: by stream, the defaults of its own that no option has replaced.
     stream_settings: dict[str, dict[str, Any]] = field(default_factory=dict)
     left_out: frozenset[tuple[str, str]] = frozenset()  # streams, and methods that cannot take them
+    showing: Showing = field(default_factory=Showing)
+    goals: dict[str, Goal] = field(default_factory=users_goals)  # of the user's measures
+    search: Search = field(default_factory=Search)
 
     @classmethod
     def load(cls, options: Mapping[str, Any], notify: Notify) -> Self:
@@ -56,17 +61,18 @@ class Study:
         scope, execution = Scope.pick(options), Execution.pick(options)
         conditions = protocol_type.Conditions.pick(options)
         Settings.pick(options)
+        sweep, showing = Sweep.pick(options), Showing.pick(options)
+        _refuse_unknown_metrics(showing.metrics, protocol_type)
         protocol = protocol_type(options, notify)
 
         given = {**protocol.default_settings(), **options}
         settings = {n: value for n, value in vars(Settings.pick(given)).items() if n in given}
         methods = (*protocol.methods(scope.methods), scope.reference)
         specs = {method: protocol.specify(method, settings) for method in methods if method}
-        grid = parse_grid(
-            Sweep.pick(options).grid, scope.set, specs, protocol_type.Conditions, notify
-        )
+        grid = parse_grid(sweep.grid, scope.set, specs, protocol_type.Conditions, notify)
         measures = {n: fingerprint(measure) for n, measure in users_measures().items()}
         study = cls(name, protocol, conditions, execution, scope, specs, grid, settings, measures)
+        study = replace(study, showing=showing)._searched(sweep, notify)
         study._refuse_absurd_size()
         study = replace(study, stream_settings=_stream_settings(protocol, options))
         study = replace(study, left_out=study._unsuited(notify))
@@ -74,8 +80,41 @@ class Study:
             notify(warning)
         return study
 
+    def _searched(self, sweep: Sweep, notify: Notify) -> Self:
+        """With each method's cells drawn, and a grid of the values that they have."""
+        protocol, conditions = type(self.protocol), self.conditions.names()
+        for axis, values in self.grid.items():
+            if any(isinstance(value, Range) for value in values):
+                if axis in conditions:
+                    raise InputError(f"{axis} is a condition and is never tuned; list its values")
+                if not sweep.search:
+                    raise InputError(f"the range of {axis} needs --search=N, the number of draws")
+        if not sweep.search:
+            if sweep.search_seed:
+                notify(unused_option("search_seed", "without --search"))
+            return self
+        open_axes = [a for a, values in self.grid.items() if a not in conditions and varies(values)]
+        if not open_axes:
+            raise InputError("--search needs a --grid to draw from: learning_rate=log:1e-4:1e-1")
+        columns = tuple(dict.fromkeys(column_of(axis, protocol) for axis in open_axes))
+        cells = {}
+        for method in self.specs:
+            axes = {c: values for c, values in self.axes(method).items() if c in columns}
+            cells[method] = draw(axes, sweep.search, sweep.search_seed)
+            if len(cells[method]) < sweep.search:
+                notify(f"The grid has only {len(cells[method])} setting(s) for {method} to try.")
+        grid = dict(self.grid)
+        for axis in open_axes:
+            column = column_of(axis, protocol)
+            takers = [m for m in self.specs if self.axes(m).get(column) is self.grid[axis]]
+            grid[axis] = list(dict.fromkeys(dict(c)[column] for m in takers for c in cells[m]))
+        origin = json.dumps([self.grid, sweep.search_seed], default=str)
+        return replace(self, grid=grid, search=Search(columns, cells, origin))
+
     def _refuse_absurd_size(self) -> None:
-        cells = math.prod(map(len, columns_of(self.grid, type(self.protocol)).values()))
+        columns = columns_of(self.grid, type(self.protocol))
+        cells = math.prod(len(v) for c, v in columns.items() if c not in self.search.columns)
+        cells *= max(map(len, self.search.cells.values()), default=1)
         units = cells * len(self.specs) * len(self.protocol.streams) * len(self.seeds)
         if cells > MOST_CELLS or units > MOST_UNITS:
             limits = f"the limits are {MOST_CELLS:,} cells and {MOST_UNITS:,} units"
@@ -132,7 +171,10 @@ class Study:
             name: method.revision for name, method in BUILT_IN.items() if method.revision > 1
         }
         causes = self.options() | changed | {"data": data, "grid": sorted(self.grid)}
-        causes |= {axis: v for axis, v in self.grid.items() if ":" in axis and len(v) == 1}
+        if self.search.columns:
+            causes["search"] = self.search.origin
+        else:
+            causes |= {axis: v for axis, v in self.grid.items() if ":" in axis and len(v) == 1}
         for name, about in self.protocol.streams.items():
             if "revision" in about:
                 causes[f"revision of {name}"] = about["revision"]
@@ -175,9 +217,12 @@ class Study:
         return dict(sorted(columns.items()))
 
     def cells(self, method: str) -> list[Cell]:
-        axes = self.axes(method)
+        """Each of its drawn cells, if there is a search, with all values of the other axes."""
+        axes = {c: v for c, v in self.axes(method).items() if c not in self.search.columns}
         return [
-            tuple(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())
+            tuple(sorted((*drawn, *zip(axes, values, strict=True))))
+            for drawn in self.search.cells.get(method, [()])
+            for values in itertools.product(*axes.values())
         ]
 
     def kind(self, stream: str, method: str, cell: Cell) -> Unit:
@@ -213,6 +258,13 @@ def _stream_settings(protocol: Protocol, given: Collection[str]) -> dict[str, di
         if own := {name: value for name, value in defaults.items() if name not in given}:
             settings[stream] = own
     return settings
+
+
+def _refuse_unknown_metrics(metrics: Collection[str], protocol: type[Protocol]) -> None:
+    usual = dict.fromkeys([*protocol.measures.columns, *users_measures()])
+    for name in metrics:
+        if name not in usual and name not in GOALS:
+            raise InputError(f"--metrics: there is no {name!r}; choose from {', '.join(usual)}")
 
 
 def placed(kind: Unit, seed: int, without: str) -> Unit:

@@ -54,7 +54,8 @@ def _read(path: Path) -> Record:
     if not record.keys() >= ENTRIES:
         raise DamagedFile(path, "entries are missing")
     record.pop("sha256", None)
-    return {"protocol": DEFAULT_PROTOCOL, "measures": {}, "tune_on": []} | record
+    later: Record = {"measures": {}, "goals": {}, "tune_on": [], "metrics": [], "searched": []}
+    return {"protocol": DEFAULT_PROTOCOL, "ratios": False} | later | record
 
 
 def _from_format_1(record: Record) -> Record:
@@ -124,9 +125,13 @@ def _new_record(study: Study) -> Record:
         "methods": list(study.specs),
         "learners": {n: spec._asdict() | {"label": label_of(n)} for n, spec in study.specs.items()},
         "measures": study.measures,
+        "goals": study.goals,
+        "metrics": list(study.showing.metrics),
+        "ratios": study.showing.ratios,
         "tune_on": tuning_streams(study.scope.tune_on, streams),
         "seeds": list(study.seeds),
         "grid": study.grid,
+        "searched": list(study.search.columns),
         "reference": study.scope.reference,
         "ablated": study.ablates,
         "narrowed": 0,
@@ -163,6 +168,8 @@ def _extended(stored: Record, study: Study) -> Record:
         "tune_on": tuning_streams(study.scope.tune_on, streams) or stored["tune_on"],
         "seeds": sorted(_union(stored["seeds"], new["seeds"])),
         "grid": grid,
+        "searched": _union(stored["searched"], new["searched"]),
+        "goals": stored["goals"] | new["goals"],
         "reference": new["reference"] or stored["reference"],
         "ablated": new["ablated"] or stored["ablated"],
         "narrowed": study.execution.lanes if narrowed else 0,

@@ -19,6 +19,7 @@ from clearjax.study.plan import Study, placed
 from clearjax.study.record import Record, join, other_data, protocol_of, spec_of, stream_settings
 from clearjax.study.results import Results
 from clearjax.study.runner import Runner
+from clearjax.study.search import Search
 from clearjax.study.unit_files import by_cause
 
 IDENTICAL, WITHIN_TOLERANCE, DIFFERENT = "identical", "within tolerance", "different"
@@ -70,6 +71,7 @@ class Reproduction(NamedTuple):
         )
         protocol = study.protocol.as_recorded(record)
         study = replace(study, protocol=protocol, stream_settings=stream_settings(record))
+        study = replace(study, search=Search(tuple(record["searched"])))
         units = defaultdict(list)
         for metrics in (unit.metrics for unit in finished.values()):
             row, width = metrics.rows[0], metrics.lanes or study.lanes.width

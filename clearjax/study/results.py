@@ -111,6 +111,12 @@ def with_seconds(results: Results) -> Results:
     return results._replace(rows=list(map(timed, results.rows)))
 
 
+def scored_rows(results: Results) -> list[Row]:
+    """Those of the predictor, and on a stream without a target those of its only head."""
+    with_target = {row["stream"] for row in results.rows if row["head"] == PREDICTOR}
+    return [r for r in results.rows if r["head"] == PREDICTOR or r["stream"] not in with_target]
+
+
 def result_columns(results: Results) -> list[str]:
     usual = protocol_of(results.record).measures.columns
     present = sorted({name for row in results.rows for name in row} - {SERIES})
@@ -135,9 +141,9 @@ def _current_rows(metrics: Metrics, record: Record) -> list[Row]:
 
 
 def _over_the_grid(row: Row, record: Record) -> Iterator[Row]:
-    """A unit stands for every value of a plain axis that its method ignores."""
-    grid = record["grid"]
-    base = base_values(record, row["method"], row["stream"]) if grid else {}
+    """A unit stands for every value of a plain axis that its method ignores, if not drawn."""
+    grid = {axis: v for axis, v in record["grid"].items() if axis not in record["searched"]}
+    base = base_values(record, row["method"], row["stream"]) if record["grid"] else {}
     axes = {
         name: [row.get(name, base[name])] if name in base else grid.get(name, [None])
         for name in grid_columns(record)
@@ -180,9 +186,11 @@ def _ablation(whole: list[Row], ablated: list[Row], record: Record) -> list[Row]
 
 def _compare_with_reference(rows: list[Row], record: Record) -> None:
     """Replaces generalised R² against the mean by that against the same seed of the reference."""
-    keys = [name for name in key_columns(record) if name != "method"]
+    references = [row for row in rows if row["method"] == record["reference"]]
+    unmoved = [name for name in record["searched"] if len({r[name] for r in references}) == 1]
+    keys = [name for name in key_columns(record) if name not in ("method", *unmoved)]
     measure = protocol_of(record).measures.ranking
-    errors = {_values(r, keys): r[measure] for r in rows if r["method"] == record["reference"]}
+    errors = {_values(row, keys): row[measure] for row in references}
     for row in rows:
         row.pop("generalized_r2", None)
         if _values(row, keys) in errors:

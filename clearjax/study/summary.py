@@ -1,7 +1,7 @@
 """The table at the end of a run: each measure's mean and spread over seeds."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,11 @@ def group_by(rows: Sequence[Row], *columns: str) -> dict[tuple[Any, ...], list[R
     return groups
 
 
+def defined_mean(values: Sequence[float]) -> float:
+    defined = [value for value in values if np.isfinite(value)]
+    return sum(defined) / len(defined) if defined else np.nan
+
+
 def mark_best(lines: list[list[str]], column: int, values: Sequence[float]) -> None:
     """Marks the cells of a column with the lowest value, unless all values are the same."""
     finite = {value for value in values if np.isfinite(value)}
@@ -28,29 +33,39 @@ def mark_best(lines: list[list[str]], column: int, values: Sequence[float]) -> N
             line[column] = Best(line[column])
 
 
+def _plain_mean(rows: Sequence[Row], name: str) -> float:
+    return float(np.mean([row.get(name, np.nan) for row in rows]))
+
+
 def summary_table(
     rows: Sequence[Row],
     headings: Mapping[str, str],
     main: Sequence[str],
     grid: Sequence[str] = (),
     label: Callable[[str], str] = str,
+    loss: Callable[[Sequence[Row], str], float] = _plain_mean,
+    divergence: Callable[[Sequence[Row]], str] = lambda rows: "",
 ) -> list[list[str]]:
     """A header, then a line for each head, method and cell; the scored head first.
 
-    `headings` names the columns. The `main` ones get their spread, and their best is marked.
+    `headings` names the columns. The `main` ones get their spread, and the line with the lowest
+    `loss` is marked. `divergence` gives a line's remark, for its first measure.
     """
     keys, table = ("head", "method", *grid), []
     for (head,), same in sorted(group_by(rows, "head").items(), key=lambda g: AUTOENCODER in g[0]):
         groups = group_by(same, "method", *grid)
         lines = [
-            [head, label(method), *("" if value is None else str(value) for value in cell)]
-            + [_cell(group, name, spread=name in main) for name in headings]
+            [
+                head,
+                label(method),
+                *("" if value is None else str(value) for value in cell),
+                *_cells(group, headings, main, divergence(group)),
+            ]
             for (method, *cell), group in groups.items()
         ]
         for column, name in enumerate(headings, len(keys)):
             if name in main:
-                means = [np.mean([row.get(name, np.nan) for row in g]) for g in groups.values()]
-                mark_best(lines, column, means)
+                mark_best(lines, column, [loss(group, name) for group in groups.values()])
         table += lines
     return [[*keys, *headings.values()], *table]
 
@@ -65,7 +80,12 @@ def ablation_table(rows: Sequence[Row], label: Callable[[str], str] = str) -> li
     return [["feature", *map(label, methods)], *lines]
 
 
-def _cell(rows: list[Row], name: str, spread: bool = False) -> str:
+def _cells(rows: list[Row], names: Iterable[str], main: Sequence[str], remark: str) -> list[str]:
+    first, *rest = (_cell(rows, name, name in main, count_undefined=not remark) for name in names)
+    return [f"{first} ({remark})" if remark else first, *rest]
+
+
+def _cell(rows: list[Row], name: str, spread: bool = False, count_undefined: bool = True) -> str:
     """A measure's mean as text. With several streams, each seed counts with its mean over them."""
     applicable = [row for row in rows if name in row]
     defined = [row for row in applicable if np.isfinite(row[name])]
@@ -81,4 +101,4 @@ def _cell(rows: list[Row], name: str, spread: bool = False) -> str:
     if spread and len(seeds) > 1:
         text += f" ± {number(float(np.std(seeds, ddof=1)), 2)}"
     left_out = len(applicable) - len(defined)
-    return f"{text} ({left_out} undefined)" if left_out else text
+    return f"{text} ({left_out} undefined)" if left_out and count_undefined else text

@@ -7,11 +7,11 @@ from typing import Any
 from clearjax.api.studies import Computed, compute_study, plan_study
 from clearjax.protocols.base import Row
 from clearjax.report.study_report import StudyReport
-from clearjax.study.comparison import reported
+from clearjax.study.comparison import Comparison, reported
 from clearjax.study.job import Job
 from clearjax.study.options import Execution, Sweep
 from clearjax.study.record import grid_columns, label_in
-from clearjax.study.summary import ablation_table, summary_table
+from clearjax.study.summary import ablation_table, group_by, summary_table
 from clearjax.study.unit_files import by_cause
 from experiments._cli import backend
 from experiments._cli.command import Call
@@ -35,15 +35,28 @@ def compute(job: Job, call: Call) -> Computed:
 
 
 def show_summary(report: StudyReport, rows: list[Row]) -> None:
-    """These rows of the results, by head, method and setting."""
-    record = report.record
-    rows, label = reported(rows, record), partial(label_in, record)
+    """These rows of the results, by head, method and setting. Units are never mixed in a mean."""
+    rows = reported(rows, report.record)
+    for same in group_by(rows, "stream").values() if report.compared[0].as_ratios else [rows]:
+        _show_means(report, same)
+
+
+def _show_means(report: StudyReport, rows: list[Row]) -> None:
     streams, seeds = (list(dict.fromkeys(row[name] for row in rows)) for name in ("stream", "seed"))
     where = streams[0] if len(streams) == 1 else f"Mean over {len(streams)} streams"
     spread = f"mean ± standard deviation over {len(seeds)} seeds" if len(seeds) > 1 else "one seed"
     say(f"\n{where}: {spread}\n")
-    grid = list(grid_columns(record))
-    show_table(summary_table(rows, report.summary_headings(), report.measures.main, grid, label))
+    comparison = Comparison(report.record, rows)
+    table = summary_table(
+        rows,
+        report.summary_columns(),
+        report.measures.main,
+        list(grid_columns(report.record)),
+        comparison.label,
+        comparison.ranked_loss,
+        comparison.divergence,
+    )
+    show_table(table)
 
 
 def show_results(report: StudyReport, rows: list[Row]) -> None:

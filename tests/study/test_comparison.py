@@ -1,9 +1,11 @@
 import pytest
 
-from clearjax.study.comparison import by_condition, comparisons, main_table
+from clearjax.study.comparison import comparisons
 from clearjax.study.results import Results
+from clearjax.study.tables import by_condition, main_table
+from clearjax.study.verdict import verdict
 
-BLANK = {"tune_on": [], "settings": {}}
+BLANK = {"streams": {}, "tune_on": [], "settings": {}}
 
 
 def compared(streams, seeds, methods="bc"):
@@ -32,16 +34,16 @@ def test_the_setting_is_chosen_without_the_evaluation_rows():
 def test_seeds_are_not_new_weather():
     comparison = compared(streams=3, seeds=20)
     assert comparison.estimate("c", "prediction_error").units == 3
-    assert "50.0% below b (paired difference -4.19 [" in comparison.verdict()
-    assert comparison.verdict().endswith("needs 6 streams, and it has 3.")
-    assert "the 7 streams support that lead (" in compared(7, 1).verdict()
-    assert "the 7 seeds support that lead on this one stream" in compared(1, 7).verdict()
+    assert "50.0% below b (paired difference -4.19 [" in verdict(comparison)
+    assert verdict(comparison).endswith("needs 6 streams, and it has 3.")
+    assert "the 7 streams support that lead (" in verdict(compared(7, 1))
+    assert "the 7 seeds support that lead on this one stream" in verdict(compared(1, 7))
 
 
 def test_the_verdict_counts_the_units_that_holms_correction_needs():
     """Five methods make ten pairs: 10 × 2 / 2⁸ is 0.078, and 10 × 2 / 2⁹ is 0.039."""
-    assert compared(1, 8, "bcdef").verdict().endswith("needs 9 seeds, and it has 8.")
-    assert "the 9 seeds support" in compared(1, 9, "bcdef").verdict()
+    assert verdict(compared(1, 8, "bcdef")).endswith("needs 9 seeds, and it has 8.")
+    assert "the 9 seeds support" in verdict(compared(1, 9, "bcdef"))
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,7 @@ def test_conditions_are_never_tuned(name, calm, hard):
     record = {"grid": {name: [calm, hard]}, "learners": learners} | BLANK
     both = comparisons(Results(record, rows, [], {}))
     assert [each.ranking() for each in both] == [["a", "c"], ["c", "a"]]
-    assert both[1].verdict().startswith(f"With {name}={hard}, c")
+    assert verdict(both[1]).startswith(f"With {name}={hard}, c")
     assert [line[0] for line in by_condition(both, main_table)] == [
         name,
         *[str(calm)] * 2,
