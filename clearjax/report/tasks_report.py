@@ -8,6 +8,8 @@ from clearjax.report.study_report import Section, StudyReport
 if TYPE_CHECKING:
     from clearjax.report.style import Chart
 
+OF_DISTRIBUTIONS = ("nll", "crps", "own_coverage")
+
 
 class TasksReport(StudyReport):
     """Adds the measures' meanings, and each method's matrix as a heat map."""
@@ -22,7 +24,10 @@ class TasksReport(StudyReport):
 
     def sections(self) -> list[Section]:
         further = [name for name in self.measures.columns if name not in self.measures.main]
-        headings = {n: self.measures.heading(n) for n in (*further, *self.record["measures"])}
+        headings = {
+            n: self.measures.heading(n)
+            for n in (*further, *OF_DISTRIBUTIONS, *self.record["measures"])
+        }
         note = (
             "Means. Fitting, prequential and tuning error come from training rows alone; "
             "the other errors are the final model's on test rows."

@@ -1,5 +1,6 @@
 """Tasks as a learner gets them: in order, scaled by the rows of its warm-up, and padded."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from clearjax.core.rows import Rows, masked_rows, padded
+from clearjax import probes
+from clearjax.core.rows import Rows, concatenate_on_host, masked_rows, padded, take
 from clearjax.features.scaling import Scaling
 from clearjax.protocols.phases.feed import sound_rows
 from clearjax.protocols.tasks.sequence import Sample, TaskRows, TaskSequence
@@ -20,6 +22,13 @@ class Stage(NamedTuple):
     scaling: Scaling
 
 
+class CurvePoint(NamedTuple):
+    """A point of a curve."""
+
+    stop: int  # the training rows up to it, with those of the first task
+    row: int  # its place on the curve
+
+
 @dataclass(frozen=True, eq=False)
 class TaskFeed:
     """A sequence in one order. Lanes may share one. No stage reads a test row."""
@@ -29,6 +38,7 @@ class TaskFeed:
     # so all seeds share their programs.
     sizes: tuple[int, ...]
     arrives_scaled: bool
+    shuffled: bool
 
     @classmethod
     def of(cls, sequence: TaskSequence, seed: int | None = None) -> Self:
@@ -37,7 +47,7 @@ class TaskFeed:
         if seed is not None:
             order = np.random.default_rng([seed, 2]).permutation(len(tasks))
             tasks, sizes = tuple(tasks[place] for place in order), (max(sizes),) * len(sizes)
-        return cls(tasks, sizes, sequence.arrives_scaled)
+        return cls(tasks, sizes, sequence.arrives_scaled, shuffled=seed is not None)
 
     @cached_property
     def in_turn(self) -> list[Stage]:
@@ -46,6 +56,31 @@ class TaskFeed:
         for task, size in zip(self.tasks[1:], self.sizes[1:], strict=True):
             stages.append(_stage(stages[-1].scaling, task.training, size))
         return stages
+
+    def readings(self, place: int) -> list[CurvePoint]:
+        """Those along a task after the first. Each task has as many, the last one at its end.
+
+        In a drawn order, rows are numbered as if the tasks were equally long, so that the seeds'
+        curves line up.
+        """
+        lengths = [len(task.training.x) for task in self.tasks]
+        shown = [sum(lengths) // len(lengths)] * len(lengths) if self.shuffled else lengths
+        count = math.ceil(len(probes.reading_rows(sum(shown[1:]))) / (len(lengths) - 1))
+        count = min(count, *lengths)
+        start, shown_start = sum(lengths[:place]), sum(shown[:place])
+        return [
+            CurvePoint(
+                start + lengths[place] * number // count,
+                shown_start + shown[place] * number // count,
+            )
+            for number in range(1, count + 1)
+        ]
+
+    @cached_property
+    def stream(self) -> Rows:
+        """The stages in turn as one block, with a row for each training row."""
+        pairs = zip(self.in_turn, self.tasks, strict=True)
+        return concatenate_on_host([take(s.rows, slice(len(t.training.x))) for s, t in pairs])
 
     def alone(self, place: int) -> Stage:
         """A warm-up on one task."""

@@ -1,22 +1,31 @@
 """Takes a group of learners through their tasks, on the one stream loop."""
 
 import copy
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from clearjax import probes
 from clearjax.core.rows import Rows, concatenate_on_host, padded, take
 from clearjax.features.scaling import Scaling
-from clearjax.learners.base import Learner, scored_head
+from clearjax.learners.base import PREDICTOR, Learner, scored_head
+from clearjax.learners.composed import innermost
+from clearjax.learners.distribution import unscaled
+from clearjax.learners.host import HostModel
+from clearjax.probes import Readings
+from clearjax.protocols.base import Workspace
 from clearjax.protocols.tasks.feed import Stage, TaskFeed
 from clearjax.protocols.tasks.scores import errors_by_task
 from clearjax.runtime.group import Arrays, Group
 from clearjax.runtime.lanes import each_once
 from clearjax.runtime.loop import BLOCK, follow, predict_rows
 
+MOST_PROBED = 1000  # rows that a probe gets
 
-class Trained(NamedTuple):
+
+class Learned(NamedTuple):
     """All lanes' states, stacked, and the scaling of each."""
 
     state: Any
@@ -30,6 +39,7 @@ class Followed(NamedTuple):
     test: Arrays  # the final outputs on the test rows
     training: Arrays  # and on the training rows
     trace: Arrays  # of the rows that were learned after warm-up
+    readings: Sequence[Readings] = ()  # of the probes, along that trace
 
 
 class TaskLoop:
@@ -40,13 +50,13 @@ class TaskLoop:
         group: Group,
         feeds: Sequence[TaskFeed],
         seeds: Sequence[int],
-        advance: Callable[[float], None],
+        workspace: Workspace,
     ) -> None:
-        self.group, self.feeds, self.seeds, self.advance = group, feeds, seeds, advance
+        self.group, self.feeds, self.seeds, self.workspace = group, feeds, seeds, workspace
         self.learner, self.count = group.learners[0], len(feeds[0].tasks)
         self.head = scored_head(feeds[0].test.y.shape[1])
 
-    def in_turn(self) -> tuple[list[Trained], list[Followed]]:
+    def in_turn(self) -> tuple[list[Learned], list[Followed]]:
         """One model for all tasks, which it learns one after the other.
 
         Gives the states after the first task and the last.
@@ -54,33 +64,37 @@ class TaskLoop:
         first = now = self._warm_up([feed.in_turn[0] for feed in self.feeds])
         if self.learner.on_host and self.learner.storable:  # it may change its state in place
             first = copy.deepcopy(first)
-        traces: list[list[Arrays]] = []
-        errors = []
+        errors, traces, readings = [], [], []
         for place in range(self.count):
             stages = [feed.in_turn[place] for feed in self.feeds]
+            state = now.state
             if place:
-                now, trace = self._learn(now, stages)
+                state, trace, read = self._learn(state, place)
                 traces.append(trace)
+                readings += read
             if self.learner.wants_boundaries:
-                now = now._replace(state=self._end_task(now.state, stages))
+                rows = self.group.stack_rows([stage.rows for stage in stages])
+                state = self.group.apply(_end_task, state, rows, trains=True)
+            now = Learned(state, [stage.scaling for stage in stages])
             tests = self._outputs(now, [feed.test.x for feed in self.feeds])
             errors.append(self._errors(tests))
-            self.advance(1 / self.count)
+            self.workspace.advance(1 / self.count)
         trainings = self._outputs(now, [feed.training.x for feed in self.feeds])
-        lanes = zip(np.stack(errors, 1), tests, trainings, concatenate_on_host(traces), strict=True)
+        matrices, by_lane = np.stack(errors, axis=1), zip(*readings, strict=True)
+        lanes = zip(matrices, tests, trainings, concatenate_on_host(traces), by_lane, strict=True)
         return [first, now], [Followed(*lane) for lane in lanes]
 
-    def together(self) -> tuple[list[Trained], list[Followed]]:
+    def together(self) -> tuple[list[Learned], list[Followed]]:
         """One model, trained once on all tasks. Every row of its matrix is the same."""
         model = self._warm_up([feed.together for feed in self.feeds])
         tests = self._outputs(model, [feed.test.x for feed in self.feeds])
         trainings = self._outputs(model, [feed.training.x for feed in self.feeds])
-        self.advance(1)
+        self.workspace.advance(1)
         matrices = [np.tile(errors, (self.count, 1)) for errors in self._errors(tests)]
         lanes = zip(matrices, tests, trainings, strict=True)
         return [model], [Followed(*lane, trace={}) for lane in lanes]
 
-    def apart(self) -> tuple[list[Trained], list[Followed]]:
+    def apart(self) -> tuple[list[Learned], list[Followed]]:
         """A model for each task. Until its task comes, that model is untrained."""
         models, tests, trainings = [], [], []
         for place in range(self.count):
@@ -89,7 +103,7 @@ class TaskLoop:
             tests.append(self._outputs(model, [task.test.x for task in tasks]))
             trainings.append(self._outputs(model, [task.training.x for task in tasks]))
             models.append(model)
-            self.advance(1 / self.count)
+            self.workspace.advance(1 / self.count)
         test, training = concatenate_on_host(tests), concatenate_on_host(trainings)
         has_come = np.tri(self.count, dtype=bool)
         matrices = [
@@ -102,43 +116,66 @@ class TaskLoop:
     def _alone(self, place: int) -> list[Stage]:
         return each_once(lambda feed: feed.alone(place), self.feeds)
 
-    def _warm_up(self, stages: list[Stage]) -> Trained:
+    def _warm_up(self, stages: list[Stage]) -> Learned:
         state = self.group.warm_up(self.seeds, [stage.rows for stage in stages])
-        return Trained(state, [stage.scaling for stage in stages])
+        return Learned(state, [stage.scaling for stage in stages])
 
-    def _learn(self, before: Trained, stages: list[Stage]) -> tuple[Trained, list[Arrays]]:
-        rows, state, blocks = [stage.rows for stage in stages], before.state, []
-        size = len(rows[0].x) if self.learner.on_host else BLOCK  # its batches may be longer
-        for after, block in follow(self.group, state, rows, size):
+    def _learn(self, state: Any, place: int) -> tuple[Any, list[Arrays], list[list[Readings]]]:
+        """The state after one more task, each lane's trace, and the probes at each reading."""
+        pieces, readings = [], []
+        for spans in zip(*(self._spans(feed, place) for feed in self.feeds), strict=True):
+            if any(spans):
+                state, traces = self._learn_spans(state, spans)
+                pieces.append(traces)
+            readings.append(self._read(state, [span.stop for span in spans]))
+        pairs = zip(self.feeds, concatenate_on_host(pieces), strict=True)
+        return state, [_in_own_units(feed.in_turn[place].scaling, t) for feed, t in pairs], readings
+
+    def _spans(self, feed: TaskFeed, place: int) -> list[range]:
+        """The rows to learn before each reading. No batch of a host's model is cut in two."""
+        own = innermost(self.learner)
+        batch = own.rows_per_fit if isinstance(own, HostModel) else 1
+        *stops, end = (reading.stop for reading in feed.readings(place))
+        start = end - len(feed.tasks[place].training.x)
+        edges = [start, *(stop - (stop - start) % batch for stop in stops), end]
+        return [range(*pair) for pair in itertools.pairwise(edges)]
+
+    def _learn_spans(self, state: Any, spans: Sequence[range]) -> tuple[Any, list[Arrays]]:
+        most, blocks = max(map(len, spans)), []
+        size = most if self.learner.on_host else BLOCK  # its batches may be longer
+        for after, block in follow(self.group, state, self._rows(spans, most), size):
             state = after
             blocks.append(block)
-            self.advance(0)  # so that Ctrl-C is heard
-        traces = []
-        for stage, trace in zip(stages, concatenate_on_host(blocks), strict=True):
-            real = take(trace, slice(int(stage.rows.mask.sum())))
-            traces.append(self._in_own_units(stage.scaling, real))
-        return Trained(state, [stage.scaling for stage in stages]), traces
+            self.workspace.advance(0)  # so that Ctrl-C is heard
+        pairs = zip(concatenate_on_host(blocks), spans, strict=True)
+        return state, [take(trace, slice(len(span))) for trace, span in pairs]
 
-    def _end_task(self, state: Any, stages: list[Stage]) -> Any:
-        rows = self.group.stack_rows([stage.rows for stage in stages])
-        return self.group.apply(_end_task, state, rows, trains=True)
+    def _read(self, state: Any, stops: Sequence[int]) -> list[Readings]:
+        if not probes.apply_to(self.learner):
+            return [{} for _ in stops]
+        size = min(MOST_PROBED, *(len(task.training.x) for task in self.feeds[0].tasks))
+        latest = self._rows([range(stop - size, stop) for stop in stops], size)
+        return probes.read(self.group, state, latest, self.workspace.notify)
 
-    def _outputs(self, model: Trained, inputs: Sequence[np.ndarray]) -> list[Arrays]:
+    def _rows(self, spans: Sequence[range], size: int) -> list[Rows]:
+        """Each lane's span of its stream, padded. Lanes with one feed have the same span."""
+        span_of = dict(zip(self.feeds, spans, strict=True))
+
+        def cut(feed: TaskFeed) -> Rows:
+            return padded(take(feed.stream, slice(span_of[feed].start, span_of[feed].stop)), size)
+
+        return each_once(cut, self.feeds)
+
+    def _outputs(self, model: Learned, inputs: Sequence[np.ndarray]) -> list[Arrays]:
         """Each lane's outputs on its own rows, with the scored head's as "prediction"."""
         most = max(map(len, inputs))
-        pairs = list(zip(model.scalings, inputs, strict=True))
+        pairs = zip(model.scalings, inputs, strict=True)
         scaled = [padded(scaling.x.apply(x), most) for scaling, x in pairs]
-        found = []
-        for (scaling, x), own in zip(
-            pairs, predict_rows(self.group, model.state, scaled), strict=True
-        ):
-            own = take(own | {"prediction": own[self.head]}, slice(len(x)))
-            found.append(self._in_own_units(scaling, own))
+        outputs, found = predict_rows(self.group, model.state, scaled), []
+        for scaling, x, own in zip(model.scalings, inputs, outputs, strict=True):
+            named = own | {"prediction": own[self.head]}
+            found.append(_in_own_units(scaling, take(named, slice(len(x)))))
         return found
-
-    def _in_own_units(self, scaling: Scaling, arrays: Arrays) -> Arrays:
-        scale = scaling.y if scaling.y.centre.size else scaling.x
-        return arrays | {"prediction": scale.undo(arrays["prediction"])}
 
     def _errors(self, tests: list[Arrays]) -> np.ndarray:
         """(lanes, tasks)."""
@@ -148,3 +185,13 @@ class TaskLoop:
 
 def _end_task(learner: Learner, state: Any, rows: Rows) -> Any:
     return learner.end_task(state, rows)
+
+
+def _in_own_units(scaling: Scaling, arrays: Arrays) -> Arrays:
+    """Outputs or a trace. Without a target, the prediction is that of the inputs."""
+    if not scaling.y.centre.size:
+        return arrays | {"prediction": scaling.x.undo(arrays["prediction"])}
+    moved = unscaled(arrays, scaling.y.spread, scaling.y.centre)
+    for name in moved.keys() & {f"{PREDICTOR}/error", f"{PREDICTOR}/threshold"}:
+        moved[name] = moved[name] * np.square(scaling.y.spread).mean()
+    return moved

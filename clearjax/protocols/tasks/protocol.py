@@ -15,8 +15,10 @@ from clearjax.core.notices import Notify, ResultsWarning, UnusedOptionWarning
 from clearjax.core.rows import padded, take
 from clearjax.core.unused import unused_option
 from clearjax.data.options import DataOptions
+from clearjax.learners.base import scored_head
 from clearjax.methods import Spec, specify
 from clearjax.protocols.base import Measures, Protocol, Row, Unit, UnitBatch, UnitResult, Workspace
+from clearjax.protocols.distributions import DistributionOptions
 from clearjax.protocols.options import TaskOptions, TaskOrder
 from clearjax.protocols.phases.checkpoints import PREDICTIONS, TRACE, UPDATE, WARMUP
 from clearjax.protocols.phases.scenario import Scenario
@@ -25,7 +27,7 @@ from clearjax.protocols.tasks import scores
 from clearjax.protocols.tasks.bounds import INDEPENDENT, JOINT, bound_of
 from clearjax.protocols.tasks.feed import TaskFeed
 from clearjax.protocols.tasks.files import MATRIX, TaskMatrix
-from clearjax.protocols.tasks.loop import Followed, TaskLoop, Trained
+from clearjax.protocols.tasks.loop import Followed, Learned, TaskLoop
 from clearjax.protocols.tasks.sequence import TaskSequence
 from clearjax.protocols.tasks.sources import TaskSource, load_tasks
 from clearjax.runtime import compiling
@@ -45,13 +47,14 @@ class Tasks(Protocol):
 
     measures = Measures(
         columns=(
-            *("average_error", *OF_SEQUENCE, *scores.ON_TEST_ROWS),
+            *("average_error", *OF_SEQUENCE, *scores.ON_TEST_ROWS, "evaluation_coverage"),
             *("fitting_error", "prequential_error", "tuning_error"),
             *("updates", "steps", "diverged", "state_bytes"),
         ),
         main=("average_error", *OF_SEQUENCE),
         tested=("average_error", "task_forgetting"),
         tuning="tuning_error",
+        bounds=(JOINT, INDEPENDENT),
         headings={
             "task_backward_transfer": "backward transfer",
             "task_forgetting": "forgetting",
@@ -66,12 +69,13 @@ class Tasks(Protocol):
 
     def __init__(self, options: Mapping[str, Any], notify: Notify) -> None:
         self.data, self.parting = DataOptions.pick(options), TaskOptions.pick(options)
+        self.calibrate = DistributionOptions.pick(options).calibrate
         self.sources = {each.name: each for each in load_tasks(self.data, self.parting, notify)}
         self.streams = {name: _describe(source) for name, source in self.sources.items()}
 
     def options(self) -> dict[str, Any]:
         read = {name: v for name, v in asdict(self.data).items() if name not in OF_PHASES}
-        return read | asdict(self.parting)
+        return read | asdict(self.parting) | {"calibrate": self.calibrate}
 
     def methods(self, named: tuple[str, ...]) -> tuple[str, ...]:
         return named or DEFAULT_METHODS
@@ -85,7 +89,8 @@ class Tasks(Protocol):
 
     def prepare(self, unit: Unit) -> Unit:
         sequence = self.sources[unit.stream].sequence(0)
-        learner = unit.spec.build(len(sequence.features), sequence.outputs, name=unit.method)
+        shape = len(sequence.features), sequence.outputs
+        learner = unit.spec.build(*shape, name=unit.method, calibrate=self.calibrate)
         return unit._replace(learner=learner)
 
     def unused(self, given: Collection[str], kinds: Sequence[Unit]) -> list[UnusedOptionWarning]:
@@ -110,18 +115,20 @@ class Tasks(Protocol):
         alike = defaultdict(list)
         for unit in units:
             leaves, structure = jax.tree.flatten(unit.learner)
-            feed = self.feed(unit)
-            shapes = structure, *map(np.shape, leaves), feed.sizes, unit.stream
+            lengths = self.sources[unit.stream].sequence(unit.seed).lengths
+            shapes = structure, *map(np.shape, leaves), unit.stream, lengths, unit.conditions
             alike[_training(unit), shapes].append(unit)
         for same in alike.values():
-            for start in range(0, len(same), width):
-                yield UnitBatch(same[start : start + width])
+            # On the host, lanes save nothing, and a learner alone gets no padding from others.
+            size = 1 if same[0].learner.on_host else width
+            for start in range(0, len(same), size):
+                yield UnitBatch(same[start : start + size])
 
     def run(self, batch: UnitBatch, workspace: Workspace) -> list[UnitResult]:
         units, training = batch.units, _training(batch.units[0])
         group = Group.of([unit.learner for unit in units], workspace.lanes)
         feeds = [self.feed(unit) for unit in units]
-        loop = TaskLoop(group, feeds, [unit.seed for unit in units], workspace.advance)
+        loop = TaskLoop(group, feeds, [unit.seed for unit in units], workspace)
         start = compiling.clock()
         models, lanes = {JOINT: loop.together, INDEPENDENT: loop.apart, "": loop.in_turn}[
             training
@@ -135,20 +142,8 @@ class Tasks(Protocol):
         works = zip(*(work_done(group, model.state) for model in final), strict=True)
         results = []
         for unit, feed, lane, work in zip(units, feeds, lanes, works, strict=True):
-            untrained = scores.errors_by_task(feed, feed.untrained)
-            matrix = TaskMatrix([task.name for task in feed.tasks], lane.matrix, untrained)
-            matrix.save(workspace.folder / unit.path)
-            workspace.keep(_store_outputs, workspace.folder / unit.path, feed, lane)
-            row: Row = {"head": loop.head} | scores.matrix_scores(lane.matrix, untrained)
-            if training == JOINT:  # it has no before and after
-                row = {name: value for name, value in row.items() if name not in OF_SEQUENCE}
-            row |= scores.final_scores(feed, lane.test)
-            row |= scores.training_scores(feed, lane.training, lane.trace)
-            row |= _summed(work, loop.head)
-            if not training and loop.learner.updates and row.get("updates") == 0:
-                workspace.notify(_never_updated(unit))
-            losses = losses_of_updates(lane.trace, len(feed.tasks[0].training.x))
-            results.append(UnitResult([row], seconds, losses))
+            result = _scored(unit, feed, lane, _summed(work, loop.head), workspace)
+            results.append(result._replace(seconds=seconds))
         return results
 
     def lane_bytes(self, kinds: Sequence[Unit], lockstep: bool) -> int:
@@ -174,6 +169,31 @@ def _feed(sequence: TaskSequence, order: int | None, without: str) -> TaskFeed:
     return TaskFeed.of(sequence.without(without) if without else sequence, order)
 
 
+def _scored(
+    unit: Unit, feed: TaskFeed, lane: Followed, work: Row, workspace: Workspace
+) -> UnitResult:
+    """Stores what one lane leaves, and gives its result."""
+    untrained, folder = scores.errors_by_task(feed, feed.untrained), workspace.folder / unit.path
+    TaskMatrix([task.name for task in feed.tasks], lane.matrix, untrained).save(folder)
+    workspace.keep(_store_outputs, folder, feed, lane)
+    if lane.trace and unit.learner.updates and work.get("updates") == 0:
+        workspace.notify(_never_updated(unit))
+
+    row: Row = {"head": scored_head(feed.test.y.shape[1])}
+    row |= scores.matrix_scores(lane.matrix, untrained)
+    if _training(unit) == JOINT:  # it has no before and after
+        row = {name: value for name, value in row.items() if name not in OF_SEQUENCE}
+    distribution = scores.distribution_scores(unit, feed, lane.test, workspace.notify)
+    row |= scores.final_scores(feed, lane.test) | distribution.measures
+    row |= scores.training_scores(feed, lane.training, lane.trace) | work
+    return UnitResult(
+        [row | scores.plugin_scores(feed, lane.test)],
+        losses=losses_of_updates(lane.trace, len(feed.tasks[0].training.x)),
+        curves=scores.curves(feed, lane.trace, lane.readings),
+        calibration=distribution.calibration,
+    )
+
+
 def _summed(works: Sequence[WorkDone], head: str) -> Row:
     """The work of all of a unit's models."""
     rows = [work.of(head) for work in works]
@@ -187,7 +207,7 @@ def _never_updated(unit: Unit) -> ResultsWarning:
     )
 
 
-def _store_states(folder: Path, units: list[Unit], name: str, group: Group, model: Trained) -> None:
+def _store_states(folder: Path, units: list[Unit], name: str, group: Group, model: Learned) -> None:
     for unit, state, scaling in zip(units, group.unstack(model.state), model.scalings, strict=True):
         arrays = schema.named(state, "state") | schema.named(scaling, "scaling")
         checkpoint.save(folder / unit.path / name, arrays, unit.spec._asdict())
