@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from clearjax.nets.buffers import Reservoir
     from clearjax.nets.hooks import Rehearsal, Step
     from clearjax.nets.networks import Model
-    from clearjax.plugins import register_dataset, register_method, register_metric
+    from clearjax.plugins import register_dataset, register_method, register_metric, register_probe
     from clearjax.settings import Settings
     from clearjax.strategies.base import Strategy, Task
 
@@ -54,7 +54,7 @@ _EXPORTS = {
     "nets.hooks": "Rehearsal Step",
     "nets.networks": "Model",
     "api.studies": "load_study run_study",
-    "plugins": "register_dataset register_method register_metric",
+    "plugins": "register_dataset register_method register_metric register_probe",
     "api.estimator": "ContinualRegressor",
     "api.forecaster": "Forecaster",
     "settings": "Settings",

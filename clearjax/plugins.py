@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from clearjax import probes
 from clearjax.core import foreign
 from clearjax.core.component import settings_of
 from clearjax.core.errors import InputError
@@ -137,6 +138,21 @@ def register_metric(
     direction = LOWER if lower_is_better else HIGHER
     MEASURES[name] = metric
     REGISTERED_GOALS[name] = direction if nominal is None else float(nominal)
+
+
+def register_probe(name: str, function: Callable[..., Any]) -> None:
+    """Adds a column to a study's curves: `function(learner, state, rows)` at each reading.
+
+    It is jitted and vmapped, unless the learner runs on the host. It gets the learner as it was
+    registered but with the unit's settings, its state, and the rows that it learned last, scaled
+    as it saw them. It gives one number, or None for a learner that it does not apply to.
+
+    >>> clearjax.register_probe("mean_input", lambda learner, state, rows: rows.x.mean())
+    """
+    _check_name(name, "column of curves", probes.KEYS)
+    if not callable(function):
+        raise InputError(f"the probe {name!r} must be a function of a learner, a state and rows")
+    probes.PROBES[name] = function
 
 
 def as_learner(thing: object) -> Learner:

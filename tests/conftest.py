@@ -23,6 +23,7 @@ from clearjax import plugins
 from clearjax.data.sources import DATASETS
 from clearjax.methods import METHODS
 from clearjax.metrics.regression import MEASURES
+from clearjax.probes import PROBES
 from clearjax.runtime import compiling
 from experiments import run
 from experiments._cli import trace_cache
@@ -42,7 +43,7 @@ def pytest_unconfigure():
 @pytest.fixture(autouse=True)
 def own_registries():
     """What a test registers or loads is gone after it."""
-    registries = METHODS, DATASETS, MEASURES, plugins.LOADED
+    registries = METHODS, DATASETS, MEASURES, PROBES, plugins.LOADED
     before, tracer = [dict(registry) for registry in registries], compiling.tracer
     yield
     compiling.tracer = tracer

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clearjax.core.errors import InputError
-from clearjax.core.notices import warn_or_log
+from clearjax.core.notices import ResultsWarning, warn_or_log
 from clearjax.learners.base import PREDICTOR
 from clearjax.protocols.phases.checkpoints import PREDICTIONS, TRACE
 from clearjax.protocols.tasks.files import MATRIX, TaskMatrix
@@ -16,7 +16,7 @@ from clearjax.report.markup import latex_table
 from clearjax.report.outputs import report_of
 from clearjax.report.study_report import StudyReport
 from clearjax.storage import checkpoint, migrations
-from clearjax.study import record, results, unit_files
+from clearjax.study import curves, record, results, unit_files
 from clearjax.study.grid import spelled
 from clearjax.study.tables import Table
 
@@ -121,6 +121,17 @@ class StoredStudy:
             for each in self._report.compared
             for pair in each.main_pairs
         )
+
+    @cached_property
+    def curves(self) -> "pd.DataFrame":
+        """A row for each reading of each unit: its `row`, the `mse` since the last, and probes."""
+        stored, readings = self._results, curves.all_curves(self._results)
+        curves.warn_of_gaps(stored, warn_or_log)
+        if lacking := sum(not unit.metrics.curves for unit in stored.units.values()):
+            why = "backtests and earlier releases take no readings"
+            warn_or_log(ResultsWarning(f"{lacking:,} unit(s) have no curves; {why}."))
+        columns = [*curves.key_columns(stored), "row", *curves.value_columns(stored, readings)]
+        return _frame(readings, columns=columns)
 
     @property
     def forecasts(self) -> "pd.DataFrame":

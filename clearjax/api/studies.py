@@ -10,6 +10,7 @@ from clearjax.core.errors import InputError
 from clearjax.core.notices import Notify, ResultsWarning, warn_or_log
 from clearjax.data.options import DataOptions
 from clearjax.plugins import PluginOptions, load_plugins
+from clearjax.protocols.distributions import DistributionOptions
 from clearjax.protocols.options import ProtocolChoice, TaskOptions, TaskOrder
 from clearjax.protocols.phases.scenario import Scenario
 from clearjax.report.outputs import report_of, require_libraries, write_outputs
@@ -31,6 +32,7 @@ STUDY_OPTIONS = (
     Showing,
     Output,
     Scenario,
+    DistributionOptions,
     Settings,
     Execution,
 )
@@ -83,6 +85,7 @@ def run_study(
     drift_start: float | None = None,
     drift_feature: str | None = None,
     shuffle: bool | None = None,
+    calibrate: bool | None = None,
     out: str | PathLike[str] | None = None,
     report: bool | None = None,
     tensorboard: bool | None = None,

@@ -10,6 +10,7 @@ import numpy as np
 from flax import linen as nn
 from flax import struct
 from jax import Array
+from jax.extend.core import get_opaque_trace_state
 
 from clearjax.core.conformance import shaped
 from clearjax.core.rows import Examples, in_batches
@@ -47,12 +48,12 @@ class FlaxNetwork(struct.PyTreeNode):
 
     def activations(self, weights: Array, x: Array) -> list[Array]:
         """What each `nn.Dense` after the first one reads, if that has a row for each of `x`."""
-        inputs, trace = [], jax.core.get_opaque_trace_state()
+        inputs, trace = [], get_opaque_trace_state()
 
         def note(method: Any, arguments: Any, keywords: Any, context: Any) -> Any:
             is_dense = isinstance(context.module, nn.Dense) and context.method_name == "__call__"
             # No value may leave a scan or another transformation inside the module.
-            if is_dense and arguments and jax.core.get_opaque_trace_state() == trace:
+            if is_dense and arguments and get_opaque_trace_state() == trace:
                 inputs.append(arguments[0])
             return method(*arguments, **keywords)
 

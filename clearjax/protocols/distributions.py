@@ -43,6 +43,11 @@ class DistributionScores(NamedTuple):
     calibration: list[Row]  # each a "level", and the share "observed" at or below its quantile
 
 
+def has_distribution(outputs: Mapping[str, Any]) -> bool:
+    """Whether `score_distribution` has anything to score in these outputs, or to warn of."""
+    return bool(outputs.keys() & {QUANTILES, SCALE, UNNAMED, *OWN_BOUNDS})
+
+
 def score_distribution(
     learner: Learner, target: np.ndarray, outputs: Mapping[str, Any], nominal: float, notify: Notify
 ) -> DistributionScores:

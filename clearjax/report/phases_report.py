@@ -27,6 +27,9 @@ REGRESSION = {
     "median_absolute_error": "median AE",
     "r2": "R²",
     "generalized_r2": "generalised R²",
+    "nll": "NLL",
+    "crps": "CRPS",
+    "own_coverage": "own coverage",
 }
 STREAMING = {
     "prequential_error": "prequential error",

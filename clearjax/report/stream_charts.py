@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from clearjax.core.errors import DamagedFile
 from clearjax.core.notices import Notify, ResultsWarning
 from clearjax.data.stream import Phases
+from clearjax.learners.base import BOUNDS
 from clearjax.protocols.base import Row
 from clearjax.protocols.phases.checkpoints import PREDICTIONS, TRACE
 from clearjax.protocols.phases.loop import block_edges
@@ -164,6 +165,7 @@ def evaluation_rows(examples: list[ShownUnit]) -> Iterator[Chart]:
         stored = {
             name: values[start : start + MOST_POINTS, 0]
             for name, values in best.predictions.items()
+            if name in ("target", "after_update", *BOUNDS) and values.ndim == 2
         }
         target, prediction = stored["target"], stored["after_update"]
         figure, (series, scatter) = panels(2, 2.2)

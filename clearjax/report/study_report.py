@@ -11,6 +11,7 @@ from clearjax.core.text import number
 from clearjax.metrics.directions import HIGHER, LOWER
 from clearjax.study.choice import measures_of, without_absent_metrics
 from clearjax.study.comparison import Comparison, comparisons
+from clearjax.study.curves import warn_of_gaps
 from clearjax.study.results import Results, scored_rows, with_seconds
 from clearjax.study.tables import Table, by_condition, main_table, pairs_table, streams_table
 from clearjax.study.unit_files import folder_name
@@ -128,7 +129,7 @@ class StudyReport:
         return ""
 
     def charts(self) -> Iterator["Chart"]:
-        from clearjax.report import summary_charts, sweep_charts, training_charts
+        from clearjax.report import curve_charts, summary_charts, sweep_charts, training_charts
 
         for comparison in self.compared:
             yield from _under(comparison, summary_charts.metric_intervals(comparison))
@@ -137,6 +138,9 @@ class StudyReport:
         yield from sweep_charts.sweep(Comparison(self.record, scored_rows(self.results)))
         first = self.compared[0]
         yield from _under(first, self.unit_charts())
+        warn_of_gaps(self.results, self.notify)
+        yield from _under(first, curve_charts.curves(first, self.results))
+        yield from _under(first, curve_charts.calibration(first, self.results))
         yield from _under(first, training_charts.losses(first, self.results))
         yield from _under(first, training_charts.cost(first, COSTS))
         for comparison in self.compared:

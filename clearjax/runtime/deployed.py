@@ -6,8 +6,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from clearjax.core.component import configured
+from clearjax.core.quantiles import LEVELS, at_levels
 from clearjax.core.rows import Rows, concatenate_on_host
-from clearjax.learners.base import Learner
+from clearjax.learners.base import QUANTILES, Learner
+from clearjax.learners.composed import innermost
 from clearjax.runtime import devices
 from clearjax.runtime.group import Arrays, Group
 from clearjax.runtime.loop import BLOCK, follow, predict_rows
@@ -46,7 +48,16 @@ class Deployed(NamedTuple):
         return here, concatenate_on_host(traces)
 
     def predict(self, x: np.ndarray) -> Arrays:
-        return predict_rows(*self._here(), [x])[0]
+        """Its outputs. Any quantiles are at `LEVELS`, whichever the learner's own are."""
+        outputs = predict_rows(*self._here(), [x])[0]
+        if QUANTILES in outputs:
+            levels = tuple(innermost(self.group.learners[0]).quantile_levels)
+            given = outputs.pop(QUANTILES)
+            if levels == LEVELS and given.shape[1:] == (len(LEVELS),):
+                outputs[QUANTILES] = given
+            elif len(levels) > 1 and given.shape[1:] == (len(levels),):
+                outputs[QUANTILES] = at_levels(np.sort(given), LEVELS, levels)
+        return outputs
 
     def _here(self) -> Self:
         """`jax.default_device` may have changed since the last call."""

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from clearjax import plugins
+from clearjax import plugins, probes
 from clearjax.core.errors import InputError
 from clearjax.core.files import write_atomically
 from clearjax.core.notices import Notify
@@ -198,6 +198,7 @@ def _work(name: str, keep: bool, threads: int, tickets: list[Ticket]) -> Any:
             keep,
             measures=study.measures,
             threads=threads,
+            probes=study.probes,
         )
         outcomes = list(runner.run(units))
         files = (path for path in Path(scratch).rglob("*") if path.is_file())
@@ -225,7 +226,11 @@ def _study(name: str) -> Study:
         del MEASURES[stale]
     if study.measures != {name: fingerprint(each) for name, each in users_measures().items()}:
         raise InputError(f"this worker has other measures; {ONLY_FILES}")
-    compiling.forget_edited({spec.learner: spec.code for spec in study.specs.values()})
+    for stale in probes.PROBES.keys() - study.probes.keys():
+        del probes.PROBES[stale]
+    if study.probes != probes.hashes():
+        raise InputError(f"this worker has other probes; {ONLY_FILES}")
+    compiling.forget_edited(study.compiled_code())
     return study
 
 

@@ -47,7 +47,7 @@ class Job:
         edits = record.code_changes(before, agreed)
         for edit in edits:
             notify(ResultsWarning(f"{edit}; its units are computed again."))
-        compiling.forget_edited({spec.learner: spec.code for spec in study.specs.values()})
+        compiling.forget_edited(study.compiled_code())
 
         among = afresh.still_valid(study, before) if study.protocol.starts_afresh else None
         finished = results.finished_units(folder, agreed, ignore if edits else notify, among)
@@ -59,7 +59,8 @@ class Job:
                 continue
             arrays = study.protocol.arrays_of(unit) if sweep.keep_arrays else ()
             scored = study.measures.items() <= found.metrics.measures.items()
-            if not (scored and unit_files.holds(folder / found.path, arrays, notify)):
+            probed = study.probes.items() <= found.metrics.probes.items()
+            if not (scored and probed and unit_files.holds(folder / found.path, arrays, notify)):
                 left.append(unit._replace(path=found.path))
         _refuse_mixing(study, left, folder, agreed)
         if len(left) < len(units):
@@ -79,7 +80,13 @@ class Job:
         self._open_folder(command)
         study, sweep = self.study, self.sweep
         runner = Runner(
-            study.protocol, self.folder, study.lanes, sweep.keep_arrays, advance, study.measures
+            study.protocol,
+            self.folder,
+            study.lanes,
+            sweep.keep_arrays,
+            advance,
+            study.measures,
+            probes=study.probes,
         )
         if self.unfinished and (sweep.scheduler or sweep.workers):
             outcomes = self._run_on_cluster(runner, prepare_worker)
@@ -136,7 +143,7 @@ def _refuse_mixing(study: Study, units: list[Unit], folder: Path, stored: Record
         then, now = unit.spec.revision, current[unit.spec.learner]
         if then == now:
             continue
-        trained = protocol.checkpoints
+        trained = () if study.probes else protocol.checkpoints  # probes need the learning itself
         if not (trained and unit_files.holds(folder / unit.path, trained, ignore)):
             raise InputError(
                 f"{folder} holds revision {then} of {unit.method}, and this is revision {now}. "

@@ -19,6 +19,7 @@ from clearjax.core.user_code import fingerprint
 from clearjax.methods import ALIASES, BUILT_IN, Spec, Unsuited
 from clearjax.metrics.directions import GOALS, Goal, users_goals
 from clearjax.metrics.regression import users_measures
+from clearjax.probes import hashes as probe_hashes
 from clearjax.protocols.base import Cell, Protocol, Unit
 from clearjax.protocols.registry import DEFAULT_PROTOCOL, protocol_named
 from clearjax.runtime import devices
@@ -45,6 +46,7 @@ class Study:
     grid: Grid
     settings: dict[str, Any]  # those that were given, whichever method reads them
     measures: dict[str, str]  # the user's, and the hash of each
+    probes: dict[str, str] = field(default_factory=probe_hashes)  # likewise
     # Among several data sets: by stream, the defaults of its own that no option has replaced.
     stream_settings: dict[str, dict[str, Any]] = field(default_factory=dict)
     left_out: frozenset[tuple[str, str]] = frozenset()  # streams, and methods that cannot take them
@@ -156,6 +158,11 @@ class Study:
         execution = self.execution
         return Lanes(execution.lanes, execution.training == "lockstep", execution.deterministic)
 
+    def compiled_code(self) -> dict[str, str]:
+        """The hash of each of the user's methods and probes."""
+        methods = {spec.learner: spec.code for spec in self.specs.values()}
+        return methods | {f"probe, {name}": code for name, code in self.probes.items()}
+
     def options(self) -> dict[str, Any]:
         """The options that every method's numbers depend on, as JSON would give them back."""
         options = self.protocol.options() | asdict(self.conditions) | asdict(self.execution)
@@ -179,6 +186,8 @@ class Study:
             if "revision" in about:
                 causes[f"revision of {name}"] = about["revision"]
         causes |= {f"settings of {name}": own for name, own in self.stream_settings.items()}
+        if not causes.get("calibrate"):  # so that folders keep the names they had without it
+            causes.pop("calibrate", None)
         if self.protocol_name != DEFAULT_PROTOCOL:
             causes["protocol"] = self.protocol_name
         identity = json.dumps([causes, revised, ALIASES, jax.default_backend()], sort_keys=True)

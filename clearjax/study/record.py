@@ -8,6 +8,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from clearjax import probes
 from clearjax.core.errors import DamagedFile, InputError
 from clearjax.core.files import read_sealed, sealed, write_json
 from clearjax.core.user_code import fingerprint
@@ -55,7 +56,7 @@ def _read(path: Path) -> Record:
         raise DamagedFile(path, "entries are missing")
     record.pop("sha256", None)
     later: Record = {"measures": {}, "goals": {}, "tune_on": [], "metrics": [], "searched": []}
-    return {"protocol": DEFAULT_PROTOCOL, "ratios": False} | later | record
+    return {"protocol": DEFAULT_PROTOCOL, "ratios": False, "probes": {}} | later | record
 
 
 def _from_format_1(record: Record) -> Record:
@@ -126,6 +127,7 @@ def _new_record(study: Study) -> Record:
         "learners": {n: spec._asdict() | {"label": label_of(n)} for n, spec in study.specs.items()},
         "measures": study.measures,
         "goals": study.goals,
+        "probes": study.probes,
         "metrics": list(study.showing.metrics),
         "ratios": study.showing.ratios,
         "tune_on": tuning_streams(study.scope.tune_on, streams),
@@ -165,6 +167,7 @@ def _extended(stored: Record, study: Study) -> Record:
         "methods": _union(stored["methods"], new["methods"]),
         "learners": new["learners"] | stored["learners"] | edited,
         "measures": stored["measures"] | new["measures"],
+        "probes": stored["probes"] | new["probes"],
         "tune_on": tuning_streams(study.scope.tune_on, streams) or stored["tune_on"],
         "seeds": sorted(_union(stored["seeds"], new["seeds"])),
         "grid": grid,
@@ -224,7 +227,8 @@ def code_changes(then: Record, now: Record) -> list[str]:
 
 def _code_hashes(record: Record) -> dict[str, str]:
     methods = {f"method {n}": about.get("code", "") for n, about in record["learners"].items()}
-    return methods | {f"measure {name}": code for name, code in record["measures"].items()}
+    measures = {f"measure {name}": code for name, code in record["measures"].items()}
+    return methods | measures | {f"probe {name}": code for name, code in record["probes"].items()}
 
 
 def loaded_code(record: Record) -> Record:
@@ -233,6 +237,7 @@ def loaded_code(record: Record) -> Record:
     return {
         "learners": {spec.learner: spec._asdict() for spec in specs if spec.code},
         "measures": {name: fingerprint(measure) for name, measure in users_measures().items()},
+        "probes": probes.hashes(),
     }
 
 

@@ -39,6 +39,7 @@ class Runner:
     advance: Callable[[float], None] = lambda units: None
     measures: dict[str, str] = field(default_factory=dict)  # the hash of each of the user's
     threads: int = 0  # on a CPU; by default one a core
+    probes: dict[str, str] = field(default_factory=dict)  # as `measures`
 
     def run(self, units: Iterable[Unit]) -> Iterator[Outcome]:
         width = self.lanes.width
@@ -119,6 +120,7 @@ class Runner:
             losses=result.losses,
             lanes=self.lanes.width,
             curves=result.curves,
+            probes=self.probes,
             calibration=result.calibration,
         )
         unit_files.write_metrics(self.folder / unit.path, metrics)

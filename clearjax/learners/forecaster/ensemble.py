@@ -98,6 +98,11 @@ class Ensemble(NamedTuple):
         averaged = jax.tree.map(lambda a, w: a + share * (w - a), self.averaged, weights)
         return type(self)(weights, averaged, adam.mu, adam.nu, self.steps + 1, self.losses)
 
+    def activations(self, z: Array) -> list[Array]:
+        """The two hidden layers by today's rule, each with all members' units side by side."""
+        layers = jax.vmap(_layers, (0, None, None), 1)(self.averaged, z, 0.0)
+        return [layer.reshape(len(z), -1) for layer in layers[:-1]]
+
     def _experts(self, z: Array) -> Array:
         """Quantiles, (2 × members, rows, levels): by today's rule, then by the lasting one."""
         members = jax.vmap(_forward, (0, None, None))
@@ -105,7 +110,12 @@ class Ensemble(NamedTuple):
 
 
 def _forward(weights: MemberWeights, z: Array, old: Array | float) -> Array:
-    """One member's quantiles, (rows, levels).
+    """One member's quantiles, (rows, levels)."""
+    return _layers(weights, z, old)[-1]
+
+
+def _layers(weights: MemberWeights, z: Array, old: Array | float) -> list[Array]:
+    """The outputs of one member's two hidden layers, and then its quantiles.
 
     Old rows get biases of their own, so that a changed rule does not blur today's.
     """
@@ -113,8 +123,9 @@ def _forward(weights: MemberWeights, z: Array, old: Array | float) -> Array:
     first, second, shift, last = jnp.split(weights.biases, [width, 2 * width, 3 * width])
     first += OLD * old * shift
     mixed = product(z, weights.first)
-    hidden = jax.nn.silu(product(jax.nn.silu(mixed[:, :width] + first), weights.second) + second)
-    return product(hidden, weights.last) + last + mixed[:, width:]
+    early = jax.nn.silu(mixed[:, :width] + first)
+    late = jax.nn.silu(product(early, weights.second) + second)
+    return [early, late, product(late, weights.last) + last + mixed[:, width:]]
 
 
 def _pinball(quantiles: Array, y: Array) -> Array:

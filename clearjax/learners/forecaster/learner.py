@@ -41,6 +41,12 @@ class ScaledEnsemble(NamedTuple):
     def scaled(self, x: Array, y: Array) -> tuple[Array, Array]:
         return _softened(self.x(x)), _squashed(self.y(y))
 
+    def weight_vector(self) -> Array:
+        return jnp.concatenate([part.ravel() for part in self.ensemble.averaged])
+
+    def activations(self, x: Array) -> list[Array]:
+        return self.ensemble.activations(_softened(self.x(x)))
+
 
 class ForecasterState(NamedTuple):
     key: Array
@@ -104,6 +110,9 @@ class QuantileNetworks(Learner[ForecasterState]):
         quantiles = fit.y.undo(_unsquashed(fit.ensemble(_softened(fit.x(x)))))
         mean = matmul(quantiles, mean_weights().astype(np.float32)[:, None])
         return {PREDICTOR: mean, QUANTILES: quantiles}
+
+    def probed_network(self, state: ForecasterState) -> ScaledEnsemble:
+        return state.fit
 
     def _observe(
         self, state: ForecasterState, window: Rows

@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from clearjax.core.errors import DamagedFile
-from clearjax.learners.base import BOUNDS
+from clearjax.learners.base import AUTOENCODER, PREDICTOR
+from clearjax.learners.distribution import unscaled
+from clearjax.probes import Readings
 from clearjax.protocols.base import Unit
 from clearjax.protocols.phases.loop import PhaseLoop, Snapshot
 from clearjax.runtime.group import Arrays
@@ -23,8 +25,17 @@ class Checkpoints(NamedTuple):
 
     def store(self, name: str, arrays: list[Arrays]) -> None:
         for unit, each in zip(self.units, arrays, strict=True):
-            details = unit.spec._asdict() | {"lanes": self.loop.group.lanes.width}
-            checkpoint.save(self.folder / unit.path / name, each, details)
+            self._save(unit, name, each)
+
+    def store_traces(self, traces: list[Arrays], readings: list[list[Readings]]) -> None:
+        """With the built-in probes, which cannot be read again without learning again."""
+        for unit, trace, own in zip(self.units, traces, readings, strict=True):
+            as_text = [{name: repr(value) for name, value in each.items()} for each in own]
+            self._save(unit, TRACE, trace, probes=as_text)  # JSON has no NaN
+
+    def _save(self, unit: Unit, name: str, arrays: Arrays, **more: Any) -> None:
+        details = unit.spec._asdict() | {"lanes": self.loop.group.lanes.width} | more
+        checkpoint.save(self.folder / unit.path / name, arrays, details)
 
     def store_states(self, name: str, stacked: Any) -> None:
         if self.loop.learner.storable:
@@ -36,17 +47,26 @@ class Checkpoints(NamedTuple):
 
     def store_predictions(self, early: Snapshot, late: Snapshot) -> None:
         head, feeds = self.loop.scored, self.loop.feeds
-        outputs = {"after_warmup": early.outputs[head], "after_update": late.outputs[head]}
-        outputs |= {name: late.outputs[name] for name in BOUNDS if name in late.outputs}
-        lanes = self.loop.group.lanes.unstack(outputs, len(feeds))
-        predictions = [
-            {"target": feed.target(head)} | {n: feed.uncentred(head, a) for n, a in own.items()}
-            for feed, own in zip(feeds, lanes, strict=True)
-        ]
+        phases = {"after_warmup": early.outputs[head], "after_update": late.outputs[head]}
+        further = {n: a for n, a in late.outputs.items() if n not in (AUTOENCODER, PREDICTOR)}
+        lanes = self.loop.group.lanes.unstack((phases, further), len(feeds))
+        predictions = []
+        for feed, (means, others) in zip(feeds, lanes, strict=True):
+            own = {"target": feed.target(head)}
+            own |= {name: feed.uncentred(head, values) for name, values in means.items()}
+            if head == PREDICTOR:
+                others = unscaled(others, 1, feed.centre)
+            predictions.append(own | {name: a for name, a in others.items() if name not in own})
         self.store(PREDICTIONS, predictions)
 
-    def arrays(self, name: str) -> list[Arrays]:
-        return [file.arrays for file in self._files(name)]
+    def traces(self) -> tuple[list[Arrays], list[list[Readings]]]:
+        """What `store_traces` was given. An earlier release took no readings."""
+        files = self._files(TRACE)
+        readings = [
+            [{name: float(text) for name, text in each.items()} for each in own]
+            for own in (file.details.get("probes", []) for file in files)
+        ]
+        return [file.arrays for file in files], readings
 
     def states(self, name: str) -> Any:
         """The stored states, stacked, or None if any is missing."""

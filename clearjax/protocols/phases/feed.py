@@ -13,6 +13,7 @@ from clearjax.data.suspects import wild_rows
 from clearjax.features.imputation import Donors
 from clearjax.features.scaling import Scaling
 from clearjax.learners.base import AUTOENCODER, Learner
+from clearjax.learners.distribution import unscaled
 
 MOST_WILD = 0.05  # of the warm-up rows; more are no accident
 
@@ -40,10 +41,8 @@ class Unscaling(NamedTuple):
     shift: Any
 
     def __call__(self, outputs: dict[str, Any]) -> dict[str, Any]:
-        return {
-            head: values if head == AUTOENCODER else values * self.spread + self.shift
-            for head, values in outputs.items()
-        }
+        has_target = self.spread.size > 0
+        return unscaled(outputs, self.spread, self.shift) if has_target else outputs
 
 
 class Arrivals(NamedTuple):

@@ -1,7 +1,7 @@
 """Warm-up, update and evaluation, for any group of learners. Outputs stay on the device."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,18 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from clearjax.core.rows import concatenate_on_host, pad, take
+from clearjax.core.rows import Rows, concatenate_on_host, pad, take
 from clearjax.data.stream import Phases
-from clearjax.learners.base import (
-    AUTOENCODER,
-    BOUNDS,
-    LOSSES,
-    PREDICTOR,
-    QUANTILES,
-    Learner,
-    Outputs,
-    scored_head,
-)
+from clearjax.learners.base import AUTOENCODER, LOSSES, PREDICTOR, Learner, Outputs, scored_head
+from clearjax.learners.distribution import unscaled
+from clearjax.protocols.phases.curves import Prober
 from clearjax.protocols.phases.feed import Feed, Targets, Unscaling
 from clearjax.runtime.group import Arrays, Group
 from clearjax.runtime.lanes import each_once
@@ -66,7 +59,11 @@ class PhaseLoop:
         return Snapshot(outputs, lanes.map(_block_errors, self.targets, outputs))
 
     def update(
-        self, warm: Any, snapshot: Snapshot, advance: Callable[[float], None] = lambda share: None
+        self,
+        warm: Any,
+        snapshot: Snapshot,
+        advance: Callable[[float], None] = lambda share: None,
+        prober: Prober | None = None,
     ) -> tuple[Any, Snapshot, list[Arrays]]:
         """From a state and its snapshot to the final ones, and each lane's trace.
 
@@ -79,18 +76,20 @@ class PhaseLoop:
         self._note_before_change(earlier, snapshot, phases.warmup)
         for edge in block_edges(phases)[2:-1]:
             stop = int(scored[edge - phases.warmup - 1]) + 1
-            block = each_once(partial(take, index=slice(start, stop)), rows)
-            size = stop - start if self.learner.on_host else BLOCK  # its batches may be longer
-            for after, trace in follow(self.group, state, block, size):
-                traces.append(trace)
-                advance(len(trace[0]["prediction"]) / len(rows[0].x))
-                state = after
+            readings = list(prober.stops(start, stop)) if prober else []
+            for index, end in enumerate([*readings, stop]):
+                for after, trace in self._follow(state, rows, start, end):
+                    traces.append(trace)
+                    advance(len(trace[0]["prediction"]) / len(rows[0].x))
+                    state = after
+                if prober and index < len(readings):
+                    prober.read(state, rows)
+                start = end
             # Even a frozen model's intervals move, so the last outputs are always new.
             if self.learner.updates or edge == phases.seen:
                 snapshot = self.snapshot(state)
             matrix.append(snapshot.errors)
             self._note_before_change(earlier, snapshot, edge)
-            start = stop
         errors = jax.tree.map(lambda *rows: np.stack(rows, axis=1), *jax.device_get(matrix))
         named = {f"{head}/block_errors": values.astype(float) for head, values in errors.items()}
         matrices = self.group.lanes.unstack(named, len(self.feeds))
@@ -100,6 +99,14 @@ class PhaseLoop:
             for feed, trace, own, noted in lanes
         ]
         return state, snapshot, whole
+
+    def _follow(
+        self, state: Any, rows: Sequence[Rows], start: int, stop: int
+    ) -> Iterator[tuple[Any, list[Arrays]]]:
+        if start < stop:
+            part = each_once(partial(take, index=slice(start, stop)), rows)
+            size = stop - start if self.learner.on_host else BLOCK  # its batches may be longer
+            yield from follow(self.group, state, part, size)
 
     def _note_before_change(self, notes: list[Arrays], snapshot: Snapshot, row: int) -> None:
         """What a model would have predicted, had it stopped learning before the interlude."""
@@ -112,15 +119,11 @@ class PhaseLoop:
 
 def _outputs(learner: Learner, state: Any, inputs: tuple[Any, Unscaling]) -> Outputs:
     x, unscale = inputs
-
-    def heads(x: jax.Array) -> Outputs:
-        return {name: a for name, a in learner.predict(state, x).items() if name != QUANTILES}
-
     if learner.on_host:
-        return unscale(jax.device_get(heads(x)))
+        return unscale(jax.device_get(learner.predict(state, x)))
     blocks = pad(x, 0, -len(x) % PREDICTED_AT_ONCE).reshape(-1, PREDICTED_AT_ONCE, x.shape[1])
-    outputs = jax.lax.map(lambda block: unscale(heads(block)), blocks)
-    return {head: values.reshape(-1, values.shape[2])[: len(x)] for head, values in outputs.items()}
+    outputs = jax.lax.map(lambda block: unscale(learner.predict(state, block)), blocks)
+    return {name: a.reshape(-1, *a.shape[2:])[: len(x)] for name, a in outputs.items()}
 
 
 def _block_errors(targets: Targets, outputs: Outputs) -> Outputs:
@@ -134,17 +137,20 @@ def _block_errors(targets: Targets, outputs: Outputs) -> Outputs:
         inside = (starts <= rows) & (rows < stops)
         return jnp.where(inside, errors, 0).sum(axis=1) / (stops - starts)[:, 0]
 
-    return {head: by_block(head) for head in outputs if head not in BOUNDS}
+    return {head: by_block(head) for head in (AUTOENCODER, PREDICTOR) if head in outputs}
 
 
 def _in_own_units(feed: Feed, trace: Arrays) -> Arrays:
-    has_target = scored_head(feed.y.shape[1]) != AUTOENCODER
-    for name in trace.keys() & {"prediction", *BOUNDS}:
-        # Each moves from the row where it was made to the row it is for. The first get NaN,
-        # since warm-up used labels that they could not have had.
-        values = feed.scaling.y.undo(trace[name]) if has_target else trace[name].astype(float)
-        trace[name] = np.roll(values, feed.label_delay, axis=0) if feed.label_delay else values
-        trace[name][: feed.label_delay] = np.nan
+    trace["prediction"] = trace["prediction"].astype(float)
+    if scored_head(feed.y.shape[1]) == PREDICTOR:
+        trace = unscaled(trace, feed.scaling.y.spread, feed.scaling.y.centre)
+    # A name such as "predictor/error" tells of the row that was learned. Any other array moves
+    # from the row where it was made to the row it is for. The first get NaN, since warm-up used
+    # labels that they could not have had.
+    for name in trace:
+        if feed.label_delay and "/" not in name:
+            trace[name] = np.roll(trace[name].astype(float), feed.label_delay, axis=0)
+            trace[name][: feed.label_delay] = np.nan
     for name in trace.keys() & {f"{PREDICTOR}/error", f"{PREDICTOR}/threshold"}:
         trace[name] = trace[name] * np.square(feed.scaling.y.spread).mean()
     return trace

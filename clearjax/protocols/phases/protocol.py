@@ -10,21 +10,25 @@ from typing import Any, Self
 
 import jax
 
-from clearjax.core.notices import Notify, UnusedOptionWarning, ignore
+from clearjax import probes
+from clearjax.core.notices import Notify, ResultsWarning, UnusedOptionWarning, ignore
 from clearjax.core.rows import padded, take
 from clearjax.core.unused import unused_option
 from clearjax.data.options import CompleteRowsOnly
 from clearjax.data.sources import DataOptions, load_sources
 from clearjax.data.stream import Source, Stream
+from clearjax.learners.base import OWN_BOUNDS
 from clearjax.metrics.regression import COLUMNS
 from clearjax.protocols.base import Measures, Protocol, Unit, UnitBatch, UnitResult, Workspace
+from clearjax.protocols.distributions import DistributionOptions
 from clearjax.protocols.options import TaskOptions, TaskOrder
 from clearjax.protocols.phases import batching
 from clearjax.protocols.phases.checkpoints import PREDICTIONS, TRACE, UPDATE, WARMUP, Checkpoints
+from clearjax.protocols.phases.curves import Prober, curves_of
 from clearjax.protocols.phases.feed import Feed
 from clearjax.protocols.phases.loop import PhaseLoop
 from clearjax.protocols.phases.scenario import Scenario
-from clearjax.protocols.phases.scores import score_heads
+from clearjax.protocols.phases.scores import score_distributions, score_heads
 from clearjax.protocols.phases.work import losses_of_updates, work_done
 from clearjax.runtime import compiling
 from clearjax.runtime.group import Group
@@ -34,6 +38,10 @@ from clearjax.settings import DATASET_DEFAULTS
 
 PAPER_METHODS = ("baseline", "a", "b", "c")
 WARMUP_SHARE = 0.3  # of a unit's progress
+OURS_AS_BEFORE = (
+    "An earlier release began this folder, so it goes on with our intervals in place of a "
+    "learner's own, as --calibrate does. Choose another --out to score those."
+)
 
 
 class ThreePhases(Protocol):
@@ -53,6 +61,8 @@ class ThreePhases(Protocol):
 
     def __init__(self, options: Mapping[str, Any], notify: Notify) -> None:
         self.data = DataOptions.pick(options)
+        # None in a folder from before the option, where all intervals are ours.
+        self.calibrate: bool | None = DistributionOptions.pick(options).calibrate
         self._use(load_sources(self.data, notify))
         if self.data.context:
             for about in self.streams.values():
@@ -67,6 +77,8 @@ class ThreePhases(Protocol):
         options = asdict(self.data)
         if not self.data.directions:  # so that default folders keep the names they had without it
             del options["directions"]
+        if self.calibrate is not None:
+            options["calibrate"] = self.calibrate
         return options
 
     def methods(self, named: tuple[str, ...]) -> tuple[str, ...]:
@@ -84,7 +96,13 @@ class ThreePhases(Protocol):
             scenario.apply(stream, 0)
             self._checked.add((unit.stream, scenario))
         features, outputs = stream.x.shape[1], stream.y.shape[1]
-        learner = unit.spec.build(features, outputs, scenario.label_delay, unit.method)
+        learner = unit.spec.build(
+            features,
+            outputs,
+            scenario.label_delay,
+            unit.method,
+            calibrate=self.calibrate is not False,
+        )
         return unit._replace(learner=learner)
 
     def unused(self, given: Collection[str], kinds: Sequence[Unit]) -> list[UnusedOptionWarning]:
@@ -94,6 +112,8 @@ class ThreePhases(Protocol):
             reasons |= dict.fromkeys(("drift_size", "drift_start"), "without --drift")
         if "offset" not in drifts:
             reasons["drift_feature"] = "without --drift=offset"
+        if not any(kind.spec.code for kind in kinds):
+            reasons["calibrate"] = "on our methods, whose intervals are always calibrated"
         reasons |= self.data.idle()
         of_tasks = (*TaskOptions.names(), *TaskOrder.names())
         reasons |= dict.fromkeys(of_tasks, "without --protocol=tasks")
@@ -137,23 +157,34 @@ class ThreePhases(Protocol):
         def advance(share: float) -> None:
             workspace.advance(share * (1 - WARMUP_SHARE))
 
-        traces = files.arrays(TRACE)
-        final = files.states(UPDATE) if traces else None
+        prober = Prober(group, loop.feeds[0], workspace.notify)
+        traces, ours = files.traces()
+        # A user's probe needs the states along the way, which no checkpoint has.
+        final = files.states(UPDATE) if traces and not probes.PROBES else None
         if final is None:
-            final, late, traces = loop.update(warm, early, advance)
-            keep(files.store, TRACE, traces)
+            final, late, traces = loop.update(warm, early, advance, prober)
+            ours = prober.ours
+            keep(files.store_traces, traces, ours)
             keep(files.store_states, UPDATE, final)
         else:
             late = loop.snapshot(final)
             advance(1)
 
-        seconds = (compiling.clock() - start) / len(units)
+        seconds = (compiling.clock() - start - prober.seconds) / len(units)
         scores = score_heads(loop, early, late, traces)
         keep(files.store_predictions, early, late)
+        distributions = score_distributions(loop, late, workspace.notify)
+        if self.calibrate is None and OWN_BOUNDS[0] in late.outputs:
+            workspace.notify(ResultsWarning(OURS_AS_BEFORE))
         results = []
-        for heads, trace, work in zip(scores, traces, work_done(group, final), strict=True):
+        for lane, work in enumerate(work_done(group, final)):
+            heads, trace, (measures, calibration) = scores[lane], traces[lane], distributions[lane]
+            heads[loop.scored] = measures | heads[loop.scored]  # a user's measure keeps its name
             rows = [{"head": head} | own | work.of(head) for head, own in heads.items()]
-            results.append(UnitResult(rows, seconds, losses_of_updates(trace, loop.phases.warmup)))
+            losses = losses_of_updates(trace, loop.phases.warmup)
+            offline = loop.learner.offline
+            curves = curves_of(loop.feeds[lane], trace, offline, ours[lane], prober.users[lane])
+            results.append(UnitResult(rows, seconds, losses, curves, calibration))
         return results
 
     def lane_bytes(self, kinds: Sequence[Unit], lockstep: bool) -> int:
@@ -171,6 +202,9 @@ class ThreePhases(Protocol):
 
     def as_recorded(self, record: Mapping[str, Any]) -> Self:
         recorded = copy.copy(self)
+        has_users_method = any(about.get("code") for about in record["learners"].values())
+        if has_users_method and "calibrate" not in record["settings"]:
+            recorded.calibrate = None
         streams = record["streams"]
         recorded._use([self._as_read(name, streams.get(name, {})) for name in self.sources])
         for name, about in recorded.streams.items():

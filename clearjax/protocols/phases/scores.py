@@ -8,10 +8,18 @@ from jax import Array
 
 from clearjax import metrics
 from clearjax.core.conformance import shaped
-from clearjax.learners.base import AUTOENCODER, BOUNDS, Outputs
+from clearjax.core.notices import Notify
+from clearjax.core.rows import take
+from clearjax.learners.base import AUTOENCODER, BOUNDS, PREDICTOR, Learner, Outputs
 from clearjax.learners.calibrated import Calibrated
+from clearjax.learners.distribution import OwnDistribution
 from clearjax.metrics.regression import OURS, users_measures
 from clearjax.metrics.scoring import score
+from clearjax.protocols.distributions import (
+    DistributionScores,
+    has_distribution,
+    score_distribution,
+)
 from clearjax.protocols.phases.feed import Feed, Targets
 from clearjax.protocols.phases.loop import PhaseLoop, Snapshot
 from clearjax.runtime.compiling import rarely_run
@@ -42,7 +50,7 @@ def score_heads(
         if head == loop.scored:
             scores |= online
             bounds = [late.outputs[name] for name in BOUNDS if name in late.outputs]
-            if bounds:
+            if bounds and head == PREDICTOR:
                 scores |= lanes.map(_score_bounds, target, late.outputs[head], *bounds)
         kept = {n: v for n, v in scores.items() if learner.updates or n not in NEED_UPDATES}
         for lane, own in enumerate(lanes.unstack(kept, len(feeds))):
@@ -53,6 +61,27 @@ def score_heads(
                 )
             results[lane][head] = {name: float(value) for name, value in own.items()}
     return results
+
+
+def score_distributions(
+    loop: PhaseLoop, late: Snapshot, notify: Notify
+) -> list[DistributionScores]:
+    """For each lane, those of its learner's own distribution on the evaluation rows."""
+    if loop.scored != PREDICTOR or not has_distribution(late.outputs):
+        return [DistributionScores({}, []) for _ in loop.feeds]
+    unseen, found = slice(loop.phases.seen, None), []
+    lanes = loop.group.lanes.unstack(late.outputs, len(loop.feeds))
+    for learner, feed, outputs in zip(loop.group.learners, loop.feeds, lanes, strict=True):
+        target, own = feed.targets().y[unseen], take(outputs, unseen)
+        found.append(score_distribution(learner, target, own, _nominal(learner), notify))
+    return found
+
+
+def _nominal(learner: Learner) -> float:
+    """The share of targets that its intervals are meant to hold."""
+    if isinstance(learner, Calibrated):
+        return learner.conformal.coverage
+    return learner.coverage if isinstance(learner, OwnDistribution) else 0.0
 
 
 def _users_scores(feed: Feed, head: str, outputs: Array, lane: int) -> Arrays:
@@ -67,9 +96,9 @@ def _prequential_scores(loop: PhaseLoop, traces: list[Arrays]) -> Outputs:
     lanes, head, issued = loop.group.lanes, loop.scored, []
     for learner, feed, trace in zip(loop.group.learners, loop.feeds, traces, strict=True):
         centre = 0 if head == AUTOENCODER else feed.centre
-        names, nominal = ["prediction"], 0.0
-        if isinstance(learner, Calibrated):
-            names, nominal = ["prediction", *BOUNDS], learner.conformal.coverage
+        names, nominal = ["prediction"], _nominal(learner)
+        if nominal and BOUNDS[0] in trace:
+            names += BOUNDS
         issued.append((nominal, *(np.float32(trace[name] - centre) for name in names)))
     target = loop.targets.replace(x=None, y=loop.targets.target(head))
     return lanes.map(_score_prequential, target, *lanes.stack(issued))
@@ -124,6 +153,8 @@ def _score_prequential(
     lower, upper = bounds
     every = score(arriving, prediction, lower=lower, upper=upper, coverage=nominal, mask=scored)
     scores = {"prequential_error": every["mse"]} | {name: every[name] for name in OF_INTERVALS}
+    if prediction.shape[1] > 1:  # several targets have no order
+        return scores
 
     order = jnp.argsort(jnp.where(scored, jnp.ravel(prediction), jnp.inf))
     quarters = 4 * jnp.arange(len(order)) // scored.sum()
