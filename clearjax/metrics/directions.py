@@ -10,16 +10,8 @@ LOWER, HIGHER, AIMED_COVERAGE = "lower", "higher", "coverage"
 # They grow with the target's unit, and are never negative.
 ERRORS = (
     *("prediction_error", "fitting_error", "prequential_error", "warmup_before", "warmup_after"),
-    *(
-        "average_error",
-        "sse",
-        "mse",
-        "rmse",
-        "mae",
-        "median_absolute_error",
-        "tuning_mae",
-        "tuning_error",
-    ),
+    *("average_error", "tuning_error", "tuning_mae"),
+    *("sse", "mse", "rmse", "mae", "median_absolute_error"),
     *("interval_width", "interval_score", "pinball_loss", "crps"),
 )
 # Each is one MSE less another.

@@ -63,8 +63,12 @@ class Comparison:
         return f"{label} (bound)" if unmarked else label
 
     def is_bound(self, method: str) -> bool:
-        """A plug-in that has taken a bound's name is a method like any other."""
-        return method in self.measures.bounds and not self.record["learners"][method].get("code")
+        """A bound, NAME or NAME_METHOD, trains another method's learner.
+
+        A plug-in that has taken such a name has its own, and is a method like any other.
+        """
+        is_alias = self.record["learners"][method]["learner"] != method
+        return is_alias and method.partition("_")[0] in self.measures.bounds
 
     def heading(self, metric: str, name: str = "") -> str:
         """A measure's name, with what it is relative to."""

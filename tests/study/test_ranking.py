@@ -99,6 +99,9 @@ def test_bounds_are_shown_and_never_best(monkeypatch):
     assert bold(main_table(comparison)) == ["x"]
     assert verdict(comparison).startswith("x has the lowest")
     assert "joint (bound) has 1.00" in verdict(comparison)
+    assert compare([row("joint_x", 0, 1)]).is_bound("joint_x")
+    comparison.record["learners"]["joint"]["learner"] = "joint"  # a plug-in of that name
+    assert verdict(comparison).startswith("joint has the lowest")
 
 
 def in_three_units(**record):
