@@ -203,6 +203,14 @@ class Comparison:
             return f"ran on {streams[method]} of {max(streams.values())} streams"
         return self.diverged(method)
 
+    def why_unranked(self, method: str) -> str:
+        """Its shortfall, or else in how many seeds the leading measure has no value."""
+        rows, metric = self.rows[method], self.measures.ranking
+        lost = {row["seed"] for row in rows if not np.isfinite(row.get(metric, 0))}
+        if self.shortfall(method) or not lost:
+            return self.shortfall(method)
+        return f"undefined in {len(lost)} of {len(group_by(rows, 'seed'))} seeds"
+
     def loss(self, rows: Sequence[Row], metric: str) -> float:
         """The lower the better, whatever the goal. It is infinite unless all runs have a value."""
         values = [row[metric] for row in rows if metric in row]

@@ -73,9 +73,10 @@ def main_table(comparison: Comparison) -> Table:
 
 def _mean_cell(comparison: Comparison, method: str, metric: str) -> str:
     """The leading measure's cell also says what the method's means leave out."""
-    text = with_interval(comparison.estimate(method, metric), not comparison.diverged(method))
-    shortfall = comparison.shortfall(method)
-    return f"{text} ({shortfall})" if shortfall and metric == comparison.measures.ranking else text
+    estimate, reason = comparison.estimate(method, metric), comparison.why_unranked(method)
+    if reason and metric == comparison.measures.ranking:
+        return f"{with_interval(estimate, count_undefined=False)} ({reason})"
+    return with_interval(estimate, count_undefined=not comparison.diverged(method))
 
 
 def _interquartile_mean(comparison: Comparison, method: str) -> Estimate | None:

@@ -25,11 +25,11 @@ def verdict(comparison: Comparison) -> str:
 
 
 def shortfalls(comparison: Comparison) -> list[str]:
-    """A sentence for each method that diverged, or that ran on fewer streams."""
+    """A sentence for each method that diverged, or lacks some of its values."""
     return [
-        f"{comparison.label(method)} is not ranked ({shortfall})."
+        f"{comparison.label(method)} is not ranked ({reason})."
         for method in comparison.ranking()
-        if (shortfall := comparison.shortfall(method))
+        if (reason := comparison.why_unranked(method))
     ]
 
 
@@ -56,7 +56,10 @@ def _value(comparison: Comparison, method: str) -> str:
     """A method's mean of the leading measure, with what it is relative to."""
     metric = comparison.measures.ranking
     text = number(comparison.mean(comparison.rows[method], metric))
-    if relative := comparison.relative(metric):
+    relative = comparison.relative(metric)
+    if relative and (relative.reference, relative.measure) == (method, metric):
+        text += " as the reference"
+    elif relative:
         whose = "that"
         if relative.measure != metric:
             whose = f"the {comparison.measures.heading(relative.measure)}"

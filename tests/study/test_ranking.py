@@ -81,6 +81,14 @@ def test_diverged_seeds_are_named_and_never_win(lost):
     assert verdict(compare(rows[:12])).startswith("No method can be called the best")
 
 
+def test_a_leading_measure_that_is_undefined_in_some_seeds_does_not_win():
+    rows = [row("x", 0, 1, nll=math.nan), row("x", 1, 1, nll=0), row("y", 0, 1, nll=2)]
+    comparison = compare(rows, metrics=["nll"])
+    assert verdict(comparison).startswith("y has ")
+    assert "x is not ranked (undefined in 1 of 2 seeds)" in verdict(comparison)
+    assert main_table(comparison)[2][1] == "0.00 (undefined in 1 of 2 seeds)"
+
+
 def test_a_setting_never_wins_by_losing_seeds():
     """Every setting loses a seed, and the one with the lowest errors loses two."""
     cells = {1: [math.nan, math.nan, 1], 2: [math.nan, 5, 5], 3: [math.nan, 4, 4]}
@@ -100,8 +108,8 @@ def test_bounds_are_shown_and_never_best(monkeypatch):
     assert verdict(comparison).startswith("x has the lowest")
     assert "joint (bound) has 1.00" in verdict(comparison)
     assert compare([row("joint_x", 0, 1)]).is_bound("joint_x")
-    comparison.record["learners"]["joint"]["learner"] = "joint"  # a plug-in of that name
-    assert verdict(comparison).startswith("joint has the lowest")
+    plug_in = {"joint": {"learner": "joint", "revision": 1, "settings": {}}}
+    assert not compare([row("joint", 0, 1)], learners=plug_in).is_bound("joint")
 
 
 def in_three_units(**record):
