@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearjax.protocols.base import Row
-from clearjax.report.style import Chart, colour, label, marker, panels
+from clearjax.report.style import Chart, colour, label, marker, panels, plain_log_ticks
 from clearjax.report.summary_charts import heat_map
 from clearjax.study.comparison import Comparison
 from clearjax.study.record import base_values
@@ -114,6 +114,7 @@ def _places(ax: Any, values: list[Any], label_each: bool = True) -> dict[Any, fl
     wide = numeric and ranked[-1] > 20 * min(value for value in (*ranked, np.inf) if value > 0)
     if wide and ranked[0] > 0:
         ax.set_xscale("log")
+        plain_log_ticks(ax.xaxis, ranked)
     to_scale = numeric and (not wide or ranked[0] > 0)
     places = {value: value if to_scale else rank for rank, value in enumerate(ranked)}
     if (len(places) <= 8 and label_each) or not to_scale:

@@ -86,7 +86,7 @@ def test_a_leading_measure_that_is_undefined_in_some_seeds_does_not_win():
     comparison = compare(rows, metrics=["nll"])
     assert verdict(comparison).startswith("y has ")
     assert "x is not ranked (undefined in 1 of 2 seeds)" in verdict(comparison)
-    assert main_table(comparison)[2][1] == "0.00 (undefined in 1 of 2 seeds)"
+    assert main_table(comparison)[2][1] == "0 (undefined in 1 of 2 seeds)"
 
 
 def test_a_setting_never_wins_by_losing_seeds():
