@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from clearjax.protocols.tasks.bounds import of_our_networks
 from clearjax.report.study_report import Section, StudyReport
 
 if TYPE_CHECKING:
@@ -13,6 +14,27 @@ OF_DISTRIBUTIONS = ("nll", "crps", "own_coverage")
 
 class TasksReport(StudyReport):
     """Adds the measures' meanings, and each method's matrix as a heat map."""
+
+    def verdicts(self) -> list[str]:
+        """With a caution where the plain bounds stand beside a method of another model."""
+        learners = self.record["learners"]
+        bounds = [m for m in self.measures.bounds if m in learners and self._is_bound(m)]
+        others = [
+            method
+            for method, about in learners.items()
+            if not (self._is_bound(method) or of_our_networks(about["settings"]))
+            and not any(f"{bound}_{method}" in learners for bound in self.measures.bounds)
+        ]
+        if not (bounds and others):
+            return super().verdicts()
+        caution = (
+            f"CLeaR's networks, which {' and '.join(bounds)} used, are no bound for another model, "
+            f"such as {others[0]}; {bounds[0]}_{others[0]} is its own."
+        )
+        return [*super().verdicts(), caution]
+
+    def _is_bound(self, method: str) -> bool:
+        return self.compared[0].is_bound(method)
 
     def main_note(self) -> str:
         return (

@@ -3,6 +3,7 @@
 A bound is an alias of its method, so it has that method's settings, revision and code.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from clearjax.methods import METHODS
@@ -12,7 +13,7 @@ NETWORKS = "a"  # CLeaR's networks, as every gated method warms them up
 
 
 class Bound(NamedTuple):
-    """How a method is trained, which is nothing for one that takes the tasks in turn."""
+    """A kind of bound and the method whose model it trains. Any other method has no kind."""
 
     kind: str
     method: str
@@ -24,3 +25,8 @@ def bound_of(name: str) -> Bound:
     if name in METHODS or kind not in (JOINT, INDEPENDENT):
         return Bound("", name)
     return Bound(kind, method or NETWORKS)
+
+
+def of_our_networks(settings: Collection[str]) -> bool:
+    """Whether a method with these settings has the model that the plain bounds train."""
+    return "encoder_widths" in settings and "predictor_widths" in settings

@@ -16,16 +16,16 @@ from clearjax.learners.distribution import unscaled
 from clearjax.learners.host import HostModel
 from clearjax.probes import Readings
 from clearjax.protocols.base import Workspace
+from clearjax.protocols.phases.curves import MOST_PROBED
 from clearjax.protocols.tasks.feed import Stage, TaskFeed
 from clearjax.protocols.tasks.scores import errors_by_task
+from clearjax.runtime import compiling
 from clearjax.runtime.group import Arrays, Group
 from clearjax.runtime.lanes import each_once
 from clearjax.runtime.loop import BLOCK, follow, predict_rows
 
-MOST_PROBED = 1000  # rows that a probe gets
 
-
-class Learned(NamedTuple):
+class ScaledState(NamedTuple):
     """All lanes' states, stacked, and the scaling of each."""
 
     state: Any
@@ -55,8 +55,9 @@ class TaskLoop:
         self.group, self.feeds, self.seeds, self.workspace = group, feeds, seeds, workspace
         self.learner, self.count = group.learners[0], len(feeds[0].tasks)
         self.head = scored_head(feeds[0].test.y.shape[1])
+        self.probing = 0.0  # seconds, which are not the method's
 
-    def in_turn(self) -> tuple[list[Learned], list[Followed]]:
+    def in_turn(self) -> tuple[list[ScaledState], list[Followed]]:
         """One model for all tasks, which it learns one after the other.
 
         Gives the states after the first task and the last.
@@ -75,7 +76,7 @@ class TaskLoop:
             if self.learner.wants_boundaries:
                 rows = self.group.stack_rows([stage.rows for stage in stages])
                 state = self.group.apply(_end_task, state, rows, trains=True)
-            now = Learned(state, [stage.scaling for stage in stages])
+            now = ScaledState(state, [stage.scaling for stage in stages])
             tests = self._outputs(now, [feed.test.x for feed in self.feeds])
             errors.append(self._errors(tests))
             self.workspace.advance(1 / self.count)
@@ -84,7 +85,7 @@ class TaskLoop:
         lanes = zip(matrices, tests, trainings, concatenate_on_host(traces), by_lane, strict=True)
         return [first, now], [Followed(*lane) for lane in lanes]
 
-    def together(self) -> tuple[list[Learned], list[Followed]]:
+    def together(self) -> tuple[list[ScaledState], list[Followed]]:
         """One model, trained once on all tasks. Every row of its matrix is the same."""
         model = self._warm_up([feed.together for feed in self.feeds])
         tests = self._outputs(model, [feed.test.x for feed in self.feeds])
@@ -94,7 +95,7 @@ class TaskLoop:
         lanes = zip(matrices, tests, trainings, strict=True)
         return [model], [Followed(*lane, trace={}) for lane in lanes]
 
-    def apart(self) -> tuple[list[Learned], list[Followed]]:
+    def apart(self) -> tuple[list[ScaledState], list[Followed]]:
         """A model for each task. Until its task comes, that model is untrained."""
         models, tests, trainings = [], [], []
         for place in range(self.count):
@@ -116,9 +117,9 @@ class TaskLoop:
     def _alone(self, place: int) -> list[Stage]:
         return each_once(lambda feed: feed.alone(place), self.feeds)
 
-    def _warm_up(self, stages: list[Stage]) -> Learned:
+    def _warm_up(self, stages: list[Stage]) -> ScaledState:
         state = self.group.warm_up(self.seeds, [stage.rows for stage in stages])
-        return Learned(state, [stage.scaling for stage in stages])
+        return ScaledState(state, [stage.scaling for stage in stages])
 
     def _learn(self, state: Any, place: int) -> tuple[Any, list[Arrays], list[list[Readings]]]:
         """The state after one more task, each lane's trace, and the probes at each reading."""
@@ -155,7 +156,10 @@ class TaskLoop:
             return [{} for _ in stops]
         size = min(MOST_PROBED, *(len(task.training.x) for task in self.feeds[0].tasks))
         latest = self._rows([range(stop - size, stop) for stop in stops], size)
-        return probes.read(self.group, state, latest, self.workspace.notify)
+        start = compiling.clock()
+        readings = probes.read(self.group, state, latest, self.workspace.notify)
+        self.probing += compiling.clock() - start
+        return readings
 
     def _rows(self, spans: Sequence[range], size: int) -> list[Rows]:
         """Each lane's span of its stream, padded. Lanes with one feed have the same span."""
@@ -166,7 +170,7 @@ class TaskLoop:
 
         return each_once(cut, self.feeds)
 
-    def _outputs(self, model: Learned, inputs: Sequence[np.ndarray]) -> list[Arrays]:
+    def _outputs(self, model: ScaledState, inputs: Sequence[np.ndarray]) -> list[Arrays]:
         """Each lane's outputs on its own rows, with the scored head's as "prediction"."""
         most = max(map(len, inputs))
         pairs = zip(model.scalings, inputs, strict=True)

@@ -27,7 +27,7 @@ from clearjax.protocols.tasks import scores
 from clearjax.protocols.tasks.bounds import INDEPENDENT, JOINT, bound_of
 from clearjax.protocols.tasks.feed import TaskFeed
 from clearjax.protocols.tasks.files import MATRIX, TaskMatrix
-from clearjax.protocols.tasks.loop import Followed, Learned, TaskLoop
+from clearjax.protocols.tasks.loop import Followed, ScaledState, TaskLoop
 from clearjax.protocols.tasks.sequence import TaskSequence
 from clearjax.protocols.tasks.sources import TaskSource, load_tasks
 from clearjax.runtime import compiling
@@ -95,6 +95,8 @@ class Tasks(Protocol):
 
     def unused(self, given: Collection[str], kinds: Sequence[Unit]) -> list[UnusedOptionWarning]:
         reasons = self.data.idle()
+        if not any(kind.spec.code for kind in kinds):
+            reasons["calibrate"] = "on our methods, whose intervals are always calibrated"
         reasons |= dict.fromkeys((*OF_PHASES, *Scenario.names()), "with --protocol=tasks")
         return [unused_option(name, why) for name, why in reasons.items() if name in given]
 
@@ -133,7 +135,7 @@ class Tasks(Protocol):
         models, lanes = {JOINT: loop.together, INDEPENDENT: loop.apart, "": loop.in_turn}[
             training
         ]()
-        seconds = (compiling.clock() - start) / len(units)
+        seconds = (compiling.clock() - start - loop.probing) / len(units)
         if not training and loop.learner.storable:
             for name, model in zip((WARMUP, UPDATE), models, strict=True):
                 workspace.keep(_store_states, workspace.folder, units, name, group, model)
@@ -207,7 +209,9 @@ def _never_updated(unit: Unit) -> ResultsWarning:
     )
 
 
-def _store_states(folder: Path, units: list[Unit], name: str, group: Group, model: Learned) -> None:
+def _store_states(
+    folder: Path, units: list[Unit], name: str, group: Group, model: ScaledState
+) -> None:
     for unit, state, scaling in zip(units, group.unstack(model.state), model.scalings, strict=True):
         arrays = schema.named(state, "state") | schema.named(scaling, "scaling")
         checkpoint.save(folder / unit.path / name, arrays, unit.spec._asdict())
@@ -221,13 +225,16 @@ def _store_outputs(unit_folder: Path, feed: TaskFeed, lane: Followed) -> None:
 
 
 def _describe(source: TaskSource) -> dict[str, Any]:
-    sequence = source.sequence(0)
-    about = {
+    sequence, files = source.sequence(0), [str(file.absolute()) for file in source.files]
+    about: dict[str, Any] = {
         "sha256": source.sha256,
         "tasks": [[t.name, len(t.training.x), len(t.test.x)] for t in sequence.tasks],
         "features": list(dict.fromkeys(sequence.features)),
         "target": sequence.target,
-        "file": "",
-        "files": [str(file.absolute()) for file in source.files],
+        "file": files[0] if len(files) == 1 else "",
     }
-    return about | {"dataset": source.dataset} if source.dataset else about
+    if len(files) > 1:
+        about["files"] = files
+    if source.dataset:
+        about["dataset"] = source.dataset
+    return about
