@@ -102,9 +102,17 @@ def _lines(
     axes[-1].set_xlabel(label(axis))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     caption = f"Means with 95% bands over {comparison.over}."
+    caption += _lost_runs(
+        comparison, [row for rows in (methods | unmoved).values() for row in rows]
+    )
     if unmoved:
         caption += " A dashed method does not move along this axis."
     return Chart(name, f"The sweep, along {axis}", caption, figure)
+
+
+def _lost_runs(comparison: Comparison, rows: list[Row]) -> str:
+    lost = sum(map(comparison.has_diverged, rows))
+    return f" {lost} of {len(rows)} runs diverged; means are of the finite values." if lost else ""
 
 
 def _places(ax: Any, values: list[Any], label_each: bool = True) -> dict[Any, float]:
@@ -137,5 +145,6 @@ def _maps(comparison: Comparison, method: str, rows: list[Row], axes: list[str])
     panes[-1].set_xlabel(label(across))
     averaged = "".join(f", and over {name}" for name in rest)
     caption = f"Means over {comparison.unit}s{averaged}. In each panel, darker is higher."
+    caption += _lost_runs(comparison, rows)
     title = f"The sweep, for {comparison.label(method)}"
     return Chart(folder_name(f"sweep-{method}"), title, caption, figure)

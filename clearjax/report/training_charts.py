@@ -51,7 +51,7 @@ def cost(comparison: Comparison, costs: Mapping[str, str]) -> Iterator[Chart]:
         m: comparison.cells(m) for m in comparison.ranking() if comparison.estimate(m, measure)
     }
     shown = [name for name in costs if any(row.get(name) for row in rows)]
-    if sum(map(len, cells.values())) < 2 or not shown:
+    if not shown or (len(cells) < 2 and not comparison.record["searched"]):
         return
     figure, axes = panels(len(shown), 1.7 + 0.1 * len(cells) / len(shown), sharey=True)
     for ax, name in zip(axes, shown, strict=True):

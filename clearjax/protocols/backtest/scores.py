@@ -15,6 +15,8 @@ MEASURES = (
     *("interval_coverage", "interval_width", "interval_score"),
 )
 TESTED = ("mae", "pinball_loss")
+# Each is a mean over rows, so it has a series that `--metrics` can test in time.
+LOSSES = (*TESTED, "mse", "crps", "interval_width", "interval_score")
 TUNING = "tuning_mae"
 
 
@@ -76,7 +78,7 @@ class Scorer(NamedTuple):
         scorable = reported & np.isfinite(self.keys["target"].to_numpy() + self.naive)
         kept = np.unique(periods[scorable])
         weights = scores["rows"][kept] / max(1, scores["rows"][kept].mean())
-        losses = {name: (scores[name][kept] * weights).tolist() for name in TESTED}
+        losses = {name: (scores[name][kept] * weights).tolist() for name in LOSSES}
         return {
             name: [value if np.isfinite(value) else None for value in values]
             for name, values in losses.items()
