@@ -62,9 +62,7 @@ class TaskLoop:
 
         Gives the states after the first task and the last.
         """
-        first = now = self._warm_up([feed.in_turn[0] for feed in self.feeds])
-        if self.learner.on_host and self.learner.storable:  # it may change its state in place
-            first = copy.deepcopy(first)
+        now = self._warm_up([feed.in_turn[0] for feed in self.feeds])
         errors, traces, readings = [], [], []
         for place in range(self.count):
             stages = [feed.in_turn[place] for feed in self.feeds]
@@ -77,6 +75,9 @@ class TaskLoop:
                 rows = self.group.stack_rows([stage.rows for stage in stages])
                 state = self.group.apply(_end_task, state, rows, trains=True)
             now = ScaledState(state, [stage.scaling for stage in stages])
+            if place == 0:
+                changes_in_place = self.learner.on_host and self.learner.storable
+                first = copy.deepcopy(now) if changes_in_place else now
             tests = self._outputs(now, [feed.test.x for feed in self.feeds])
             errors.append(self._errors(tests))
             self.workspace.advance(1 / self.count)
