@@ -36,6 +36,10 @@ class Component(struct.PyTreeNode):
         """The settings, its own or its parts', that have no effect here or must not change."""
         return ()
 
+    def _corrections(self) -> tuple[str, ...]:
+        """What we have changed in its results. A user's method has these in its hash."""
+        return ()
+
     def _settings(self) -> Iterator[Setting]:
         for name, value, metadata in _field_settings(self):
             if name not in self._unread():

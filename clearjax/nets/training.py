@@ -14,6 +14,7 @@ from clearjax.core import loops, random
 from clearjax.core.component import Component, derived, setting
 from clearjax.core.conformance import shaped
 from clearjax.core.rows import Examples, concatenate, front_first, in_batches, pad, select, take
+from clearjax.nets import schedules
 from clearjax.nets.flax_network import as_vector
 from clearjax.nets.hooks import (
     Hooks,
@@ -26,6 +27,7 @@ from clearjax.nets.hooks import (
     checked_track,
 )
 from clearjax.nets.networks import AnyNetwork, Model
+from clearjax.nets.schedules import Schedules
 
 # Rows scored at once: few enough to stay in a CPU's cache and to skip most padding.
 SCORING_BATCH = 200
@@ -55,18 +57,46 @@ class Training(Component):
             return ("learning_rate",)  # it has its own
         return ()
 
-    def on_vector(self, network: AnyNetwork) -> optax.GradientTransformation:
+    def _corrections(self) -> tuple[str, ...]:
+        if self.optimizer is None:
+            return ()
+        try:
+            state = jax.eval_shape(self._given().init, {"weights": np.zeros((2, 2), np.float32)})
+        except Exception:  # its masks need the network's own tree, so it may have one
+            return ("schedules go on",)
+        return ("schedules go on",) if schedules.within(state) else ()
+
+    def _given(self) -> optax.GradientTransformationExtraArgs:
+        given = self.optimizer(self.learning_rate) if callable(self.optimizer) else self.optimizer
+        return optax.with_extra_args_support(given)
+
+    def on_vector(self, network: AnyNetwork) -> optax.GradientTransformationExtraArgs:
         """The optimiser for flat weights. A user's sees the network's own tree, for its masks."""
         if self.optimizer is None:
             return optax.adam(self.learning_rate)
-        given = self.optimizer(self.learning_rate) if callable(self.optimizer) else self.optimizer
-        tree = network.parameters
+        given, tree = self._given(), network.parameters
 
-        def update(gradient: Array, state: optax.OptState, weights: Array) -> tuple[Array, object]:
-            change, state = given.update(tree(gradient), state, tree(weights))
+        def init(weights: Array) -> optax.OptState:
+            return given.init(tree(weights))
+
+        def update(
+            gradient: Array,
+            state: optax.OptState,
+            weights: Array,
+            *,
+            objective: Callable[[Array], Array],
+        ) -> tuple[Array, optax.OptState]:
+            change, state = given.update(
+                tree(gradient),
+                state,
+                tree(weights),
+                value=objective(weights),
+                grad=tree(gradient),
+                value_fn=lambda parameters: objective(as_vector(parameters)),
+            )
             return as_vector(change), state
 
-        return optax.GradientTransformation(lambda weights: given.init(tree(weights)), update)
+        return optax.GradientTransformationExtraArgs(init, update)
 
 
 class Trained(NamedTuple, Generic[Tracked]):
@@ -77,6 +107,7 @@ class Trained(NamedTuple, Generic[Tracked]):
     steps: Array
     diverged: Array
     validation_loss: Array
+    schedules: Schedules  # after the last step
 
 
 class _Iterate(NamedTuple, Generic[Tracked]):
@@ -133,10 +164,12 @@ def train(
     validation: Examples,
     strategy: Hooks[Memory, Tracked],
     memory: Memory,
+    earlier: Schedules = (),
 ) -> Trained[Tracked]:
     """Returns the best weights after any epoch, or the given ones if the first diverges.
 
-    Validation is by the plain loss, on training rows if there are no others.
+    Validation is by the plain loss, on training rows if there are no others. The optimiser starts
+    afresh, but its schedules go on from where an `earlier` training left them.
     """
     rehearsals = []
     for pool, strength in strategy.rehearsals(memory, model, weights, training):
@@ -155,8 +188,9 @@ def train(
     )
 
     tracked = jax.tree.map(jnp.asarray, strategy.start_tracking(weights))
+    fresh = settings.on_vector(model.network).init(weights)
     start = _TrainingState(
-        iterate=_Iterate(weights, settings.on_vector(model.network).init(weights), tracked),
+        iterate=_Iterate(weights, schedules.resumed(fresh, earlier), tracked),
         best=(weights, tracked),
         best_error=jnp.float32(jnp.inf),
         best_epoch=jnp.int32(0),
@@ -166,7 +200,8 @@ def train(
     most_batches = math.ceil(cut / settings.batch_size)
     end = loops.take_turns(_Trainer.epochs_left, _Trainer.epoch, trainer, start, most_batches)
     steps = (end.epoch * trainer.batch_count()).astype(jnp.int32)
-    return Trained(*end.best, steps, end.diverged, end.best_error)
+    reached = schedules.within(end.iterate.optimiser)
+    return Trained(*end.best, steps, end.diverged, end.best_error, reached)
 
 
 def _validation_rows(held_out: Examples, training: Examples) -> Examples:
@@ -223,12 +258,15 @@ class _Trainer(NamedTuple, Generic[Memory, Tracked]):
         def penalty(weights: Array) -> Array:
             return 1.0 * checked_penalty(self.strategy, self.memory, weights)  # it may be an int
 
+        def objective(weights: Array) -> Array:
+            return self._loss(weights, batch) + penalty(weights)
+
         gradient = jax.grad(self._loss)(weights, batch)
         whole = gradient + jax.grad(penalty)(weights)
         step = Step(self.model, weights, key)
         adjusted = checked_gradient(self.strategy, self.memory, whole, step)
         optimiser = self.settings.on_vector(self.model.network)
-        change, moments = optimiser.update(adjusted, moments, weights)
+        change, moments = optimiser.update(adjusted, moments, weights, objective=objective)
         tracked = checked_track(self.strategy, tracked, gradient, change)
         return _Iterate(weights + change, moments, tracked)
 

@@ -1,7 +1,7 @@
 """Brings what earlier releases stored up to date. Old algorithms are not kept."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,18 @@ def state(stored: Checkpoint, spec: Spec) -> Arrays:
         if (spec.learner, revision) in STEPS:
             arrays = STEPS[spec.learner, revision](arrays)
     return arrays
+
+
+def with_schedules(arrays: Arrays, expected: Iterable[str]) -> Arrays:
+    """Release 2 kept no schedule of an optimiser. Each goes on from the steps of its head."""
+    if any(name.startswith("state/schedules/") for name in arrays):
+        return arrays
+    added = {}
+    for name in expected:
+        match = re.match(r"state/schedules/(\w+)/", name)
+        if match and f"state/counts/{match[1]}/steps" in arrays:
+            added[name] = arrays[f"state/counts/{match[1]}/steps"]
+    return arrays | added
 
 
 def _renamed_from_format_1(arrays: Arrays, learner: str) -> Arrays:

@@ -66,7 +66,8 @@ def restore(stored: Checkpoint, prefix: str, like: Tree) -> Tree:
 
 def restore_state(stored: Checkpoint, spec: Spec, like: Tree) -> Tree:
     """A state that the learner of `spec` stored, as today's revision of it has it."""
-    return restore(stored._replace(arrays=migrations.state(stored, spec)), "state", like)
+    arrays = migrations.with_schedules(migrations.state(stored, spec), named(like, "state"))
+    return restore(stored._replace(arrays=arrays), "state", like)
 
 
 def state_shapes(learner: Learner, features: int, outputs: int) -> Any:

@@ -1,5 +1,6 @@
 """CLeaR's networks, trained once: Instance A, and Baseline when given all rows."""
 
+from collections.abc import Mapping
 from typing import ClassVar, Generic, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from clearjax.learners.base import Counts, Learner, Outputs
 from clearjax.learners.clear.architecture import Architecture, head_examples
 from clearjax.nets.activity import TrainedModel
 from clearjax.nets.hooks import Memory, Tracked
+from clearjax.nets.schedules import Schedules
 from clearjax.nets.training import Training, split, train
 from clearjax.strategies.base import Strategy, Task
 
@@ -22,6 +24,7 @@ class FrozenState(NamedTuple, Generic[Tracked]):
     weights: dict[str, Array]
     tracked: dict[str, Tracked]
     counts: dict[str, Counts]
+    schedules: Mapping[str, Schedules] = {}  # of a user's optimiser that has any
 
 
 class Frozen(Learner[FrozenState[Tracked]], Generic[Memory, Tracked]):
@@ -46,6 +49,7 @@ class Frozen(Learner[FrozenState[Tracked]], Generic[Memory, Tracked]):
     @random.threefry()
     def warm_up(self, key: Array, rows: Rows) -> FrozenState[Tracked]:
         state = FrozenState[Tracked]({}, {}, {})
+        schedules = {}
         split_key, task_key, *keys = random.split(key, 6)
         for head, tracker in zip(self.architecture.heads, self.trackers, strict=False):
             model = self.architecture.model(head, state.weights)
@@ -58,7 +62,9 @@ class Frozen(Learner[FrozenState[Tracked]], Generic[Memory, Tracked]):
             state.weights[head] = trained.weights
             state.tracked[head] = trained.tracked
             state.counts[head] = Counts(jnp.int32(0), trained.steps, jnp.int32(trained.diverged))
-        return state
+            if trained.schedules:
+                schedules[head] = trained.schedules
+        return state._replace(schedules=schedules)
 
     def predict(self, state: FrozenState[Tracked], x: Array) -> Outputs:
         return self.architecture.predict(state.weights, x)

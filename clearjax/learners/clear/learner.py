@@ -1,5 +1,6 @@
 """CLeaR: each head is updated by its strategy whenever its gate opens."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Generic, NamedTuple, Self
 
@@ -19,6 +20,7 @@ from clearjax.learners.composed import Staged
 from clearjax.learners.windows import learn_in_windows
 from clearjax.nets.activity import TrainedModel
 from clearjax.nets.hooks import Memory, Tracked
+from clearjax.nets.schedules import Schedules
 from clearjax.nets.training import Training, mean_error, row_errors, split, train
 from clearjax.strategies.base import Strategy, Task
 
@@ -34,6 +36,7 @@ class ClearState(NamedTuple, Generic[Memory]):
     memory: dict[str, Memory]
     gates: dict[str, GateState]
     counts: dict[str, Counts]
+    schedules: Mapping[str, Schedules] = {}  # of a user's optimiser that has any
 
 
 class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tracked]):
@@ -78,7 +81,7 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
 
     @random.threefry()
     def build_on(self, base: FrozenState[Tracked], key: Array, rows: Rows) -> ClearState[Memory]:
-        weights, tracked, counts = base
+        weights, tracked, counts, schedules = base
         # The foundation used the key's first few children.
         key = random.fold(key, 2**16)
         memory, gates = {}, {}
@@ -89,7 +92,7 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
             memory[head] = strategy.remembered(strategy.empty_memory(task), task)
             error = mean_error(model, weights[head], examples)
             gates[head] = self.gate.start(error, examples.x.shape[1], examples.y.shape[1])
-        return ClearState(key, jnp.int32(0), weights, memory, gates, counts)
+        return ClearState(key, jnp.int32(0), weights, memory, gates, counts, schedules)
 
     @random.threefry()
     def learn(self, state: ClearState[Memory], rows: Rows) -> tuple[ClearState[Memory], Trace]:
@@ -194,9 +197,20 @@ class Clear(Staged[ClearState[Memory], FrozenState[Tracked]], Generic[Memory, Tr
             training = gate.novel.examples().only(due)
             validation = gate.familiar.examples()
         weights = state.weights[head]
-        weights, tracked, steps, diverged, validation_loss = train(
-            self.training, train_key, model, weights, training, validation, strategy, memory
+        earlier = state.schedules.get(head, ())
+        weights, tracked, steps, diverged, validation_loss, reached = train(
+            self.training,
+            train_key,
+            model,
+            weights,
+            training,
+            validation,
+            strategy,
+            memory,
+            earlier,
         )
+        if earlier:
+            state = state._replace(schedules={**state.schedules, head: reached})
 
         error = mean_error(model, weights, examples)
         learned = strategy.remembered(memory, Task(model, weights, examples, tracked, task_key))
