@@ -56,7 +56,12 @@ def parameters(model: Any) -> dict[str, Any]:
 
 def copied(model: Any, changes: dict[str, Any], seed: int) -> Any:
     """An untrained copy, as far as the model's library can make one."""
-    changes = changes | {name: seed for name in _parameters(model) if _is_seed(name)}
+    changes, members = dict(changes), members_with_seeds(model)
+    for name, value in _parameters(model).items():
+        if _is_seed(name):
+            changes[name] = seed
+        elif name in members:
+            changes[name] = _with_own_seeds(value, [seed, *name.encode()])
     if hasattr(model, "get_params"):
         from sklearn.base import clone
 
@@ -69,6 +74,40 @@ def copied(model: Any, changes: dict[str, Any], seed: int) -> Any:
     model = copy.deepcopy(model)
     vars(model).update(changes)
     return model
+
+
+def members_with_seeds(model: Any) -> list[str]:
+    """The parameters that hold whole models with seeds, as the members of River's ensembles do.
+
+    scikit-learn lists the parameters of such models among those of the outer one.
+    """
+    if hasattr(model, "get_params"):
+        return []
+    return [name for name, value in _parameters(model).items() if _holds_seed(value)]
+
+
+def _lists_parameters(value: Any) -> bool:
+    lists = hasattr(value, "get_params") or hasattr(value, "_get_params")
+    return lists and not inspect.isclass(value)
+
+
+def _holds_seed(value: Any) -> bool:
+    if _lists_parameters(value):
+        return any(_is_seed(name) or _holds_seed(v) for name, v in _parameters(value).items())
+    if type(value) is dict:
+        return any(map(_holds_seed, value.values()))
+    return type(value) in (list, tuple) and any(map(_holds_seed, value))
+
+
+def _with_own_seeds(value: Any, place: list[int]) -> Any:
+    """Each model in it as a copy with a seed from its place, so that no two members are twins."""
+    if _lists_parameters(value):
+        return copied(value, {}, int(np.random.default_rng(place).integers(2**31)))
+    if type(value) is dict:
+        return dict(zip(value, _with_own_seeds(list(value.values()), place), strict=True))
+    if type(value) in (list, tuple):
+        return type(value)(_with_own_seeds(each, [*place, i]) for i, each in enumerate(value, 1))
+    return value
 
 
 def _keyed(values: Any) -> Any:

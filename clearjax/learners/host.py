@@ -32,6 +32,9 @@ class HostModel(Learner[OnlineModel]):
     in_place: bool = derived(False)  # trains the model itself
     target_shape: tuple[int, ...] = derived(())  # of one row, as the model takes it
 
+    def _corrections(self) -> tuple[str, ...]:
+        return ("members are seeded",) if foreign.members_with_seeds(self.model) else ()
+
     def _settings(self) -> Iterator[Setting]:
         yield from super()._settings()
         for name, value in foreign.parameters(self.model).items():
