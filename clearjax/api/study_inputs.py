@@ -12,6 +12,7 @@ import pandas as pd
 from clearjax.core.errors import InputError
 from clearjax.core.files import write_atomically
 from clearjax.core.options import Options
+from clearjax.data.arrays import misfit
 from clearjax.plugins import register_dataset, register_method
 from clearjax.study.grid import spelled
 from clearjax.study.unit_files import folder_name
@@ -96,7 +97,7 @@ def _frame(stream: Any, options: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[
         raise InputError("data is paths, a data frame, a pair (x, y), or a dict of those by name")
     x, y = stream
     if np.ndim(x) != 2 or np.size(y) != len(x):
-        raise InputError(f"x needs a row for each y; their shapes are {np.shape(x)}, {np.shape(y)}")
+        raise InputError(misfit(np.shape(x), np.shape(y)))
     frame = (
         x.rename(columns=str)
         if isinstance(x, pd.DataFrame)

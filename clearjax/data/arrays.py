@@ -39,8 +39,7 @@ def array_stream(x: Any, y: Any, sizes: Sizes, name: str) -> tuple[Stream, int]:
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold only numbers: {error}") from None
     if inputs.ndim != 2 or target.ndim not in (1, 2) or len(inputs) != len(target):
-        shapes = f"{inputs.shape}, {target.shape}"
-        raise InputError(f"{name}: x needs a row for each y; their shapes are {shapes}")
+        raise InputError(f"{name}: {misfit(inputs.shape, target.shape)}")
     columns = target[:, None] if target.ndim == 1 else target
     usable = np.isfinite(inputs).all(axis=1) & np.isfinite(columns).all(axis=1)
     phases = Phases.fit(sizes, int(usable.sum()), name)
@@ -48,6 +47,21 @@ def array_stream(x: Any, y: Any, sizes: Sizes, name: str) -> tuple[Stream, int]:
     features = getattr(x, "columns", [f"x{index}" for index in range(inputs.shape[1])])
     label = str(getattr(y, "name", None) or "y")
     return Stream(inputs, columns, phases, tuple(map(str, features)), label), int(np.sum(~usable))
+
+
+def misfit(x: tuple[int, ...], y: tuple[int, ...]) -> str:
+    """Why arrays of these shapes are no stream."""
+    for name, shape, columns in (("x", x, "features"), ("y", y, "outputs")):
+        if len(shape) > 2:
+            return (
+                f"{name} has {len(shape)} axes, {shape}, and a stream has two: (rows, {columns}). "
+                f"Flatten each row with {name}.reshape(len({name}), -1), or concatenate tasks"
+            )
+    if len(x) < 2:
+        return (
+            f"x has the shape {x}, and needs two axes: (rows, features). One feature is x[:, None]"
+        )
+    return f"x needs a row for each y; their shapes are {x}, {y}"
 
 
 class _Streams:
@@ -67,7 +81,8 @@ class _Streams:
         name, data, sizes = self.arguments
         pair = data(seed) if callable(data) else data
         if not (isinstance(pair, tuple | list) and len(pair) == 2):
-            raise InputError(f"the data set {name} must be or give a pair (x, y)")
+            found = f", not one array of {pair.ndim} axes" if hasattr(pair, "ndim") else ""
+            raise InputError(f"the data set {name} must be or give a pair (x, y){found}")
         return array_stream(pair[0], pair[1], sizes, name)[0]
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import clearjax
 from clearjax.core.errors import InputError
 from clearjax.data.sources import DataOptions, load_sources
 from clearjax.data.stream import Phases, TooShort
@@ -72,3 +73,22 @@ def test_phases_as_fractions_cover_the_stream():
     assert Phases.fit((100, 0.5, 0.1), 1000, "") == (100, 500, 100)
     with pytest.raises(InputError, match=r"add up to 1\.2"):
         Phases.fit((0.5, 0.5, 0.2), 1000, "")
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "cause"),
+    [
+        ((450, 4, 7), (450,), r"x has 3 axes, \(450, 4, 7\), and a stream has two"),
+        ((3, 450, 7), (3, 450), "x has 3 axes"),
+        ((450, 7), (450, 2, 2), "y has 3 axes"),
+        ((450,), (450,), "needs two axes"),
+        ((450, 7), (449,), "x needs a row for each y"),
+    ],
+)
+def test_arrays_that_are_no_stream_get_the_cause(x, y, cause, tmp_path):
+    pair = np.zeros(x), np.zeros(y)
+    clearjax.register_dataset("pair", pair)
+    clearjax.register_dataset("made", lambda seed: pair)
+    for options in ({"dataset": "pair"}, {"dataset": "made"}, {"data": pair}):
+        with pytest.raises(clearjax.InputError, match=cause):
+            clearjax.run_study(out=tmp_path, **options)
