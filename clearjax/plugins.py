@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from numbers import Real
@@ -16,8 +16,9 @@ from clearjax import probes
 from clearjax.core import foreign
 from clearjax.core.component import settings_of
 from clearjax.core.errors import InputError
+from clearjax.core.imports import BESIDE, SourceFile, imported_files
 from clearjax.core.options import Options, option
-from clearjax.core.user_code import describe
+from clearjax.core.user_code import PLUGIN_MODULE, describe
 from clearjax.data.arrays import array_dataset
 from clearjax.data.sources import DATASETS
 from clearjax.learners.base import Learner
@@ -31,7 +32,15 @@ from clearjax.strategies.base import Strategy
 # Any other name of ours yields to the user's, so that a new method never breaks a plug-in.
 RESERVED_METHODS = "baseline a b c recommended analytic replay der si mas lwf l2 mean linear trees"
 
-_loading: ContextVar[str] = ContextVar("loading", default="")  # the name of the file being run
+
+class _Loading(NamedTuple):
+    """The plug-in that is being run."""
+
+    file_name: str
+    registers: list[str]
+
+
+_loading: ContextVar[_Loading | None] = ContextVar("loading", default=None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,23 +55,29 @@ class Plugin(NamedTuple):
 
     path: str
     source: bytes
+    # Known once it has been loaded:
+    imports: Mapping[str, SourceFile] = {}  # the user's other files, by module
+    registers: tuple[str, ...] = ()  # each as its kind and name, such as "method mine"
 
     def load(self) -> None:
         """Runs the file as a module, so that it registers what it has."""
         path = Path(self.path)
-        name = f"clearjax_plugin_{hashlib.sha256(self.path.encode()).hexdigest()[:8]}"
+        name = f"{PLUGIN_MODULE}{hashlib.sha256(self.path.encode()).hexdigest()[:8]}"
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = self.path
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))  # for the modules beside it
-        token = _loading.set(path.name)
+        BESIDE.enter(path.parent)
+        before, loading = set(sys.modules), _Loading(path.name, [])
+        token = _loading.set(loading)
         try:
             exec(compile(self.source, self.path, "exec", dont_inherit=True), vars(module))
         except Exception as error:
             raise InputError(describe(error)) from error
         finally:
             _loading.reset(token)
-        LOADED[self.path] = self
+        imports = imported_files(self.source, sys.modules.keys() - before)
+        BESIDE.imported.update({n: file for n, file in imports.items() if n not in before})
+        LOADED.pop(self.path, None)  # they stay in the order of loading
+        LOADED[self.path] = self._replace(imports=imports, registers=tuple(loading.registers))
 
 
 LOADED: dict[str, Plugin] = {}
@@ -91,7 +106,10 @@ def register_method(name: str, thing: object, *, label: str = "") -> None:
     True
     """
     _check_name(name, "method", RESERVED_METHODS.split())
-    METHODS[name] = Method(as_learner(thing), label=label, plugin=_loading.get())
+    loading = _loading.get()
+    METHODS[name] = Method(
+        as_learner(thing), label=label, plugin=loading.file_name if loading else ""
+    )
 
 
 def register_dataset(name: str, data: Any) -> None:
@@ -176,7 +194,10 @@ def as_learner(thing: object) -> Learner:
 
 
 def _check_name(name: str, kind: str, taken: Iterable[str]) -> None:
+    """Refuses a name that will not do, and notes any other for the plug-in that is being run."""
     if not isinstance(name, str) or not name or name != name.strip() or "," in name:
         raise InputError(f"a {kind}'s name is text without commas or outer spaces, not {name!r}")
     if name in taken:
         raise InputError(f"{name!r} is the name of a built-in {kind}; choose another")
+    if loading := _loading.get():
+        loading.registers.append(f"{kind} {name}")

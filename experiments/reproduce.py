@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option
-from clearjax.study import record
+from clearjax.study import plugin_copies, record
 from clearjax.study.agreement import as_samples, in_conclusions
+from clearjax.study.moved_data import DataNotFound
 from clearjax.study.reproduction import CONSISTENT, DIFFERENT, Reproduction, verdict
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
@@ -22,14 +24,24 @@ class ReproduceOptions(Options):
 
 def reproduce(call: Call) -> int:
     options, folder = ReproduceOptions.pick(call.options), Path(call.operands[0]).expanduser()
-    backend.configure(deterministic=record.read_record(folder)["settings"]["deterministic"])
-    job = Reproduction.plan(folder, options.data, notify)
+    stored = record.read_record(folder)
+    backend.configure(deterministic=stored["settings"]["deterministic"])
+    advice = plugin_copies.advice(folder, stored["plugins"])
+    try:
+        job = Reproduction.plan(folder, options.data, notify)
+    except InputError as error:
+        if not advice or isinstance(error, DataNotFound):
+            raise
+        raise InputError(f"{error}\n{advice}") from None
     changes = record.environment_differences(job.record) + job.revisions()
     say("\n  ".join(["Environment:", *(changes or ["the same"])]))
     edits = record.code_changes(job.record, record.loaded_code(job.record))
     for edit in edits:
         say(f"{edit} since the run.")
-    if changed := job.data_differences():
+    changed = job.data_differences()
+    if advice and (edits or changed):
+        say(advice)
+    if changed:
         say("\n  ".join(["Data:", *changed]) + f"\n{DIFFERENT}")
         return 1
     count = sum(map(len, job.units.values()))

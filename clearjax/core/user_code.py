@@ -4,17 +4,20 @@ import dataclasses
 import functools
 import hashlib
 import inspect
+import linecache
+import re
 import site
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from clearjax.core.component import Component
 from clearjax.core.errors import InputError
 
 _LIBRARIES: tuple[str | Path, ...] = (
@@ -31,6 +34,10 @@ _FORMER_MODULES = {
     ("clearjax.strategies.base", "Both"): "clearjax.strategies.combined",
     ("clearjax.strategies.base", "Combined"): "clearjax.strategies.combined",
 }
+
+PLUGIN_MODULE = "clearjax_plugin_"  # and eight digits of a hash of its path
+# For each hash that this process took: the one that release 2 took of the same, and then today's.
+_REPLACED: dict[str, str] = {}
 
 
 class BrokenContract(InputError):
@@ -51,7 +58,7 @@ def place_of(error: BaseException) -> str:
     """The last line of a user's code that the error passed on its way to us, if any."""
     if isinstance(error, SyntaxError):
         return f"{error.filename}, line {error.lineno}"
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if _is_users(f.filename)]
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
     return f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
 
 
@@ -67,14 +74,40 @@ def fingerprint(*things: object) -> str:
     """A hash of these objects and of the user's functions, classes and constants that they name.
 
     It reads compiled code, so comments do not count and a notebook's cells do. A library counts
-    by its version.
+    by its version. Where the user's files lie does not count.
     """
-    text = "\n".join(_parts(things, {}))
+    seen: dict[int, object] = {}
+    with_places = _hash(things, seen, None)
+    without = _hash(things, {}, _places(seen.values()))
+    _REPLACED[with_places] = without
+    return without
+
+
+def current_hash(stored: str) -> str:
+    """Today's hash for one of release 2, which held paths, once `fingerprint` has seen the code."""
+    return _REPLACED.get(stored, stored)
+
+
+def _hash(things: tuple[object, ...], seen: dict[int, object], hidden: re.Pattern | None) -> str:
+    text = "\n".join(_parts(things, seen, hidden))
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
+def _places(things: Iterable[object]) -> re.Pattern:
+    """Matches a plug-in's module name, and the start of a path that code made from `__file__`."""
+    files = {Path(each.co_filename) for each in things if isinstance(each, CodeType)}
+    folders = {
+        str(file.parent)
+        for file in files
+        # A folder that the code spells out stays the same when the file moves.
+        if file.is_absolute() and str(file.parent) not in "".join(linecache.getlines(str(file)))
+    }
+    starts = [f"(?<='){re.escape(each)}(?=['/])" for each in sorted(folders, reverse=True)]
+    return re.compile("|".join([PLUGIN_MODULE + "[0-9a-f]{8}", *starts]))
+
+
 @functools.cache
-def _is_users(file: str) -> bool:
+def is_users(file: str) -> bool:
     generated = file.startswith(("<frozen", "<string>")) or file.endswith(".pyx")
     return not generated and not any(Path(file).is_relative_to(each) for each in _LIBRARIES)
 
@@ -83,15 +116,15 @@ def _is_users_module(name: str) -> bool:
     module = sys.modules.get(name)
     if module is None or name == "__main__":
         return True
-    return _is_users(getattr(module, "__file__", None) or "<frozen>")
+    return is_users(getattr(module, "__file__", None) or "<frozen>")
 
 
-def _parts(thing: Any, seen: dict[int, object]) -> Iterator[str]:
+def _parts(thing: Any, seen: dict[int, object], hidden: re.Pattern | None) -> Iterator[str]:
     """The lines of text that stand for a thing in its hash."""
     if thing is None or isinstance(thing, int | float | complex | str | bytes | Path | range):
-        yield repr(thing)
+        yield hidden.sub("<place>", repr(thing)) if hidden else repr(thing)
     elif isinstance(thing, set | frozenset):
-        yield from sorted(fingerprint(each) for each in thing)
+        yield from sorted(_hash((each,), {}, hidden) for each in thing)
     elif hasattr(thing, "__array__") and not inspect.isclass(thing):
         is_random_key = "key" in str(getattr(thing, "dtype", ""))  # NumPy cannot hold one
         array = np.asarray(repr(thing) if is_random_key else thing)
@@ -100,7 +133,7 @@ def _parts(thing: Any, seen: dict[int, object]) -> Iterator[str]:
     elif isinstance(thing, tuple) or id(thing) not in seen:
         seen[id(thing)] = thing  # held, so that no other object takes its id
         for part in _ingredients(thing):
-            yield from _parts(part, seen)
+            yield from _parts(part, seen, hidden)
 
 
 def _ingredients(thing: Any) -> list[Any]:
@@ -112,7 +145,7 @@ def _ingredients(thing: Any) -> list[Any]:
     if isinstance(thing, CodeType):
         return [thing.co_code, thing.co_names, thing.co_consts]
     if isinstance(thing, FunctionType):
-        if _is_users(thing.__code__.co_filename):
+        if is_users(thing.__code__.co_filename):
             return _of_users_function(thing)
         return _of_library_function(thing)
     if isinstance(thing, ModuleType):
@@ -131,7 +164,8 @@ def _ingredients(thing: Any) -> list[Any]:
     if inner:
         return [inner, getattr(thing, "__self__", None)]
     if dataclasses.is_dataclass(thing) or _is_model(thing):
-        return [type(thing), dict(getattr(thing, "__dict__", {}))]
+        corrections = thing._corrections() if isinstance(thing, Component) else ()
+        return [type(thing), dict(getattr(thing, "__dict__", {})), *corrections]
     return [type(thing), getattr(thing, "__name__", None)]
 
 

@@ -18,7 +18,8 @@ Dataset = Callable[[DataOptions, Notify], list[Source]]
 
 def array_dataset(name: str, data: Any) -> Dataset:
     if callable(data) and _needs_two_arguments(data):
-        return data  # the inner form, which gives sources itself
+        # The inner form, which gives sources itself.
+        return lambda *given: [source._replace(from_code=True) for source in data(*given)]
 
     def load(options: DataOptions, notify: Notify) -> list[Source]:
         stream = _Streams(name, data, options.sizes)
@@ -27,7 +28,7 @@ def array_dataset(name: str, data: Any) -> Dataset:
         content = (
             (data, np.float32(first.x[:24]).round(3)) if callable(data) else (first.x, first.y)
         )
-        return [Source(name, fingerprint(content), stream)]
+        return [Source(name, fingerprint(content), stream, from_code=callable(data))]
 
     return load
 

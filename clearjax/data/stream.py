@@ -1,5 +1,6 @@
 """A stream of rows in time order, cut into the three phases."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -106,6 +107,19 @@ class Source(NamedTuple):
     stream: Callable[[int], Stream]
     file: str = ""  # that it was read from
     dataset: str = ""  # that it belongs to, in a study of several
+    from_code: bool = False  # a user's, which may give other numbers tomorrow
+
+    def seed_hash(self, seed: int) -> str:
+        """A hash of all the numbers that a user's code gives this seed; empty for other data."""
+        if not self.from_code:
+            return ""
+        stream = self.stream(seed)
+        values = np.hstack([stream.x, stream.y])
+        # As float32, because the last bit of a sine differs between machines. The differences
+        # from the first row keep what a large offset would blur.
+        with np.errstate(over="ignore"):
+            rounded = np.vstack([values, values - values[0]]).astype(np.float32)
+        return hashlib.sha256(rounded.tobytes()).hexdigest()[:16]
 
     @classmethod
     def recorded(cls, name: str, sha256: str, stream: Stream) -> Self:

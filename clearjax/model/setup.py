@@ -8,6 +8,7 @@ from typing import Any, Self
 from clearjax.core.errors import InputError
 from clearjax.core.notices import Notify, ResultsWarning
 from clearjax.core.stored import Stored
+from clearjax.core.user_code import current_hash
 from clearjax.features.steps import FORECASTING, IN_CONTEXT, ROW_ALONE, Steps
 from clearjax.features.steps.base import FeatureStep
 from clearjax.learners.base import Learner
@@ -56,7 +57,7 @@ class Setup:
         """With today's revision of its method."""
         then = Spec(**stored["spec"])
         spec = specify(then.learner, then.settings, then.plugin)
-        if then.code and then.code != spec.code:
+        if then.code and current_hash(then.code) != spec.code:
             notify(ResultsWarning(f"The code of {then.learner} has changed since it was saved."))
         parts: dict[str, Any] = {
             "spec": spec,

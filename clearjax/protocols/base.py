@@ -147,6 +147,10 @@ class Protocol(ABC):
         """A warning for each of its `given` options that acts on none of these units."""
         return []
 
+    def seed_hash(self, stream: str, seed: int) -> str:
+        """A hash of this seed's data, where the stream's "sha256" does not vouch for it."""
+        return ""
+
     def features(self, stream: str) -> list[str]:
         """Those that an ablation hides in turn."""
         return []

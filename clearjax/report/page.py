@@ -13,6 +13,7 @@ from clearjax.core.text import Best
 from clearjax.report import style
 from clearjax.report.markup import latex_table, markdown_table
 from clearjax.report.study_report import StudyReport
+from clearjax.study.plugin_copies import copies_in
 
 
 def write_page(report: StudyReport) -> Path:
@@ -21,7 +22,8 @@ def write_page(report: StudyReport) -> Path:
     write_atomically(folder / "report" / "table.md", markdown_table(table))
     write_atomically(folder / "report" / "table.tex", latex_table(table))
 
-    plugins = sorted({about.get("plugin", "") for about in record["learners"].values()} - {""})
+    named = sorted({about.get("plugin", "") for about in record["learners"].values()} - {""})
+    plugins = copies_in(folder, record["plugins"]) or named
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     page = templates.get_template("report.html.jinja").render(

@@ -185,6 +185,9 @@ def _work(name: str, keep: bool, threads: int, tickets: list[Ticket]) -> Any:
     """On a worker: the units' outcomes, and their files' contents by path."""
     with _loading:
         study = _study(name)
+    for stream, seed in {(ticket.stream, ticket.seed) for ticket in tickets}:
+        if study.protocol.seed_hash(stream, seed) != study.seed_hashes[stream].get(str(seed), ""):
+            raise InputError(f"on this worker, {stream} gives other data for seed {seed}")
     kind = functools.cache(study.kind)
     units = (
         kind(t.stream, t.method, t.cell)._replace(seed=t.seed, without=t.without, path=t.path)

@@ -9,9 +9,10 @@ from typing import Any, Self
 from clearjax.core.errors import InputError
 from clearjax.core.files import write_atomically
 from clearjax.core.notices import Notify, ResultsWarning, ignore
+from clearjax.plugins import Plugin, PluginOptions
 from clearjax.protocols.base import Unit
 from clearjax.runtime import compiling
-from clearjax.study import afresh, cluster, record, results, unit_files
+from clearjax.study import afresh, cluster, plugin_copies, record, results, unit_files
 from clearjax.study.options import Output, Sweep
 from clearjax.study.plan import Study
 from clearjax.study.record import Record
@@ -32,6 +33,7 @@ class Job:
     unfinished: list[Unit]
     edited: bool  # whether the code behind some of the folder's units has changed
     notify: Notify
+    plugins: list[Plugin]  # of which the folder keeps a copy
 
     @classmethod
     def plan(cls, options: Mapping[str, Any], notify: Notify) -> Self:
@@ -68,7 +70,8 @@ class Job:
         if 0 < len(left) < len(units):
             for difference in record.environment_differences(agreed):
                 notify(ResultsWarning(f"the environment has changed. {difference}"))
-        return cls(study, sweep, output, folder, len(units), left, bool(edits), notify)
+        plugins = plugin_copies.behind(study, PluginOptions.pick(options).plugin)
+        return cls(study, sweep, output, folder, len(units), left, bool(edits), notify, plugins)
 
     def run(
         self,
@@ -102,7 +105,7 @@ class Job:
             stored = record.stored_record(folder, study)
             afresh.remove_outputs(study, folder)
             afresh.remove_other_units(study, folder, stored, afresh.still_valid(study, stored))
-        record.join(study, folder, command)
+        record.join(study, folder, command, self.plugins)
         for name, content in study.protocol.shared_files().items():
             write_atomically(folder / name, content, durable=False)
         if self.edited:  # after a kill, no old number may stand there as new

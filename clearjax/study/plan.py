@@ -1,10 +1,11 @@
 """What a study consists of: a protocol with its data, and methods × settings × seeds."""
 
+import contextlib
 import hashlib
 import itertools
 import json
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -53,6 +54,7 @@ class Study:
     showing: Showing = field(default_factory=Showing)
     goals: dict[str, Goal] = field(default_factory=users_goals)  # of the user's measures
     search: Search = field(default_factory=Search)
+    seed_hashes: dict[str, dict[str, str]] = field(default_factory=dict)  # by stream and seed
 
     @classmethod
     def load(cls, options: Mapping[str, Any], notify: Notify) -> Self:
@@ -78,6 +80,8 @@ class Study:
         study._refuse_absurd_size()
         study = replace(study, stream_settings=_stream_settings(protocol, options))
         study = replace(study, left_out=study._unsuited(notify))
+        hashes = {stream: hashes_of(protocol, stream, study.seeds) for stream in protocol.streams}
+        study = replace(study, seed_hashes=hashes)
         for warning in study._unused(options.keys(), study._all_kinds()):
             notify(warning)
         return study
@@ -258,6 +262,15 @@ class Study:
             hidden = ["", *self.protocol.features(stream)] if self.scope.ablate else [""]
             for seed, kind, without in itertools.product(self.seeds, self.kinds(stream), hidden):
                 yield placed(kind, seed, without)
+
+
+def hashes_of(protocol: Protocol, stream: str, seeds: Iterable[int]) -> dict[str, str]:
+    """By seed, as JSON spells it, the hashes that the protocol has of a stream's data."""
+    hashes = {}
+    for seed in seeds:
+        with contextlib.suppress(Exception):  # that seed's units fail later, by themselves
+            hashes[str(seed)] = protocol.seed_hash(stream, seed)
+    return {seed: digest for seed, digest in hashes.items() if digest}
 
 
 def _stream_settings(protocol: Protocol, given: Collection[str]) -> dict[str, dict[str, Any]]:

@@ -11,17 +11,19 @@ from filelock import FileLock
 from clearjax import probes
 from clearjax.core.errors import DamagedFile, InputError
 from clearjax.core.files import read_sealed, sealed, write_json
-from clearjax.core.user_code import fingerprint
+from clearjax.core.user_code import current_hash, fingerprint
 from clearjax.methods import METHODS, Spec, label_of, specify
 from clearjax.metrics.regression import users_measures
+from clearjax.plugins import Plugin
 from clearjax.protocols.base import Protocol
 from clearjax.protocols.registry import DEFAULT_PROTOCOL, protocol_named
 from clearjax.settings import Settings
 from clearjax.storage import migrations
+from clearjax.study import plugin_copies
 from clearjax.study.environment import environment
 from clearjax.study.grid import Grid, column_of, columns_of, own_axes, spelled
 from clearjax.study.options import Execution
-from clearjax.study.plan import Study
+from clearjax.study.plan import Study, hashes_of
 
 FORMAT = 2
 COPY = ".run.json"
@@ -39,7 +41,7 @@ def read_record(folder: Path) -> Record:
     if not path.is_file():
         raise InputError(f"{folder} holds no run: it has no run.json")
     try:
-        return _read(path)
+        return _rehashed(_read(path))
     except DamagedFile as error:
         advice = "Choose another --out"
         with contextlib.suppress(InputError, OSError):
@@ -56,7 +58,26 @@ def _read(path: Path) -> Record:
         raise DamagedFile(path, "entries are missing")
     record.pop("sha256", None)
     later: Record = {"measures": {}, "goals": {}, "tune_on": [], "metrics": [], "searched": []}
+    later |= {"rehashed": {}, "plugins": []}
     return {"protocol": DEFAULT_PROTOCOL, "ratios": False, "probes": {}} | later | record
+
+
+def _rehashed(record: Record) -> Record:
+    """With today's hashes for those of release 2, where the code that is loaded is the same.
+
+    Those held the plug-in's path. The units keep them, and "rehashed" tells what they stand for.
+    """
+    loaded_code(record)  # so that `current_hash` has seen it
+    old = [code for code in _code_hashes(record).values() if current_hash(code) != code]
+    learners = {
+        name: about | {"code": current_hash(about.get("code", ""))}
+        for name, about in record["learners"].items()
+    }
+    return record | {
+        "learners": learners,
+        "measures": {name: current_hash(code) for name, code in record["measures"].items()},
+        "rehashed": record["rehashed"] | {code: current_hash(code) for code in old},
+    }
 
 
 def _from_format_1(record: Record) -> Record:
@@ -118,6 +139,9 @@ def _new_record(study: Study) -> Record:
     streams = dict(study.protocol.streams)
     for name, own in study.stream_settings.items():
         streams[name] = streams[name] | {"settings": own}
+    for name, hashes in study.seed_hashes.items():
+        if hashes:
+            streams[name] = streams[name] | {"seeds": hashes}
     return {
         "format": FORMAT,
         "protocol": study.protocol_name,
@@ -137,6 +161,8 @@ def _new_record(study: Study) -> Record:
         "reference": study.scope.reference,
         "ablated": study.ablates,
         "narrowed": 0,
+        "rehashed": {},
+        "plugins": [],
         "workers": [],
         "environment": environment(),
         "commands": [],
@@ -148,7 +174,7 @@ def _extended(stored: Record, study: Study) -> Record:
     """The stored record with the study's further streams, methods, seeds and values."""
     new = _new_record(replace(study, scope=replace(study.scope, tune_on=())))
     streams = stored["streams"] | {
-        name: about | stored["streams"].get(name, {}) | {"file": about["file"]}
+        name: _extended_stream(stored["streams"].get(name, {}), about)
         for name, about in new["streams"].items()
     }
     edited = {name: new["learners"][name] for name in edited_methods(study, stored)}
@@ -176,10 +202,20 @@ def _extended(stored: Record, study: Study) -> Record:
         "reference": new["reference"] or stored["reference"],
         "ablated": new["ablated"] or stored["ablated"],
         "narrowed": study.execution.lanes if narrowed else 0,
+        "rehashed": stored["rehashed"],
+        "plugins": stored["plugins"],
         "workers": stored["workers"],
         "environment": stored["environment"],
         "commands": stored["commands"],
     }
+
+
+def _extended_stream(then: Record, now: Record) -> Record:
+    """As it was read then, with today's paths and further seeds."""
+    about = now | then | {name: now[name] for name in ("file", "files") if name in now}
+    if "seeds" in now:
+        about["seeds"] = then.get("seeds", {}) | now["seeds"]
+    return about
 
 
 def _as_recorded(study: Study, stored: Record) -> Study:
@@ -252,11 +288,12 @@ def tuning_streams(names: Sequence[str], streams: Collection[str]) -> list[str]:
     return chosen
 
 
-def join(study: Study, folder: Path, command: str) -> None:
-    """Starts the folder's record or extends it."""
+def join(study: Study, folder: Path, command: str, plugins: Sequence[Plugin] = ()) -> None:
+    """Starts the folder's record or extends it, and keeps a copy of the `plugins`."""
     folder.mkdir(parents=True, exist_ok=True)
     with folder_lock(folder):
         _, record = agree(study, folder)
+        record["plugins"] = plugin_copies.keep(plugins, folder, record["plugins"])
         write_record(folder, record | {"commands": _union(record["commands"], [command])})
 
 
@@ -324,12 +361,26 @@ def _datasets(options: Record) -> list[str]:
 
 def other_data(study: Study, stored: Record) -> list[str]:
     """A line for each stream that has changed. Further ones may join a folder."""
-    there = {name.casefold(): (name, about["sha256"]) for name, about in stored["streams"].items()}
-    return [
-        f"stream {name}: other data"
-        for name, about in study.protocol.streams.items()
-        if name.casefold() in there and there[name.casefold()] != (name, about["sha256"])
-    ]
+    known = {name.casefold() for name in stored["streams"]}
+    lines = []
+    for name, about in study.protocol.streams.items():
+        if name.casefold() not in known:
+            continue
+        then = stored["streams"].get(name, {})
+        if "seeds" in then and study.seed_hashes[name]:
+            if seeds := _changed_seeds(study, name, then["seeds"]):
+                listed = ", ".join(seeds if len(seeds) <= 8 else [*seeds[:8], "…"])
+                lines.append(f"stream {name}: other data, by its hash for seed(s) {listed}")
+        elif current_hash(then.get("sha256", "")) != about["sha256"]:
+            lines.append(f"stream {name}: other data")
+    return lines
+
+
+def _changed_seeds(study: Study, stream: str, then: dict[str, str]) -> list[str]:
+    """Of all the folder's seeds, since their units would share a table with the new ones."""
+    now = study.seed_hashes[stream]
+    now = now | hashes_of(study.protocol, stream, (int(seed) for seed in then if seed not in now))
+    return [seed for seed, digest in then.items() if now.get(seed) != digest]
 
 
 def environment_differences(stored: Record) -> list[str]:

@@ -15,6 +15,7 @@ from clearjax.core.notices import Notice, Notify, UnusedOptionWarning
 from clearjax.metrics.regression import MEASURES
 from clearjax.protocols.base import Unit
 from clearjax.study import results
+from clearjax.study.moved_data import data_files
 from clearjax.study.plan import Study, placed
 from clearjax.study.record import Record, join, other_data, protocol_of, spec_of, stream_settings
 from clearjax.study.results import Results
@@ -60,7 +61,10 @@ class Reproduction(NamedTuple):
             m: protocol_of(record).specify(s.learner, s.settings, s.plugin)
             for m, s in stored.items()
         }
-        options = record["settings"] | {"data": data or _files(record), "methods": tuple(specs)}
+        options = record["settings"] | {
+            "data": data or data_files(record, folder),
+            "methods": tuple(specs),
+        }
         options |= {
             "protocol": record["protocol"],
             "reference": record["reference"],
@@ -125,27 +129,6 @@ def _without_unused(notify: Notify) -> Notify:
             notify(notice)
 
     return filtered
-
-
-def _files(record: Record) -> list[str]:
-    """The data's paths. Those as given come first, since a run often travels with its data."""
-    given = [Path(path) for path in record["settings"]["data"]]
-    if not all("file" in about for about in record["streams"].values()):  # release 1
-        return [str(p if p.exists() else Path(record["directory"], p)) for p in given]
-    files = [Path(about["file"]) for about in record["streams"].values() if about["file"]]
-    files += [Path(file) for about in record["streams"].values() for file in about.get("files", ())]
-    datasets = record["settings"].get("dataset", "").split(",")
-    farm = record["streams"].get("la_haute_borne")
-    if files and farm and not farm["file"] and "table" not in datasets:
-        from clearjax.data.farms import BUNDLED_FARM
-
-        files.append(BUNDLED_FARM)
-
-    def found(file: Path) -> Path:
-        near = (path / file.name if path.is_dir() else path for path in given)
-        return next((path for path in near if path.name == file.name and path.exists()), file)
-
-    return [str(found(file)) for file in files]
 
 
 def _tables(folder: Path, record: Record) -> dict[str, Cells]:

@@ -63,7 +63,7 @@ def finished_units(
         if among is not None and path.relative_to(folder) not in among:
             continue
         try:
-            metrics = read_metrics(path)
+            metrics = _rehashed(read_metrics(path), record["rehashed"])
         except DamagedFile as error:
             notify(ResultsWarning(f"{error}. It counts as unfinished."))
             continue
@@ -77,6 +77,11 @@ def finished_units(
         cause = "are from other code or another revision"
         notify(ResultsWarning(f"{count:,} unit(s) of {method} {cause}; left out."))
     return found
+
+
+def _rehashed(metrics: Metrics, current: dict[str, str]) -> Metrics:
+    measures = {name: current.get(code, code) for name, code in metrics.measures.items()}
+    return metrics._replace(code=current.get(metrics.code, metrics.code), measures=measures)
 
 
 def load_results(folder: Path, notify: Notify) -> Results:

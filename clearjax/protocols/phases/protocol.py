@@ -119,6 +119,9 @@ class ThreePhases(Protocol):
         reasons |= dict.fromkeys(of_tasks, "without --protocol=tasks")
         return [unused_option(name, why) for name, why in reasons.items() if name in given]
 
+    def seed_hash(self, stream: str, seed: int) -> str:
+        return self.sources[stream].seed_hash(seed)
+
     def features(self, stream: str) -> list[str]:
         has_target = self.sources[stream].stream(0).y.shape[1] > 0
         return self.streams[stream]["features"] if has_target else []

@@ -100,6 +100,10 @@ class Tasks(Protocol):
         reasons |= dict.fromkeys((*OF_PHASES, *Scenario.names()), "with --protocol=tasks")
         return [unused_option(name, why) for name, why in reasons.items() if name in given]
 
+    def seed_hash(self, stream: str, seed: int) -> str:
+        origin = self.sources[stream].origin
+        return origin.seed_hash(seed) if origin else ""
+
     def features(self, stream: str) -> list[str]:
         return self.streams[stream]["features"] if self.sources[stream].sequence(0).outputs else []
 

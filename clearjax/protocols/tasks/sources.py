@@ -39,6 +39,7 @@ class TaskSource(NamedTuple):
     sequence: Callable[[int], TaskSequence]
     files: tuple[Path, ...] = ()  # that it was read from
     dataset: str = ""  # that it belongs to, in a study of several
+    origin: Source | None = None  # the stream that it was cut from
 
 
 def load_tasks(data: DataOptions, options: TaskOptions, notify: Notify) -> list[TaskSource]:
@@ -94,7 +95,10 @@ def _from_streams(data: DataOptions, options: TaskOptions, notify: Notify) -> li
     made = sources.load_sources(every_row, notify)
     if not (options.task or options.tasks):
         raise InputError(f"{data.dataset} has no files, so it needs --tasks=N or --task=COLUMN")
-    return [TaskSource(each.name, each.sha256, partial(_of_seed, each, options)) for each in made]
+    return [
+        TaskSource(each.name, each.sha256, partial(_of_seed, each, options), origin=each)
+        for each in made
+    ]
 
 
 def _of_seed(source: Source, options: TaskOptions, seed: int) -> TaskSequence:
