@@ -103,6 +103,7 @@ def test_the_matrix_and_its_measures_in_each_seeds_own_order(study):
 
 
 def test_the_bounds_train_a_methods_own_model_on_all_tasks_or_on_each(study):
+    clearjax.register_probe("rows_seen", lambda learner, state, rows: len(state))
     found = study(methods="line,joint_line,independent_line")
     learned, tests = parted(seasons(), LENGTHS)
     apart = found.unit("independent_line")
@@ -116,6 +117,8 @@ def test_the_bounds_train_a_methods_own_model_on_all_tasks_or_on_each(study):
     assert results.loc["joint_line", SEQUENCE[1:]].isna().all()
     assert (results.loc["independent_line", SEQUENCE[1:]] == 0).all()
     assert found.verdict.startswith("line ")
+    rows_seen = found.curves.groupby("method")["rows_seen"]
+    assert rows_seen.last().to_dict() == {"line": 116, "joint_line": 144, "independent_line": 40}
 
 
 def test_a_plug_in_keeps_the_name_of_a_bound(study):

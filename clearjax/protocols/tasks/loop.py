@@ -38,8 +38,8 @@ class Followed(NamedTuple):
     matrix: np.ndarray  # (tasks, tasks)
     test: Arrays  # the final outputs on the test rows
     training: Arrays  # and on the training rows
-    trace: Arrays  # of the rows that were learned after warm-up
-    readings: Sequence[Readings] = ()  # of the probes, along that trace
+    readings: Sequence[Readings]  # of the probes, at each point of its curves
+    trace: Arrays  # of the rows that were learned after warm-up; a bound has none
 
 
 class TaskLoop:
@@ -55,6 +55,7 @@ class TaskLoop:
         self.group, self.feeds, self.seeds, self.workspace = group, feeds, seeds, workspace
         self.learner, self.count = group.learners[0], len(feeds[0].tasks)
         self.head = scored_head(feeds[0].test.y.shape[1])
+        self.probed = min(MOST_PROBED, *(len(task.training.x) for task in feeds[0].tasks))  # rows
         self.probing = 0.0  # seconds, which are not the method's
 
     def in_turn(self) -> tuple[list[ScaledState], list[Followed]]:
@@ -83,24 +84,31 @@ class TaskLoop:
             self.workspace.advance(1 / self.count)
         trainings = self._outputs(now, [feed.training.x for feed in self.feeds])
         matrices, by_lane = np.stack(errors, axis=1), zip(*readings, strict=True)
-        lanes = zip(matrices, tests, trainings, concatenate_on_host(traces), by_lane, strict=True)
+        lanes = zip(matrices, tests, trainings, by_lane, concatenate_on_host(traces), strict=True)
         return [first, now], [Followed(*lane) for lane in lanes]
 
     def together(self) -> tuple[list[ScaledState], list[Followed]]:
         """One model, trained once on all tasks. Every row of its matrix is the same."""
-        model = self._warm_up([feed.together for feed in self.feeds])
+        stages = [feed.together for feed in self.feeds]
+        model = self._warm_up(stages)
+        points = (self.count - 1) * len(self.feeds[0].readings(1))
+        readings = [[read] * points for read in self._read_bound(model.state, stages)]
         tests = self._outputs(model, [feed.test.x for feed in self.feeds])
         trainings = self._outputs(model, [feed.training.x for feed in self.feeds])
         self.workspace.advance(1)
         matrices = [np.tile(errors, (self.count, 1)) for errors in self._errors(tests)]
-        lanes = zip(matrices, tests, trainings, strict=True)
-        return [model], [Followed(*lane, trace={}) for lane in lanes]
+        lanes = zip(matrices, tests, trainings, readings, strict=True)
+        return [model], [Followed(*lane, {}) for lane in lanes]
 
     def apart(self) -> tuple[list[ScaledState], list[Followed]]:
         """A model for each task. Until its task comes, that model is untrained."""
-        models, tests, trainings = [], [], []
+        models, tests, trainings, readings = [], [], [], []
         for place in range(self.count):
-            model = self._warm_up(self._alone(place))
+            stages = self._alone(place)
+            model = self._warm_up(stages)
+            if place:
+                points = len(self.feeds[0].readings(place))
+                readings += [self._read_bound(model.state, stages)] * points
             tasks = [feed.tasks[place] for feed in self.feeds]
             tests.append(self._outputs(model, [task.test.x for task in tasks]))
             trainings.append(self._outputs(model, [task.training.x for task in tasks]))
@@ -112,8 +120,8 @@ class TaskLoop:
             np.where(has_come, errors, errors_by_task(feed, feed.untrained))
             for feed, errors in zip(self.feeds, self._errors(test), strict=True)
         ]
-        lanes = zip(matrices, test, training, strict=True)
-        return models, [Followed(*lane, trace={}) for lane in lanes]
+        lanes = zip(matrices, test, training, zip(*readings, strict=True), strict=True)
+        return models, [Followed(*lane, {}) for lane in lanes]
 
     def _alone(self, place: int) -> list[Stage]:
         return each_once(lambda feed: feed.alone(place), self.feeds)
@@ -129,7 +137,8 @@ class TaskLoop:
             if any(spans):
                 state, traces = self._learn_spans(state, spans)
                 pieces.append(traces)
-            readings.append(self._read(state, [span.stop for span in spans]))
+            latest = [range(span.stop - self.probed, span.stop) for span in spans]
+            readings.append(self._read(state, self._rows(latest, self.probed)))
         pairs = zip(self.feeds, concatenate_on_host(pieces), strict=True)
         return state, [_in_own_units(feed.in_turn[place].scaling, t) for feed, t in pairs], readings
 
@@ -152,13 +161,14 @@ class TaskLoop:
         pairs = zip(concatenate_on_host(blocks), spans, strict=True)
         return state, [take(trace, slice(len(span))) for trace, span in pairs]
 
-    def _read(self, state: Any, stops: Sequence[int]) -> list[Readings]:
+    def _read_bound(self, state: Any, stages: list[Stage]) -> list[Readings]:
+        return self._read(state, [take(stage.rows, slice(self.probed)) for stage in stages])
+
+    def _read(self, state: Any, rows: Sequence[Rows]) -> list[Readings]:
         if not probes.apply_to(self.learner):
-            return [{} for _ in stops]
-        size = min(MOST_PROBED, *(len(task.training.x) for task in self.feeds[0].tasks))
-        latest = self._rows([range(stop - size, stop) for stop in stops], size)
+            return [{} for _ in rows]
         start = compiling.clock()
-        readings = probes.read(self.group, state, latest, self.workspace.notify)
+        readings = probes.read(self.group, state, rows, self.workspace.notify)
         self.probing += compiling.clock() - start
         return readings
 

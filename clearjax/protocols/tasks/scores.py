@@ -78,10 +78,10 @@ def distribution_scores(
 
 def curves(feed: TaskFeed, trace: Arrays, readings: Sequence[Readings]) -> list[Row]:
     """At each reading, the prequential MSE since the one before, and the probes."""
-    if not readings:
-        return []
     warmup = len(feed.tasks[0].training.x)
     points = [each for place in range(1, len(feed.tasks)) for each in feed.readings(place)]
+    if not trace:
+        return [{"row": point.row} | read for point, read in zip(points, readings, strict=True)]
     lengths = np.diff([warmup, *(point.stop for point in points)])
     since = np.repeat(np.arange(len(points)), lengths)
     errors = _by_group(since, feed.training.target[warmup:], trace["prediction"], ("mse",))["mse"]
