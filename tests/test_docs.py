@@ -8,7 +8,9 @@ import pytest
 from tests.support import ROOT, run_page
 
 
-@pytest.mark.parametrize("page", ["own-data", "forecasting", "operation", "api", "extending", "paper"])
+@pytest.mark.parametrize(
+    "page", ["own-data", "forecasting", "operation", "api", "extending", "paper"]
+)
 def test_the_page_runs(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     run_page(ROOT / "docs" / f"{page}.md", tmp_path, **({"XLA_FLAGS": ""} if page == "api" else {}))
