@@ -159,8 +159,9 @@ class Spec(NamedTuple):
         name: str = "",
         *,
         calibrate: bool | None = None,
+        intervals: bool = True,
     ) -> Learner:
-        """The learner for a stream of this shape. With one target it also gives intervals.
+        """The learner for a stream of this shape. With one target it gives `intervals` too.
 
         `name` is what the user called the method, for messages. A study says whether to `calibrate`
         a user's learner that has a distribution of its own; elsewhere the intervals are ours.
@@ -180,7 +181,7 @@ class Spec(NamedTuple):
                 levels_of(learner)  # refuses bad ones before anything is trained
                 learner = OwnDistribution(learner, conformal.coverage)
                 yields = not calibrate
-        if outputs == 1:
+        if outputs == 1 and intervals:
             learner = Calibrated(learner, conformal, yields)
         return learner
 

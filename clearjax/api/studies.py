@@ -11,7 +11,7 @@ from clearjax.core.notices import Notify, ResultsWarning, warn_or_log
 from clearjax.data.options import DataOptions
 from clearjax.plugins import PluginOptions, load_plugins
 from clearjax.protocols.distributions import DistributionOptions
-from clearjax.protocols.options import ProtocolChoice, TaskOptions, TaskOrder
+from clearjax.protocols.options import PrequentialOptions, ProtocolChoice, TaskOptions, TaskOrder
 from clearjax.protocols.phases.scenario import Scenario
 from clearjax.report.outputs import report_of, require_libraries, write_outputs
 from clearjax.report.study_report import StudyReport
@@ -28,6 +28,7 @@ STUDY_OPTIONS = (
     DataOptions,
     TaskOptions,
     TaskOrder,
+    PrequentialOptions,
     Scope,
     Showing,
     Output,
@@ -62,7 +63,11 @@ def run_study(
     context: bool | None = None,
     holidays: str | None = None,
     directions: Names | None = None,
-    protocol: Literal["phases", "tasks"] | None = None,
+    protocol: Literal["phases", "tasks", "prequential"] | None = None,
+    split: str | Sequence[float] | None = None,
+    scaling: Literal["standard", "none"] | None = None,
+    length: int | None = None,
+    trace: bool | None = None,
     task: str | None = None,
     tasks: int | None = None,
     task_rows: int | None = None,
@@ -168,6 +173,8 @@ def load_study(
 def plan_study(options: Mapping[str, Any], notify: Notify) -> Job:
     """Reads the data, checks the options, and finds what the folder lacks. Writes nothing."""
     require_libraries(Output.pick(options))
+    if options.get("protocol") == "prequential" and PrequentialOptions.pick(options).trace:
+        options = {**options, "keep_arrays": True}
     return Job.plan(options, notify)
 
 

@@ -25,6 +25,11 @@ def bits(key: Array, shape: tuple[int, ...]) -> Array:
     return _hash(key, jnp.arange(math.prod(shape), dtype=jnp.uint32)).reshape(shape)
 
 
+def bits_at(key: Array, places: Array) -> Array:
+    """Those of `bits` at these places, without the ones before them."""
+    return _hash(key, places.astype(jnp.uint32))
+
+
 def fold(key: Array, number: int | Array) -> Array:
     """The key's child of that number. Its counters run down from the top, those of `bits` up."""
     child = _hash(key, ~(2 * jnp.uint32(number) + jnp.arange(2, dtype=jnp.uint32)))

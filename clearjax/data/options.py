@@ -18,7 +18,7 @@ class DataOptions(Spelling, Columns):
     has_local_calendar: ClassVar[bool] = True
 
     dataset: str = option(
-        "wind", "Any of wind, artificial, table or a plug-in's; commas part them."
+        "wind", "Any of wind, artificial, slowly_changing, table or a plug-in's; commas part them."
     )
     data: tuple[str, ...] = option(
         (), "Files or folders, one stream a file. Without it, wind is the bundled farm."

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from clearjax.core.errors import InputError
 from clearjax.core.notices import Notify
+from clearjax.data import slowly_changing
 from clearjax.data.artificial import artificial_stream
 from clearjax.data.options import DataOptions
 from clearjax.data.stream import Phases, Source, Stream, TooShort
@@ -40,11 +41,23 @@ def refuse_namesakes(streams: Iterable[tuple[str, object]]) -> None:
         named[name.casefold()] = origin
 
 
-def _artificial(options: DataOptions, notify: Notify) -> list[Source]:
+def _made_phases(options: DataOptions, name: str) -> Phases:
+    """Those of a stream that is as long as they need."""
     rows = 12_000 if min(options.sizes) < 1 else round(sum(options.sizes))
     if rows > MOST_ARTIFICIAL:
-        raise InputError(f"the artificial stream has at most {MOST_ARTIFICIAL:,} rows")
-    stream = partial(artificial_stream, Phases.fit(options.sizes, rows, "artificial"))
+        raise InputError(f"the {name} stream has at most {MOST_ARTIFICIAL:,} rows")
+    return Phases.fit(options.sizes, rows, name)
+
+
+def slowly_changing_sources(options: DataOptions, notify: Notify) -> list[Source]:
+    name = slowly_changing.NAME
+    stream = partial(slowly_changing.slowly_changing_stream, _made_phases(options, name))
+    problem = b"".join(part.tobytes() for part in slowly_changing.SlowlyChanging.of(0))
+    return [Source(name, hashlib.sha256(problem).hexdigest(), stream)]
+
+
+def _artificial(options: DataOptions, notify: Notify) -> list[Source]:
+    stream = partial(artificial_stream, _made_phases(options, "artificial"))
     # Rounded, because the last bit of a sine differs between machines.
     digest = hashlib.sha256(stream(0).x[:24].round(4).tobytes()).hexdigest()
     return [Source("artificial", digest, stream)]
@@ -125,4 +138,5 @@ DATASETS: dict[str, Callable[[DataOptions, Notify], list[Source]]] = {
     "wind": _wind,
     "artificial": _artificial,
     "table": _table,
+    slowly_changing.NAME: slowly_changing_sources,
 }

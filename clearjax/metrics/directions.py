@@ -10,7 +10,7 @@ LOWER, HIGHER, AIMED_COVERAGE = "lower", "higher", "coverage"
 # They grow with the target's unit, and are never negative.
 ERRORS = (
     *("prediction_error", "fitting_error", "prequential_error", "warmup_before", "warmup_after"),
-    *("average_error", "tuning_error", "tuning_mae"),
+    *("average_error", "tuning_error", "tuning_mae", "validation_mse", "validation_mae"),
     *("sse", "mse", "rmse", "mae", "median_absolute_error"),
     *("interval_width", "interval_score", "pinball_loss", "crps"),
 )

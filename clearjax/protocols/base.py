@@ -167,6 +167,10 @@ class Protocol(ABC):
         """Packs neighbouring units, at most `width` together."""
         return (UnitBatch([unit]) for unit in units)
 
+    def cpu_lanes(self, kinds: Sequence[Unit], units: int) -> int:
+        """How many of so many units pay in lockstep on a CPU; 0 if they had better take turns."""
+        return 0
+
     def lane_bytes(self, kinds: Sequence[Unit], lockstep: bool) -> int:
         """The most memory that a lane of these units needs on an accelerator."""
         return 0

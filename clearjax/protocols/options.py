@@ -1,11 +1,14 @@
 """What a user says about a study's protocol. Apart from the protocols, which are slow to import."""
 
+import itertools
 from dataclasses import dataclass
 
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option
 
 MOST_TASKS = 1000
+MOST_ROWS = 2 * 10**9  # steps are counted in 32 bits
+DEFAULT_SPLIT = (0.2, 0.05, 0.75)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,9 +17,70 @@ class ProtocolChoice(Options):
 
     protocol: str = option(
         "phases",
-        "A warm-up, updates and an evaluation; or a sequence of tasks.",
-        choices=("phases", "tasks"),
+        "A warm-up, updates and an evaluation; a sequence of tasks; or every row predicted and "
+        "then learned.",
+        choices=("phases", "tasks", "prequential"),
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrequentialOptions(Options):
+    """Every row predicted and then learned (--protocol=prequential)"""
+
+    split: tuple[str, ...] = option(
+        (),
+        "TRAIN,VALIDATION,TEST in rows or fractions: the warm-up, the rows that choose settings, "
+        "and those that are scored. By default 0.2,0.05,0.75.",
+    )
+    scaling: str = option(
+        "standard",
+        "Standardise by the training rows, or leave the data as they are.",
+        choices=("standard", "none"),
+    )
+    length: int = option(
+        0,
+        "Rows of slowly_changing; by default a million, or what --split needs.",
+        at_least=0,
+        at_most=MOST_ROWS,
+    )
+    trace: bool = option(False, "Keep each unit's row-by-row trace.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.split:
+            return
+        try:
+            sizes = [float(size) for size in self.split]
+        except ValueError:
+            sizes = []
+        given = ",".join(self.split)
+        valid = [size for size in sizes if 0 <= size < 1 or (size >= 1 and size % 1 == 0)]
+        if len(sizes) != 3 or valid != sizes or not sizes[-1] or sum(sizes) > MOST_ROWS:
+            raise InputError(f"--split is TRAIN,VALIDATION,TEST in rows or fractions, not {given}")
+        if max(sizes) < 1 and sum(sizes) > 1 + 1e-9:
+            raise InputError(f"the fractions of --split={given} add up to more than 1")
+        # One spelling, so that equal splits share a folder.
+        object.__setattr__(self, "split", tuple(f"{size:.15g}" for size in sizes))
+
+    @property
+    def sizes(self) -> tuple[float, ...]:
+        """The split as numbers. One below 1 is a fraction of the stream."""
+        return tuple(map(float, self.split)) or DEFAULT_SPLIT
+
+    def rows_of(self, rows: int, name: str) -> list[int]:
+        """The training, validation and test rows of a stream of this length."""
+        sizes = [size * rows if size < 1 else size for size in self.sizes]
+        if self.sizes == (0, 0, 1):  # the whole stream, not one row of it
+            return [0, 0, rows]
+        edges = [round(edge) for edge in itertools.accumulate(sizes, initial=0)]
+        parts = [stop - start for start, stop in itertools.pairwise(edges)]
+        if edges[-1] > rows or not parts[-1]:
+            raise self.too_short(f"{name} has {rows:,} rows")
+        return parts
+
+    def too_short(self, cause: str) -> InputError:
+        split = ",".join(f"{size:.15g}" for size in self.sizes)
+        return InputError(f"{cause}: too few for --split={split}")
 
 
 @dataclass(frozen=True, kw_only=True)

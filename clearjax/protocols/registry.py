@@ -9,6 +9,7 @@ from clearjax.protocols.base import Protocol
 PROTOCOLS = {
     "phases": "clearjax.protocols.phases.protocol:ThreePhases",
     "tasks": "clearjax.protocols.tasks.protocol:Tasks",
+    "prequential": "clearjax.protocols.prequential.protocol:Prequential",
     "backtest": "clearjax.protocols.backtest.protocol:Backtesting",
 }
 DEFAULT_PROTOCOL = "phases"

@@ -13,6 +13,10 @@ import jax
 Device = Any
 Result = TypeVar("Result")
 
+SMALL_STATE = 2**16  # bytes
+WIDEST_ON_CPU = 64
+GROUP_BYTES = 2**28  # that a wide group on a CPU may hold
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -46,6 +50,19 @@ def default_lanes(units: int, lane_bytes: Callable[[], int]) -> int:
     # Half is left for the streams, the outputs and the group whose files are being written.
     fitting = 2 ** int(math.log2(max(1, memory // 2 // max(1, lane_bytes()))))
     return min(max(2, wanted), fitting, 1024)
+
+
+def lanes_for_small_steps(units: int, state_bytes: int, lane_bytes: int) -> int:
+    """The width at which a CPU's lanes pay in lockstep, or 0 if the state is too large for that.
+
+    A small step is mostly overhead, which lanes share. The units are spread evenly over an even
+    number of groups, so that few lanes idle, and the bits do not depend on the number of cores.
+    """
+    if state_bytes > SMALL_STATE:
+        return 0
+    widest = max(2, min(WIDEST_ON_CPU, GROUP_BYTES // lane_bytes))
+    groups = 2 * math.ceil(units / (2 * widest))
+    return max(2, math.ceil(units / groups))
 
 
 def is_out_of_memory(error: BaseException) -> bool:

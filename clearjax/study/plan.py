@@ -210,16 +210,18 @@ class Study:
 
     def suited_here(self) -> Execution:
         """The execution, with what is still open chosen to suit this process's devices."""
-        training = self.execution.training
-        if training == "auto":
-            training = "in_turn" if devices.available()[0].platform == "cpu" else "lockstep"
         cells = max(len(self.cells(method)) for method in self.specs)
         units = len(self.protocol.streams) * len(self.seeds) * cells
+        on_cpu = devices.available()[0].platform == "cpu"
+        wide = self.protocol.cpu_lanes(self._all_kinds(), len(self.seeds) * cells) if on_cpu else 0
+        training = self.execution.training
+        if training == "auto":
+            training = "in_turn" if on_cpu and not wide else "lockstep"
 
         def lane_bytes() -> int:
             return self.protocol.lane_bytes(self._all_kinds(), training == "lockstep")
 
-        lanes = self.execution.lanes or devices.default_lanes(units, lane_bytes)
+        lanes = self.execution.lanes or wide or devices.default_lanes(units, lane_bytes)
         return replace(self.execution, lanes=lanes, training=training)
 
     def axes(self, method: str) -> Grid:
