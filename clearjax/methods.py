@@ -9,6 +9,7 @@ from clearjax.core.component import configured, settings_of
 from clearjax.core.errors import InputError
 from clearjax.core.options import Options, option_group
 from clearjax.core.user_code import fingerprint
+from clearjax.core.window import Window
 from clearjax.learners.analytic.learner import Analytic
 from clearjax.learners.base import Learner
 from clearjax.learners.calibrated import Calibrated, Conformal
@@ -18,10 +19,13 @@ from clearjax.learners.clear.page_hinkley import PageHinkley
 from clearjax.learners.clear.recipes import gated_learner, periodic_learner
 from clearjax.learners.composed import Checked, InTurn
 from clearjax.learners.distribution import OwnDistribution, levels_of
+from clearjax.learners.dlinear import DLinear
 from clearjax.learners.forecaster.learner import QuantileNetworks
 from clearjax.learners.host import PARAMETER, HostModel
+from clearjax.learners.persistence import Persistence
 from clearjax.learners.references import Linear, Mean
 from clearjax.learners.trees import Trees
+from clearjax.learners.window_ridge.learner import WindowRidge
 from clearjax.strategies import (
     AGEM,
     DarkReplay,
@@ -107,9 +111,13 @@ BUILT_IN: dict[str, Method] = {
     "page_hinkley": _gated(OnlineEWC(), 1, "Page-Hinkley gate", detector=PageHinkley()),
     "periodic": Method(periodic_learner(), 1, "Periodic fine-tuning"),
     "forecaster": Method(QuantileNetworks(), 1, "Forecaster"),
+    "persistence": Method(Persistence(), 1, "Persistence"),
+    "dlinear": Method(DLinear(), 1, "DLinear"),
+    "window_ridge": Method(WindowRidge(), 1, "Window ridge"),
 }
 # A model or folder records what an alias stood for, so that it can move to a better learner.
 ALIASES = {"recommended": "analytic"}
+WINDOW_ALIASES = {"recommended": "window_ridge"}  # where rows are windows
 BUILT_IN |= {alias: BUILT_IN[name] for alias, name in ALIASES.items()}
 METHODS: dict[str, Factory] = dict(BUILT_IN)  # and the user's
 
@@ -160,15 +168,23 @@ class Spec(NamedTuple):
         *,
         calibrate: bool | None = None,
         intervals: bool = True,
+        window: Window | None = None,
     ) -> Learner:
         """The learner for a stream of this shape. With one target it gives `intervals` too.
 
         `name` is what the user called the method, for messages. A study says whether to `calibrate`
         a user's learner that has a distribution of its own; elsewhere the intervals are ours.
+        `window` is the rows' shape, if they are windows of a series.
         """
         settings = settings_for(self.learner).pick(self.settings)
         learner = METHODS[self.learner](settings, StreamShape(features, outputs))
         method = f"method {name or self.learner}"
+        if window:
+            learner = learner.for_windows(window)
+        elif learner.needs_windows:
+            raise Unsuited(
+                f"{method} needs windows: a study with --protocol=prequential --lookback"
+            )
         if learner.needs_target and not outputs:
             raise Unsuited(f"{method} needs a target, and this stream has none")
         if outputs > 1 and not learner.several_targets:
@@ -202,9 +218,9 @@ def specify(method: str, values: Mapping[str, Any], plugin: str = "") -> Spec:
     return Spec(name, entry.revision, settings, code, entry.plugin)
 
 
-def label_of(method: str) -> str:
-    """The method's name in tables and figures."""
-    entry = METHODS.get(method)
+def label_of(method: str, learner: str = "") -> str:
+    """The method's name in tables and figures. `learner` is what an alias stands for, if known."""
+    entry = METHODS.get(learner if learner and method in ALIASES else method)
     label = entry.label if isinstance(entry, Method) and entry.label else method
     return f"{method.capitalize()}: {label.lower()}" if method in ALIASES else label
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from clearjax.core.rows import concatenate_on_host, make_rows, take
 from clearjax.core.user_code import describe, fingerprint
+from clearjax.core.window import Window
 from clearjax.learners.base import PREDICTOR, Learner
 from clearjax.learners.composed import Wrapper
 from clearjax.learners.host import HostModel
@@ -25,6 +26,8 @@ from clearjax.storage import checkpoint, schema
 __all__ = ["check_method"]
 
 WARMUP, UPDATE, FEATURES = 100, 300, 7
+# What those features are to a learner of windows.
+WINDOW = Window(lookback=3, horizon=1, channels=2, targets=(0,), calendar=1, cycle=4)
 # So that updates happen within these few rows, and quickly.
 SMALL = {
     "max_epochs": 6,
@@ -56,7 +59,7 @@ def check_method(thing: object, **settings: object) -> None:
     try:
         spec = specify(name, SMALL).changed(settings)
         compiling.forget_edited({type(thing).__qualname__: spec.code})
-        broken = _Trial(spec.build(FEATURES, 1)).broken()
+        broken = _Trial(spec.build(FEATURES, 1, window=WINDOW)).broken()
     finally:
         if not isinstance(thing, str):
             del METHODS[name]

@@ -18,6 +18,7 @@ from clearjax.methods import specify
 from clearjax.runtime.group import Group
 from clearjax.runtime.lanes import Lanes
 from clearjax.runtime.loop import BLOCK
+from clearjax.testing import WINDOW
 from experiments import learn, predict
 
 ROOT = Path(__file__).parent.parent
@@ -85,7 +86,7 @@ def tiny_forecaster(horizon="24h", **options):
 
 
 def tiny_learner(method, **changes):
-    return specify(method, TINY | changes).build(7, 1)
+    return specify(method, TINY | changes).build(7, 1, window=WINDOW)
 
 
 def warmed(learners, seeds, x, y, lockstep=False):

@@ -8,6 +8,7 @@ from jax import Array
 from clearjax.core.component import Component
 from clearjax.core.quantiles import LEVELS
 from clearjax.core.rows import Rows
+from clearjax.core.window import Window
 from clearjax.nets.activity import ProbedNetwork
 
 AUTOENCODER, PREDICTOR = "autoencoder", "predictor"
@@ -54,6 +55,8 @@ class Learner(Component, Generic[State]):
 
     needs_target: ClassVar[bool] = True
     several_targets: ClassVar[bool] = True
+    # True if its rows must be windows of a series.
+    needs_windows: ClassVar[bool] = False
     # False if the state is an object that only a pickle could store.
     storable: ClassVar[bool] = True
     # If true, the functions get NumPy arrays outside any compiled program, one seed at a time.
@@ -89,6 +92,10 @@ class Learner(Component, Generic[State]):
 
     def sized(self, features: int, outputs: int) -> Self:
         """The learner for rows of this shape, if it must know that before it sees any."""
+        return self
+
+    def for_windows(self, window: Window) -> Self:
+        """The learner for rows that are windows of this shape. Left as it is, they are flat."""
         return self
 
     def columns(self, features: int) -> int:

@@ -130,6 +130,10 @@ class Protocol(ABC):
         """Those to run, given those that the user named."""
         return named or ("recommended",)
 
+    def meant_by(self, method: str) -> str:
+        """The method that a name stands for on its data."""
+        return method
+
     @classmethod
     def specify(cls, method: str, settings: Mapping[str, Any], plugin: str = "") -> Spec:
         """As `methods.specify`, for a protocol that has methods of its own."""

@@ -72,7 +72,7 @@ class Study:
         given = {**protocol.default_settings(), **options}
         settings = {n: value for n, value in vars(Settings.pick(given)).items() if n in given}
         methods = (*protocol.methods(scope.methods), scope.reference)
-        specs = {method: protocol.specify(method, settings) for method in methods if method}
+        specs = {m: protocol.specify(protocol.meant_by(m), settings) for m in methods if m}
         grid = parse_grid(sweep.grid, scope.set, specs, protocol_type.Conditions, notify)
         measures = {n: fingerprint(measure) for n, measure in users_measures().items()}
         study = cls(name, protocol, conditions, execution, scope, specs, grid, settings, measures)

@@ -148,7 +148,10 @@ def _new_record(study: Study) -> Record:
         "settings": study.options(),
         "streams": streams,
         "methods": list(study.specs),
-        "learners": {n: spec._asdict() | {"label": label_of(n)} for n, spec in study.specs.items()},
+        "learners": {
+            n: spec._asdict() | {"label": label_of(n, spec.learner)}
+            for n, spec in study.specs.items()
+        },
         "measures": study.measures,
         "goals": study.goals,
         "probes": study.probes,

@@ -1,0 +1,47 @@
+"""The shape of rows that are windows of a series with several channels."""
+
+from typing import NamedTuple
+
+import chex
+
+from clearjax.core.rows import Numbers
+
+
+class Window(NamedTuple):
+    """A row's `x` is its steps, each with all channels, and then its calendar. Its `y` is the
+    steps of the horizon, each with all targets.
+    """
+
+    lookback: int
+    horizon: int
+    channels: int
+    targets: tuple[int, ...]  # their places among the channels
+    # Columns of the calendar at the horizon's first step. The first is its place in the cycle,
+    # from 0 to below 1.
+    calendar: int = 0
+    cycle: int = 0  # the steps of a day or, for daily steps, a week; 0 if there is none
+
+    @property
+    def features(self) -> int:
+        return self.lookback * self.channels + self.calendar
+
+    @property
+    def outputs(self) -> int:
+        return self.horizon * len(self.targets)
+
+    def past(self, x: Numbers) -> Numbers:
+        """(rows, lookback, channels)."""
+        chex.assert_shape(x, (None, self.features))
+        return x[:, : self.lookback * self.channels].reshape(len(x), self.lookback, self.channels)
+
+    def past_targets(self, x: Numbers) -> Numbers:
+        """(rows, lookback, targets)."""
+        return self.past(x)[:, :, list(self.targets)]
+
+    def calendar_of(self, x: Numbers) -> Numbers:
+        """(rows, calendar)."""
+        return x[:, self.lookback * self.channels :]
+
+    def future(self, y: Numbers) -> Numbers:
+        """(rows, horizon, targets)."""
+        return y.reshape(len(y), self.horizon, len(self.targets))
