@@ -16,7 +16,16 @@ from clearjax.runtime import devices
 from clearjax.settings import Settings
 from clearjax.study.environment import environment
 from clearjax.study.plan import Study
-from experiments._benchmark import engine, forecasts, learners, reader, scaling, speed, years
+from experiments._benchmark import (
+    engine,
+    forecasts,
+    learners,
+    reader,
+    scaling,
+    speed,
+    windows,
+    years,
+)
 from experiments._benchmark.context import Context
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
@@ -41,6 +50,7 @@ PARTS = {
     "gefcom": forecasts.gefcom,
     "backtest_speed": forecasts.backtest_speed,
     "many_sites": forecasts.many_sites,
+    "windows": windows.windows,
     "years": years.years,
     "doubts": years.doubts,
     "reader": reader.reader,

@@ -11,7 +11,13 @@ from clearjax.core.notices import Notify, ResultsWarning, warn_or_log
 from clearjax.data.options import DataOptions
 from clearjax.plugins import PluginOptions, load_plugins
 from clearjax.protocols.distributions import DistributionOptions
-from clearjax.protocols.options import PrequentialOptions, ProtocolChoice, TaskOptions, TaskOrder
+from clearjax.protocols.options import (
+    PrequentialOptions,
+    ProtocolChoice,
+    TaskOptions,
+    TaskOrder,
+    WindowOptions,
+)
 from clearjax.protocols.phases.scenario import Scenario
 from clearjax.report.outputs import report_of, require_libraries, write_outputs
 from clearjax.report.study_report import StudyReport
@@ -29,6 +35,7 @@ STUDY_OPTIONS = (
     TaskOptions,
     TaskOrder,
     PrequentialOptions,
+    WindowOptions,
     Scope,
     Showing,
     Output,
@@ -54,7 +61,7 @@ def run_study(
     *,
     data: Any = None,
     dataset: Names | None = None,
-    target: str | None = None,
+    target: Names | None = None,
     features: Names | None = None,
     time: Names | None = None,
     warmup: float | None = None,
@@ -68,6 +75,8 @@ def run_study(
     scaling: Literal["standard", "none"] | None = None,
     length: int | None = None,
     trace: bool | None = None,
+    lookback: int | str | None = None,
+    horizon: int | str | None = None,
     task: str | None = None,
     tasks: int | None = None,
     task_rows: int | None = None,

@@ -1,6 +1,8 @@
 """From Python's values to a study's options. Data in memory becomes a file beside the results."""
 
+import csv
 import hashlib
+import io
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -44,11 +46,20 @@ def as_option(name: str, value: Any, *, listed: bool) -> Any:
         single = name == "set"
         axes = {a: [v] if single or np.isscalar(v) else v for a, v in value.items()}
         return [f"{a}={','.join(str(spelled(each)) for each in v)}" for a, v in axes.items()]
+    if name == "target" and isinstance(value, list | tuple):
+        return _as_csv(value)
     if isinstance(value, PathLike):
         value = str(value)
     if listed and isinstance(value, str):
         return [value] if name in ("grid", "set") else value.split(",")
     return value
+
+
+def _as_csv(names: Sequence[Any]) -> str:
+    """With a name that holds a comma in double quotes."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(names)
+    return line.getvalue()
 
 
 def stored_frame(frame: pd.DataFrame, name: str, folder: str | Path) -> Path:
@@ -89,7 +100,7 @@ def _among_datasets(own: str, options: Mapping[str, Any]) -> str:
 def _frame(stream: Any, options: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
     """A stream as a table, and the options that name its columns."""
     if isinstance(stream, pd.DataFrame):
-        if not options.get("target"):
+        if not (options.get("target") or options.get("lookback")):
             raise InputError("a data frame needs target=COLUMN")
         indexed = set(stream.index.names) & set(options.get("time", ()))
         return (stream.reset_index() if indexed else stream).rename(columns=str), {}

@@ -19,7 +19,7 @@ class Window(NamedTuple):
     # Columns of the calendar at the horizon's first step. The first is its place in the cycle,
     # from 0 to below 1.
     calendar: int = 0
-    cycle: int = 0  # the steps of a day or, for daily steps, a week; 0 if there is none
+    cycle: int = 0  # the steps of a day or, for longer steps, a week or a year; 0 if there is none
 
     @property
     def features(self) -> int:

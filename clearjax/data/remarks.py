@@ -28,9 +28,9 @@ def on_pipeline(pipeline: Pipeline, rows: Observations, notify: Notify) -> None:
     if not (encoding.categories or encoding.left_out):
         return
     used = [_described(name, pipeline) for name in encoding.categories]
-    notify(f"  features: {_listed(used) or 'none'}")
+    notify(f"  features: {listed(used) or 'none'}")
     if left_out := {**rows.left_out, **encoding.left_out}:
-        notify(f"  left out: {_listed([f'{name} ({why})' for name, why in left_out.items()])}")
+        notify(f"  left out: {listed([f'{name} ({why})' for name, why in left_out.items()])}")
     sample = rows.only(slice(SAMPLED))
     sample = sample.only(encoding.complete(sample.features) & sample.has_target)
     x, sources = encoding.encode(sample.features, len(sample)), [i.source for i in encoding.inputs]
@@ -71,6 +71,6 @@ def _described(name: str, pipeline: Pipeline) -> str:
     return f"{name} (a direction)" if name in pipeline.directions else name
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else ""
     return ", ".join(names[:MOST_LISTED]) + more

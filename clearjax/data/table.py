@@ -34,6 +34,9 @@ def table_stream(table: Table, options: DataOptions, notify: Notify) -> Stream:
     """With the features that a model from `learn` would give the same rows."""
     if options.context and not options.time:
         raise InputError("--context needs --time")
+    several = options.target.split(",")
+    if not table.matches(options.target) and all(map(table.matches, several)):
+        raise InputError("several targets need --protocol=prequential and --lookback")
     rows = labelled.labelled_rows(table, options, notify, instants=options.context)
     if not len(rows):
         raise InputError(f"{table.name}: column {options.target!r} has no values")

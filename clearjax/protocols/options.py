@@ -1,6 +1,7 @@
 """What a user says about a study's protocol. Apart from the protocols, which are slow to import."""
 
 import itertools
+import re
 from dataclasses import dataclass
 
 from clearjax.core.errors import InputError
@@ -81,6 +82,28 @@ class PrequentialOptions(Options):
     def too_short(self, cause: str) -> InputError:
         split = ",".join(f"{size:.15g}" for size in self.sizes)
         return InputError(f"{cause}: too few for --split={split}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowOptions(Options):
+    """Windows of several channels (--protocol=prequential)"""
+
+    lookback: str = option(
+        "",
+        "Forecast from a window of so many rows, or of a span such as 4d. --target may then list "
+        "several columns, and is all columns of numbers by default.",
+    )
+    horizon: str = option("1", "The rows, or the span, that each window's forecast covers.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("lookback", "horizon") if self.lookback else ():
+            length = getattr(self, name).strip()
+            if not re.fullmatch(r"[1-9]\d*|[\d.]+ ?[a-zA-Z]+", length):
+                raise InputError(
+                    f"--{name} is rows, such as 24, or a span, such as 1d; not {length!r}"
+                )
+            object.__setattr__(self, name, length)
 
 
 @dataclass(frozen=True, kw_only=True)

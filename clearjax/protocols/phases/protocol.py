@@ -21,7 +21,7 @@ from clearjax.learners.base import OWN_BOUNDS
 from clearjax.metrics.regression import COLUMNS
 from clearjax.protocols.base import Measures, Protocol, Unit, UnitBatch, UnitResult, Workspace
 from clearjax.protocols.distributions import DistributionOptions
-from clearjax.protocols.options import PrequentialOptions, TaskOptions, TaskOrder
+from clearjax.protocols.options import PrequentialOptions, TaskOptions, TaskOrder, WindowOptions
 from clearjax.protocols.phases import batching
 from clearjax.protocols.phases.checkpoints import PREDICTIONS, TRACE, UPDATE, WARMUP, Checkpoints
 from clearjax.protocols.phases.curves import Prober, curves_of
@@ -117,7 +117,8 @@ class ThreePhases(Protocol):
         reasons |= self.data.idle()
         of_tasks = (*TaskOptions.names(), *TaskOrder.names())
         reasons |= dict.fromkeys(of_tasks, "without --protocol=tasks")
-        reasons |= dict.fromkeys(PrequentialOptions.names(), "without --protocol=prequential")
+        of_prequential = (*PrequentialOptions.names(), *WindowOptions.names())
+        reasons |= dict.fromkeys(of_prequential, "without --protocol=prequential")
         return [unused_option(name, why) for name, why in reasons.items() if name in given]
 
     def seed_hash(self, stream: str, seed: int) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from clearjax.core.errors import InputError
 from clearjax.core.notices import Notify
 from clearjax.core.rows import masked_rows
+from clearjax.core.window import Window
 from clearjax.data import slowly_changing, sources
 from clearjax.data.options import DataOptions
 from clearjax.data.slowly_changing import SlowlyChanging
@@ -51,6 +52,7 @@ class Feed:
     spread: np.ndarray | float = 1.0
     centre: np.ndarray | float = 0.0
     label_delay: int = 0  # the steps from a prediction to the learning of its row
+    window: Window | None = None  # the rows' shape, if they are windows
 
 
 class FeedSource(NamedTuple):
@@ -70,10 +72,20 @@ class _CompleteRows(DataOptions):
 
 def load_feeds(data: DataOptions, options: PrequentialOptions, notify: Notify) -> list[FeedSource]:
     """The streams of every data set."""
+
+    def load(alone: DataOptions) -> list[FeedSource]:
+        return (_generated if is_generated(alone.dataset) else _recorded)(alone, options, notify)
+
+    return of_each_dataset(data, load)
+
+
+def of_each_dataset(
+    data: DataOptions, load: Callable[[DataOptions], list[FeedSource]]
+) -> list[FeedSource]:
+    """All that `load` gives for the options of each data set alone."""
     found = []
     for name in data.datasets:
-        load = _generated if is_generated(name) else _recorded
-        for source in load(data.alone(name), options, notify):
+        for source in load(data.alone(name)):
             if len(data.datasets) > 1:
                 source.about["dataset"] = name
             found.append(source)

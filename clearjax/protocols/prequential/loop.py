@@ -179,9 +179,9 @@ def _scored(
     trace: Trace, source: RowSource, span: Span, scoring: Scoring
 ) -> tuple[dict[str, Sums], Trace]:
     steps = span.start + jnp.arange(span.size)
-    parts: dict[str, Array] = {"all": steps < span.stop}
+    target = source.targets(span.start, span.size)
+    parts: dict[str, Array] = {"all": (steps < span.stop) & ~jnp.isnan(target).any(axis=1)}
     for name, (start, stop) in scoring.parts.items():
         parts[name] = parts["all"] & (start <= steps) & (steps < stop)
-    target = source.targets(span.start, span.size)
     kept = trace | {"target": target} if scoring.traced else {}
     return block_sums(trace, target, parts), kept

@@ -19,14 +19,15 @@ from clearjax.core.unused import unused_option
 from clearjax.data.options import DataOptions
 from clearjax.learners.base import scored_head
 from clearjax.learners.distribution import unscaled
+from clearjax.methods import WINDOW_ALIASES
 from clearjax.metrics.regression import users_measures
 from clearjax.protocols.base import Measures, Protocol, Row, Unit, UnitBatch, UnitResult, Workspace
 from clearjax.protocols.distributions import DistributionOptions
-from clearjax.protocols.options import PrequentialOptions, TaskOptions, TaskOrder
+from clearjax.protocols.options import PrequentialOptions, TaskOptions, TaskOrder, WindowOptions
 from clearjax.protocols.phases.checkpoints import TRACE, UPDATE
 from clearjax.protocols.phases.scenario import Scenario
 from clearjax.protocols.phases.work import work_done
-from clearjax.protocols.prequential.feed import Feed, is_generated, load_feeds
+from clearjax.protocols.prequential.feed import Feed, FeedSource, is_generated, load_feeds
 from clearjax.protocols.prequential.loop import PrequentialLoop, Span, rows_of, widened_for
 from clearjax.runtime import compiling, devices
 from clearjax.runtime.group import Arrays, Group
@@ -61,14 +62,26 @@ class Prequential(Protocol):
     def __init__(self, options: Mapping[str, Any], notify: Notify) -> None:
         self.data, self.own = DataOptions.pick(options), PrequentialOptions.pick(options)
         self.calibrate = DistributionOptions.pick(options).calibrate
-        self.sources = {each.name: each for each in load_feeds(self.data, self.own, notify)}
+        self.windows = WindowOptions.pick(options)
+        self.sources = {each.name: each for each in self._load(notify)}
         self.streams = {name: source.about for name, source in self.sources.items()}
         for name, source in self.sources.items():
             if options.get("grid") and not source.feed(0).steps.validation:
                 raise InputError(f"--split leaves {name} no validation rows to choose a setting on")
 
+    def _load(self, notify: Notify) -> list[FeedSource]:
+        if not self.windows.lookback:
+            return load_feeds(self.data, self.own, notify)
+        from clearjax.protocols.prequential.windows import load_window_feeds  # with pandas
+
+        return load_window_feeds(self.data, self.own, self.windows, notify)
+
+    def meant_by(self, method: str) -> str:
+        return WINDOW_ALIASES.get(method, method) if self.windows.lookback else method
+
     def options(self) -> dict[str, Any]:
         read = asdict(self.data) | asdict(self.own) | {"calibrate": self.calibrate}
+        read |= asdict(self.windows)
         return {name: value for name, value in read.items() if name not in (*OF_PHASES, "trace")}
 
     def default_settings(self) -> Mapping[str, Any]:
@@ -83,6 +96,7 @@ class Prequential(Protocol):
             unit.method,
             calibrate=self.calibrate,
             intervals=self.calibrate,
+            window=feed.window,
         )
         if not feed.steps.warmup and (self.calibrate or not learner.updates):
             needy = "--calibrate" if self.calibrate else f"method {unit.method}"
@@ -95,6 +109,10 @@ class Prequential(Protocol):
             reasons["length"] = "without --dataset=slowly_changing"
         if all(self.feed(kind).outputs != 1 for kind in kinds):
             reasons["calibrate"] = "without exactly one target"
+        if self.windows.lookback:
+            reasons |= dict.fromkeys(("context", "holidays", "directions"), "with --lookback")
+        else:
+            reasons["horizon"] = "without --lookback"
         others = (*OF_PHASES, *Scenario.names(), *TaskOptions.names(), *TaskOrder.names())
         reasons |= dict.fromkeys(others, "with --protocol=prequential")
         return [unused_option(name, why) for name, why in reasons.items() if name in given]
@@ -190,6 +208,8 @@ def _in_own_units(trace: Arrays, feed: Feed) -> Arrays:
 def _users_scores(trace: Arrays, feed: Feed) -> Row:
     tested = slice(feed.steps.test.start - feed.steps.warmup, None)
     target, prediction = trace["target"][tested], trace["prediction"][tested]
+    known = ~np.isnan(target).any(axis=1)
+    target, prediction = target[known], prediction[known]
     with jax.enable_x64():
         return {name: float(each(target, prediction)) for name, each in users_measures().items()}
 

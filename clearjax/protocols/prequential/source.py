@@ -20,7 +20,10 @@ class RowSource(struct.PyTreeNode):
         raise NotImplementedError
 
     def targets(self, start: Array, size: int) -> Array:
-        """What the predictions for that block's `ahead` are scored against, (size, outputs)."""
+        """What the predictions for that block's `ahead` are scored against, (size, outputs).
+
+        A row with NaN is not scored.
+        """
         rows = self.block(start, size)
         return rows.y if rows.y.shape[1] else rows.x
 

@@ -19,7 +19,7 @@ from clearjax.learners.base import scored_head
 from clearjax.methods import Spec, specify
 from clearjax.protocols.base import Measures, Protocol, Row, Unit, UnitBatch, UnitResult, Workspace
 from clearjax.protocols.distributions import DistributionOptions
-from clearjax.protocols.options import PrequentialOptions, TaskOptions, TaskOrder
+from clearjax.protocols.options import PrequentialOptions, TaskOptions, TaskOrder, WindowOptions
 from clearjax.protocols.phases.checkpoints import PREDICTIONS, TRACE, UPDATE, WARMUP
 from clearjax.protocols.phases.scenario import Scenario
 from clearjax.protocols.phases.work import WorkDone, losses_of_updates, work_done
@@ -98,7 +98,8 @@ class Tasks(Protocol):
         if not any(kind.spec.code for kind in kinds):
             reasons["calibrate"] = "on our methods, whose intervals are always calibrated"
         reasons |= dict.fromkeys((*OF_PHASES, *Scenario.names()), "with --protocol=tasks")
-        reasons |= dict.fromkeys(PrequentialOptions.names(), "without --protocol=prequential")
+        of_prequential = (*PrequentialOptions.names(), *WindowOptions.names())
+        reasons |= dict.fromkeys(of_prequential, "without --protocol=prequential")
         return [unused_option(name, why) for name, why in reasons.items() if name in given]
 
     def seed_hash(self, stream: str, seed: int) -> str:
