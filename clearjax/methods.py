@@ -188,7 +188,8 @@ class Spec(NamedTuple):
         if learner.needs_target and not outputs:
             raise Unsuited(f"{method} needs a target, and this stream has none")
         if outputs > 1 and not learner.several_targets:
-            raise Unsuited(f"{method} takes one target, and this stream has {outputs}")
+            many = "each window's forecast" if window else "this stream"
+            raise Unsuited(f"{method} takes one target, and {many} has {outputs}")
         conformal = configured(Conformal(label_delay=label_delay), vars(settings))
         yields = False
         if self.code:

@@ -98,7 +98,7 @@ class PrequentialLoop:
         return sorted({first, *readings[:-1], end})
 
     def _learn(self, state: Any, span: Span, recent: Totals) -> Any:
-        arguments = state, self._sources, self._in_every_lane(span), self._scoring
+        arguments = state, self._sources, self._in_busy_lanes(span), self._scoring
         if self.learner.on_host:
             lanes = self.group.apply(_learn_on_host, *arguments)
             state, sums, trace = (list(each) for each in zip(*lanes, strict=True))
@@ -124,6 +124,12 @@ class PrequentialLoop:
 
     def _rows(self, span: Span) -> list[Rows]:
         return self.group.unstack(self.group.apply(_cut, self._sources, self._in_every_lane(span)))
+
+    def _in_busy_lanes(self, span: Span) -> Any:
+        """A spare lane gets no rows, so that a learner that skips masked ones spends nothing."""
+        if self.learner.on_host or len(self.feeds) == self.group.lanes.width:
+            return self._in_every_lane(span)
+        return self.group.lanes.stack([span] * len(self.feeds), idle=span.replace(stop=span.start))
 
     def _in_every_lane(self, tree: Any) -> Any:
         if self.learner.on_host:
