@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from clearjax.learners.base import Learner
     from clearjax.learners.clear.gate import Detector
     from clearjax.learners.clear.recipes import gated_learner, periodic_learner
+    from clearjax.learners.online.recipe import online_learner
     from clearjax.learners.windowed import WindowLearner
     from clearjax.methods import make_learner
     from clearjax.nets.buffers import Reservoir
@@ -51,6 +52,7 @@ _EXPORTS = {
     "learners.clear.gate": "Detector",
     "learners.clear.recipes": "gated_learner periodic_learner",
     "learners.windowed": "WindowLearner",
+    "learners.online.recipe": "online_learner",
     "methods": "make_learner",
     "nets.buffers": "Reservoir",
     "nets.hooks": "Rehearsal Step",

@@ -22,19 +22,23 @@ from clearjax.learners.distribution import OwnDistribution, levels_of
 from clearjax.learners.dlinear import DLinear
 from clearjax.learners.forecaster.learner import QuantileNetworks
 from clearjax.learners.host import PARAMETER, HostModel
+from clearjax.learners.online.recipe import online_learner
 from clearjax.learners.persistence import Persistence
 from clearjax.learners.references import Linear, Mean
 from clearjax.learners.trees import Trees
 from clearjax.learners.window_ridge.learner import WindowRidge
 from clearjax.strategies import (
     AGEM,
+    ContinualBackprop,
     DarkReplay,
     GenerativeReplay,
     L2Anchor,
+    L2Init,
     LearningWithoutForgetting,
     MemoryAwareSynapses,
     OnlineEWC,
     Replay,
+    ShrinkPerturb,
     SynapticIntelligence,
 )
 from clearjax.strategies.base import Strategy
@@ -114,6 +118,10 @@ BUILT_IN: dict[str, Method] = {
     "persistence": Method(Persistence(), 1, "Persistence"),
     "dlinear": Method(DLinear(), 1, "DLinear"),
     "window_ridge": Method(WindowRidge(), 1, "Window ridge"),
+    "online": Method(online_learner(), 1, "Online"),
+    "shrink_perturb": Method(online_learner(ShrinkPerturb()), 1, "Shrink and perturb"),
+    "continual_backprop": Method(online_learner(ContinualBackprop()), 1, "Continual backprop"),
+    "l2_init": Method(online_learner(L2Init()), 1, "L2 Init"),
 }
 # A model or folder records what an alias stood for, so that it can move to a better learner.
 ALIASES = {"recommended": "analytic"}

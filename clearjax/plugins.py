@@ -24,6 +24,7 @@ from clearjax.data.sources import DATASETS
 from clearjax.learners.base import Learner
 from clearjax.learners.clear.recipes import gated_learner
 from clearjax.learners.host import HostModel
+from clearjax.learners.online.recipe import online_learner
 from clearjax.methods import METHODS, Method
 from clearjax.metrics.directions import HIGHER, LOWER, REGISTERED_GOALS
 from clearjax.metrics.regression import COLUMNS, KEYS, MEASURES
@@ -96,9 +97,9 @@ def register_method(name: str, thing: object, *, label: str = "") -> None:
 
     Args:
         name: any text without a comma. Registering it again replaces the method.
-        thing: a `Strategy`, which runs inside CLeaR; a `Learner`; or a model with `partial_fit`
-            and `predict`, or with `learn_one` and `predict_one`, of which each unit gets a copy
-            with its own seed.
+        thing: a `Strategy`, which runs inside CLeaR, or in the online learner if it has
+            `after_step`; a `Learner`; or a model with `partial_fit` and `predict`, or with
+            `learn_one` and `predict_one`, of which each unit gets a copy with its own seed.
         label: what tables and figures call it.
 
     >>> clearjax.register_method("gentle", clearjax.strategies.L2Anchor(0.01))
@@ -178,7 +179,7 @@ def as_learner(thing: object) -> Learner:
     if inspect.isclass(thing):
         raise InputError(f"a method is an instance: write {thing.__name__}()")
     if isinstance(thing, Strategy):
-        thing = gated_learner(thing)
+        thing = online_learner(thing) if thing.acts_after_steps else gated_learner(thing)
     elif not isinstance(thing, Learner) and foreign.is_model(thing):
         thing = HostModel(thing)
     if not isinstance(thing, Learner):

@@ -48,6 +48,7 @@ TINY = {
     "update_rate": 0.02,
     "memory_rows": 400,
     "latest_rows": 100,
+    "online_widths": 5,
 }
 TINY_SETTINGS = [f"--{name}={value}" for name, value in TINY.items()]
 TINY_FLAGS = [

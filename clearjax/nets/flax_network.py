@@ -10,11 +10,11 @@ import numpy as np
 from flax import linen as nn
 from flax import struct
 from jax import Array
-from jax.extend.core import get_opaque_trace_state
 
 from clearjax.core.conformance import shaped
 from clearjax.core.rows import Examples, in_batches
 from clearjax.core.user_code import BrokenContract
+from clearjax.nets.modules import NNX, Linen, Pass, Variables
 from clearjax.nets.networks import Loss, matmul
 
 # Rows whose own gradients are held at once.
@@ -26,46 +26,52 @@ def as_vector(parameters: Any) -> Array:
 
 
 class FlaxNetwork(struct.PyTreeNode):
-    """A Linen module from (rows, features) to (rows, outputs), as an `AnyNetwork`."""
+    """A module from (rows, features) to (rows, outputs), as an `AnyNetwork`.
 
-    module: nn.Module = struct.field(pytree_node=False)
+    The vector holds its parameters, and then its batch statistics if it has any.
+    """
+
+    module: nn.Module | NNX = struct.field(pytree_node=False)
     features: int = struct.field(pytree_node=False)
     outputs: int = struct.field(pytree_node=False)
 
-    def init(self, key: Array) -> Array:
-        return as_vector(_first_parameters(self, key)).astype(jnp.float32)
+    def first_variables(self, key: Array) -> Variables:
+        return self._flax.init(key, jnp.zeros((1, self.features), jnp.float32))
 
-    def __call__(self, weights: Array, x: Array) -> Array:
-        output = self._apply(weights, x, "__call__")
+    def run(self, variables: Variables, x: Array, key: Array | None = None) -> Pass:
+        """With a key it is a pass of training: units drop out, and the statistics move."""
+        done = self._apply(variables, x, key, "__call__")
+        output = done.output
         if isinstance(output, Array) and output.ndim == 1:
             output = output[:, None]
-        return shaped((len(x), self.outputs), output, type(self.module).__call__, "an output")
+        shaped((len(x), self.outputs), output, self._flax.kind.__call__, "an output")
+        return done.replace(output=output)
+
+    def init(self, key: Array) -> Array:
+        return as_vector(self.first_variables(key)).astype(jnp.float32)
+
+    def __call__(self, weights: Array, x: Array) -> Array:
+        return self.run(self.variables(weights), x).output
 
     def encode(self, weights: Array, x: Array) -> Array:
-        if not hasattr(self.module, "encode"):
-            raise BrokenContract(type(self.module).__call__, "needs a method `encode` beside it")
-        return self._apply(weights, x, "encode")
+        if not hasattr(self._flax.kind, "encode"):
+            raise BrokenContract(self._flax.kind.__call__, "needs a method `encode` beside it")
+        return self._apply(self.variables(weights), x, None, "encode").output
 
     def activations(self, weights: Array, x: Array) -> list[Array]:
-        """What each `nn.Dense` after the first one reads, if that has a row for each of `x`."""
-        inputs, trace = [], get_opaque_trace_state()
-
-        def note(method: Any, arguments: Any, keywords: Any, context: Any) -> Any:
-            is_dense = isinstance(context.module, nn.Dense) and context.method_name == "__call__"
-            # No value may leave a scan or another transformation inside the module.
-            if is_dense and arguments and get_opaque_trace_state() == trace:
-                inputs.append(arguments[0])
-            return method(*arguments, **keywords)
-
-        with nn.intercept_methods(note):
-            self(weights, x)
+        """What each dense layer after the first one reads, if that has a row for each of `x`."""
+        inputs = self.run(self.variables(weights), x).inputs
         return [each for each in inputs[1:] if each.ndim == 2 and len(each) == len(x)]
 
-    def parameters(self, weights: Array) -> Any:
+    def variables(self, weights: Array) -> Variables:
         leaves, structure = jax.tree.flatten(_shapes(self))
         parts = jnp.split(weights, np.cumsum([leaf.size for leaf in leaves])[:-1])
         pairs = zip(parts, leaves, strict=True)
-        return jax.tree.unflatten(structure, [part.reshape(leaf.shape) for part, leaf in pairs])
+        own = jax.tree.unflatten(structure, [part.reshape(leaf.shape) for part, leaf in pairs])
+        return Variables(own.parameters, jax.lax.stop_gradient(own.statistics))
+
+    def parameters(self, weights: Array) -> Any:
+        return self.variables(weights).parameters
 
     def mean_row_gradient(
         self,
@@ -86,20 +92,15 @@ class FlaxNetwork(struct.PyTreeNode):
         total, _ = jax.lax.scan(add, jnp.zeros_like(weights), batches)
         return total / examples.weight.sum()
 
-    def _apply(self, weights: Array, x: Array, method: str) -> Any:
+    @property
+    def _flax(self) -> Linen | NNX:
+        return Linen(self.module) if isinstance(self.module, nn.Module) else self.module
+
+    def _apply(self, variables: Variables, x: Array, key: Array | None, method: str) -> Pass:
         with jax.default_matmul_precision("highest"):
-            return self.module.apply({"params": self.parameters(weights)}, x, method=method)
-
-
-def _first_parameters(network: FlaxNetwork, key: Array) -> Any:
-    variables = network.module.init(key, jnp.zeros((1, network.features), jnp.float32))
-    if list(variables) != ["params"]:
-        found = ", ".join(variables) or "nothing"
-        problem = f"must have `params` and no other collection; it has {found}"
-        raise BrokenContract(type(network.module).__call__, problem)
-    return variables["params"]
+            return self._flax.apply(variables, x, key, method)
 
 
 @functools.lru_cache(maxsize=64)
-def _shapes(network: FlaxNetwork) -> Any:
-    return jax.eval_shape(_first_parameters, network, np.zeros(2, np.uint32))
+def _shapes(network: FlaxNetwork) -> Variables:
+    return jax.eval_shape(FlaxNetwork.first_variables, network, np.zeros(2, np.uint32))

@@ -43,7 +43,7 @@ Optimizer: TypeAlias = (
 class Training(Component):
     """The settings of the training loop, and its optimiser."""
 
-    learning_rate: float = setting(1e-3, "Adam's step size.", above=0)
+    learning_rate: float = setting(1e-3, "The optimiser's step size.", above=0)
     batch_size: int = setting(32, "Rows in a training batch.", static=True, at_least=1)
     max_epochs: int = setting(512, "Most epochs in one training.", at_least=1)
     patience: int = setting(30, "Epochs without a better validation error to stop at.", at_least=1)

@@ -2,11 +2,13 @@
 
 from typing import Generic, NamedTuple, Self, cast
 
+import jax
 from jax import Array
 
 from clearjax.core import random
 from clearjax.core.conformance import like
 from clearjax.core.rows import Examples
+from clearjax.core.user_code import BrokenContract
 from clearjax.nets.hooks import (
     Hooks,
     Memory,
@@ -17,6 +19,7 @@ from clearjax.nets.hooks import (
     checked_penalty,
     checked_track,
 )
+from clearjax.nets.layers import ByLayer
 from clearjax.nets.networks import Model
 
 __all__ = ["Lesson", "Rehearsal", "Strategy", "Task"]
@@ -44,7 +47,8 @@ class Strategy(Hooks[Memory, Tracked]):
 
     Its fields are its settings. `empty_memory` and `remember` say what it keeps between
     trainings; `penalty`, `rehearsals`, `adjust_gradient`, `start_tracking` and `track` act within
-    one. `first + second` is a strategy that does both.
+    one. `before_steps` and `after_step` act in the online learner alone. `first + second` is
+    a strategy that does both.
 
     >>> class Decay(clearjax.Strategy):
     ...     rate: float = 0.5
@@ -70,6 +74,17 @@ class Strategy(Hooks[Memory, Tracked]):
         """
         return memory
 
+    def before_steps(self, layers: ByLayer) -> Tracked:
+        """What `after_step` keeps, before the first step. The layers' inputs have only a shape."""
+        return cast(Tracked, None)
+
+    def after_step(self, kept: Tracked, layers: ByLayer, key: Array) -> tuple[Tracked, ByLayer]:
+        """What it keeps, and the layers with any new weights and moments, after an online step.
+
+        The dicts are its own, so it may change them in place. The key is new at each step.
+        """
+        return kept, layers
+
     def for_head(self, head: str) -> Self:
         """The strategy as it acts on the "autoencoder" or the "predictor"."""
         return self
@@ -84,6 +99,27 @@ class Strategy(Hooks[Memory, Tracked]):
     def after_boundary(self, memory: Memory, task: Task[Tracked]) -> Memory:
         """What `end_task` gives, checked in the same way."""
         return like(memory, self.end_task(memory, task), self.end_task, "`empty_memory`")
+
+    def stepped(self, kept: Tracked, layers: ByLayer, key: Array) -> tuple[Tracked, ByLayer]:
+        """What `after_step` gives, checked in the same way."""
+        before = jax.tree.map(lambda leaf: leaf, (kept, layers))
+        own = jax.tree.map(lambda leaf: leaf, kept)
+        result = self.after_step(own, layers, key)
+        if not (type(result) is tuple and len(result) == 2):
+            raise BrokenContract(self.after_step, "must give what it keeps, and the layers")
+        kept, changed = like(before, result, self.after_step)
+        return kept, {name: changed[name] for name in layers}  # a tree map would have sorted them
+
+    @property
+    def acts_after_steps(self) -> bool:
+        """Whether it overrides `after_step`."""
+        return type(self).after_step is not Strategy.after_step
+
+    @property
+    def acts_in_training(self) -> bool:
+        """Whether it overrides a hook that changes a gradient."""
+        hooks = "penalty", "rehearsals", "adjust_gradient"
+        return any(getattr(type(self), hook) is not getattr(Hooks, hook) for hook in hooks)
 
     @property
     def wants_boundaries(self) -> bool:
@@ -118,6 +154,25 @@ class Combined(Strategy[Both[Memory], Both[Tracked]]):
     @property
     def tracks_steps(self) -> bool:
         return self.first.tracks_steps or self.second.tracks_steps
+
+    @property
+    def acts_after_steps(self) -> bool:
+        return self.first.acts_after_steps or self.second.acts_after_steps
+
+    @property
+    def acts_in_training(self) -> bool:
+        return self.first.acts_in_training or self.second.acts_in_training
+
+    def before_steps(self, layers: ByLayer) -> Both[Tracked]:
+        return Both(self.first.before_steps(layers), self.second.before_steps(layers))
+
+    def after_step(
+        self, kept: Both[Tracked], layers: ByLayer, key: Array
+    ) -> tuple[Both[Tracked], ByLayer]:
+        first_key, second_key = random.split(key)
+        first, layers = self.first.stepped(kept.first, layers, first_key)
+        second, layers = self.second.stepped(kept.second, layers, second_key)
+        return Both(first, second), layers
 
     def empty_memory(self, task: Task[Both[Tracked]]) -> Both[Memory]:
         tasks = _own_tasks(task)

@@ -52,10 +52,12 @@ def gated_learner(
         autoencoder_loss=autoencoder_loss,
         predictor_loss=loss,
     )
-    strategy = strategy or Strategy()
+    strategy = _for_trainings(strategy)
     gate = Gate(detector=detector)
     training = Training(optimizer=optimizer)
-    return _with(settings, Clear(architecture, training, gate, strategies=(strategy, strategy)))
+    return with_settings(
+        settings, Clear(architecture, training, gate, strategies=(strategy, strategy))
+    )
 
 
 def periodic_learner(
@@ -80,9 +82,15 @@ def periodic_learner(
     # Below zero, the threshold makes every row novel.
     gate = Gate(gate="periodic", threshold_factor=-1.0, familiarity_buffer=1)
     training = Training(optimizer=optimizer)
-    strategy = strategy or Strategy()
+    strategy = _for_trainings(strategy)
     learner = Clear(architecture, training, gate, train_on="both", strategies=(strategy,))
-    return _with(settings, learner)
+    return with_settings(settings, learner)
+
+
+def _for_trainings(strategy: Strategy[Memory, Tracked] | None) -> Strategy[Memory, Tracked]:
+    if strategy is not None and strategy.acts_after_steps:
+        raise InputError("a strategy with `after_step` runs only in clearjax.online_learner")
+    return strategy or Strategy()
 
 
 def _module(given: nn.Module | None) -> nn.Module | None:
@@ -92,7 +100,7 @@ def _module(given: nn.Module | None) -> nn.Module | None:
     return given
 
 
-def _with(settings: dict[str, object], learner: Part) -> Part:
+def with_settings(settings: dict[str, object], learner: Part) -> Part:
     """The learner with these settings, converted and checked."""
     group = option_group("Settings", settings_of(learner))
     unknown = sorted(settings.keys() - set(group.names()))

@@ -1,0 +1,1 @@
+"""A network that takes a gradient step on each row, or each small batch."""
