@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         UnusedOptionWarning,
     )
     from clearjax.core.rows import Examples, make_rows
+    from clearjax.core.window import Window
     from clearjax.learners.base import Learner
     from clearjax.learners.clear.gate import Detector
     from clearjax.learners.clear.recipes import gated_learner, periodic_learner
@@ -46,6 +47,7 @@ _EXPORTS = {
     "core.notices": "ClearjaxWarning DataWarning ForecastWarning ResultsWarning "
     "SuspectDataWarning UnusedOptionWarning",
     "core.rows": "Examples make_rows",
+    "core.window": "Window",
     "api.backtest": "backtest",
     "api.evaluation": "evaluate",
     "learners.base": "Learner",

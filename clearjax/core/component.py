@@ -102,6 +102,20 @@ def configured(part: Value, values: Mapping[str, object]) -> Value:
     return part
 
 
+def handed(part: Value, value: object) -> Value:
+    """A copy in which `value` replaces each field of its class, in parts and Flax modules too."""
+    if isinstance(part, type(value)):
+        return cast(Value, value)
+    if type(part) is tuple:
+        return cast(Value, tuple(handed(each, value) for each in cast(tuple, part)))
+    if not isinstance(part, Component | nn.Module):
+        return part
+    changes = {field.name: handed(old, value) for field, old in _fields(part)}
+    return cast(
+        Value, part.clone(**changes) if isinstance(part, nn.Module) else part.replace(**changes)
+    )
+
+
 def _fields(part: Any) -> Iterator[tuple[dataclasses.Field, Any]]:
     """Each field that is a setting or may hold some, with its value."""
     for field in dataclasses.fields(part):

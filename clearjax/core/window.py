@@ -8,14 +8,20 @@ from clearjax.core.rows import Numbers
 
 
 class Window(NamedTuple):
-    """A row's `x` is its steps, each with all channels, and then its calendar. Its `y` is the
-    steps of the horizon, each with all targets.
+    """The shape of a study's windows, which turns their flat rows into steps and channels.
+
+    A row's `x` is its steps, each with all channels, and then its calendar. Its `y` is the steps
+    of the horizon, each with all targets. A Linen module gets the study's through a field
+    `window: clearjax.Window = clearjax.Window()`.
+
+    >>> clearjax.Window(lookback=2, channels=3).past(np.arange(6)[None]).tolist()
+    [[[0, 1, 2], [3, 4, 5]]]
     """
 
-    lookback: int
-    horizon: int
-    channels: int
-    targets: tuple[int, ...]  # their places among the channels
+    lookback: int = 1
+    horizon: int = 1
+    channels: int = 1
+    targets: tuple[int, ...] = (0,)  # their places among the channels
     # Columns of the calendar at the horizon's first step. The first is its place in the cycle,
     # from 0 to below 1.
     calendar: int = 0

@@ -5,7 +5,7 @@ from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 import jax.numpy as jnp
 from jax import Array
 
-from clearjax.core.component import Component
+from clearjax.core.component import Component, handed
 from clearjax.core.quantiles import LEVELS
 from clearjax.core.rows import Rows
 from clearjax.core.window import Window
@@ -95,8 +95,11 @@ class Learner(Component, Generic[State]):
         return self
 
     def for_windows(self, window: Window) -> Self:
-        """The learner for rows that are windows of this shape. Left as it is, they are flat."""
-        return self
+        """The learner for rows that are windows of this shape. They stay flat.
+
+        Any field that holds a `Window` gets this one, in its Flax modules too.
+        """
+        return handed(self, window)
 
     def columns(self, features: int) -> int:
         """It gets its inputs padded with zeros to this many, so that models share programs."""

@@ -1,8 +1,8 @@
 """The base of learners that read a row as the steps and channels of a window."""
 
-from typing import ClassVar, Self
+from typing import ClassVar
 
-from clearjax.core.component import derived
+from clearjax.core.component import static
 from clearjax.core.window import Window
 from clearjax.learners.base import Learner, State
 
@@ -10,9 +10,7 @@ from clearjax.learners.base import Learner, State
 class WindowLearner(Learner[State]):
     """A learner for studies with `--lookback`, whose `window` gives its rows their shape.
 
-    `window.past(x)` is (rows, lookback, channels), `window.calendar_of(x)` is (rows, columns), and
-    `window.future(y)` is (rows, horizon, targets). `window.targets` are the targets' places among
-    the channels. A prediction is flat again, as `y` is.
+    A prediction is flat, as `y` is.
 
     >>> class Level(clearjax.WindowLearner):
     ...     def warm_up(self, key, rows):
@@ -26,7 +24,4 @@ class WindowLearner(Learner[State]):
 
     needs_windows: ClassVar[bool] = True
 
-    window: Window = derived(Window(1, 1, 1, (0,)))
-
-    def for_windows(self, window: Window) -> Self:
-        return self.replace(window=window)
+    window: Window = static(Window())

@@ -5,10 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from flax import linen as nn
 
 import clearjax
 from clearjax.core.errors import InputError
-from clearjax.methods import METHODS, Method
+from clearjax.methods import METHODS, Method, specify
 from clearjax.protocols.prequential import windows
 from clearjax.protocols.prequential.loop import Span, rows_of
 from clearjax.protocols.prequential.protocol import Prequential
@@ -162,6 +163,23 @@ def test_a_plug_in_gets_steps_and_channels_and_others_get_flat_rows(monkeypatch)
     errors = errors_of_persistence(series()[["a", "b"]], SEEN, ROWS)
     assert results["last"] == pytest.approx(np.mean(errors**2), rel=1e-4)
     assert results["linear"] < 0.2 * results["last"]
+
+
+class AlongTime(nn.Module):
+    window: clearjax.Window = clearjax.Window()
+
+    @nn.compact
+    def __call__(self, x):
+        steps = self.window.past_targets(x).swapaxes(1, 2)
+        return nn.Dense(self.window.horizon)(steps).swapaxes(1, 2).reshape(len(x), -1)
+
+
+def test_a_flax_module_is_handed_the_window(monkeypatch):
+    monkeypatch.setitem(METHODS, "along", Method(clearjax.online_learner(network=AlongTime())))
+    feed, _ = loaded(series())
+    learner = specify("along", {}).build(feed.features, feed.outputs, window=feed.window)
+    state = jax.eval_shape(learner.warm_up, jax.random.key(0), rows_of(feed.source, Span(0, 9, 9)))
+    assert (LOOKBACK, HORIZON) in [leaf.shape for leaf in jax.tree.leaves(state)]
 
 
 def test_a_warm_up_of_wide_windows_is_cut_short_and_the_same_rows_are_scored(monkeypatch):
