@@ -22,6 +22,7 @@ from clearjax.learners.distribution import OwnDistribution, levels_of
 from clearjax.learners.dlinear import DLinear
 from clearjax.learners.forecaster.learner import QuantileNetworks
 from clearjax.learners.host import PARAMETER, HostModel
+from clearjax.learners.kalman import Kalman
 from clearjax.learners.online.recipe import online_learner
 from clearjax.learners.persistence import Persistence
 from clearjax.learners.references import Linear, Mean
@@ -122,6 +123,7 @@ BUILT_IN: dict[str, Method] = {
     "shrink_perturb": Method(online_learner(ShrinkPerturb()), 1, "Shrink and perturb"),
     "continual_backprop": Method(online_learner(ContinualBackprop()), 1, "Continual backprop"),
     "l2_init": Method(online_learner(L2Init()), 1, "L2 Init"),
+    "kalman": Method(Kalman(), 1, "Kalman last layer"),
 }
 # A model or folder records what an alias stood for, so that it can move to a better learner.
 ALIASES = {"recommended": "analytic"}
