@@ -104,6 +104,7 @@ def test_a_sweep_gets_heat_maps(tmp_path):
         "metrics-drift=none",
         "metrics-drift=step",
         "losses-drift=none",
+        "curves-drift=none",
         "sweep-c",
     }
     assert [line["drift"] for line in table_in(tmp_path, "main")] == ["none", "step"]

@@ -157,7 +157,8 @@ def test_a_longer_artificial_stream_needs_no_more_state_or_compilations(tmp_path
     (short,), (long,) = read_results(tmp_path / "short"), read_results(tmp_path / "long")
     assert (short["head"], short["state_bytes"]) == ("autoencoder", long["state_bytes"])
     new = {key[0].__name__ for key in compiling.PROGRAMS.keys() - programs}
-    assert new == {"_outputs", "_block_errors", "_score", "_score_prequential"}  # of whole streams
+    of_whole_streams = {"_outputs", "_block_errors", "_score", "_score_prequential"}
+    assert new == of_whole_streams | {"network_probes_in_turn"}  # which reads more rows here
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ class Checkpoints(NamedTuple):
         files = self._files(TRACE)
         readings = [
             [{name: float(text) for name, text in each.items()} for each in own]
-            for own in (file.details.get("probes", []) for file in files)
+            for own in ((file.details or {}).get("probes", []) for file in files)
         ]
         return [file.arrays for file in files], readings
 
