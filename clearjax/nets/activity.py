@@ -8,6 +8,7 @@ from jax import Array
 from jax.scipy.special import entr
 
 from clearjax.core.rows import Rows
+from clearjax.nets.flax_network import FlaxNetwork, as_vector
 from clearjax.nets.networks import Model
 
 NETWORK_PROBES = ("weight_norm", "dead_units", "effective_rank")
@@ -30,6 +31,9 @@ class TrainedModel(struct.PyTreeNode):
     weights: Array
 
     def weight_vector(self) -> Array:
+        network = self.model.network
+        if isinstance(network, FlaxNetwork) and network.has_statistics:
+            return as_vector(network.parameters(self.weights))
         return self.weights
 
     def activations(self, x: Array) -> list[Array]:

@@ -12,7 +12,8 @@ from flax import struct
 from jax import Array
 
 from clearjax.core.conformance import shaped
-from clearjax.core.rows import Examples, in_batches
+from clearjax.core.errors import InputError
+from clearjax.core.rows import Examples, front_first, in_batches, select
 from clearjax.core.user_code import BrokenContract
 from clearjax.nets.modules import NNX, Linen, Pass, Variables
 from clearjax.nets.networks import Loss, matmul
@@ -47,11 +48,31 @@ class FlaxNetwork(struct.PyTreeNode):
         shaped((len(x), self.outputs), output, self._flax.kind.__call__, "an output")
         return done.replace(output=output)
 
+    def require_rows(self, rows: int, setting: str) -> None:
+        """Refuses batches of one row if it has batch statistics: they would erase the input."""
+        if rows == 1 and self.has_statistics:
+            raise InputError(f"batch statistics need several rows in a step; raise {setting}")
+
+    @property
+    def has_statistics(self) -> bool:
+        return bool(jax.tree.leaves(_shapes(self).statistics))
+
     def init(self, key: Array) -> Array:
         return as_vector(self.first_variables(key)).astype(jnp.float32)
 
     def __call__(self, weights: Array, x: Array) -> Array:
         return self.run(self.variables(weights), x).output
+
+    def in_training(self, weights: Array, batch: Examples, key: Array) -> tuple[Array, Array]:
+        """The outputs of a pass of training, and the batch statistics after it, as a vector."""
+        variables, x = self.variables(weights), batch.x
+        if self.has_statistics:
+            # Padding would count in the statistics, so real rows stand in for it, in turn.
+            real = batch.weight > 0
+            stand_ins = front_first(real)[jnp.arange(len(x)) % jnp.maximum(real.sum(), 1)]
+            x = select(real, x, x[stand_ins])
+        done = self.run(variables, x, key)
+        return done.output, as_vector((jnp.zeros(0, weights.dtype), done.statistics))
 
     def encode(self, weights: Array, x: Array) -> Array:
         if not hasattr(self._flax.kind, "encode"):

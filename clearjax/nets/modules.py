@@ -1,11 +1,11 @@
 """Flax's two kinds of module, Linen and NNX, behind the same two pure functions."""
 
-import dataclasses
 import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import jax
+import jax.numpy as jnp
 from flax import linen as nn
 from flax import struct
 from jax import Array
@@ -13,7 +13,8 @@ from jax.extend.core import get_opaque_trace_state
 
 from clearjax.core import random
 from clearjax.core.errors import InputError
-from clearjax.core.user_code import BrokenContract
+from clearjax.core.notices import warn_or_log
+from clearjax.core.user_code import BrokenContract, fingerprint
 
 if TYPE_CHECKING:
     from flax import nnx
@@ -57,11 +58,15 @@ class Linen(NamedTuple):
 
     def init(self, key: Array, x: Array) -> Variables:
         with nn.intercept_methods(self._in_mode(training=False)):
-            variables = self.module.init(key, x)
+            variables = self._for(training=False).init(key, x)
         if variables.keys() - {"batch_stats"} != {"params"}:
             found = ", ".join(variables) or "nothing"
             problem = f"must have `params`, and besides only `batch_stats`; it has {found}"
             raise BrokenContract(self.kind.__call__, problem)
+        if "batch_stats" in variables and hasattr(self.module, "nnx_class"):
+            raise InputError(
+                "nnx.bridge hides the mode from batch norm; pass the NNX module itself"
+            )
         return Variables(variables["params"], variables.get("batch_stats", {}))
 
     def apply(self, variables: Variables, x: Array, key: Array | None, method: str) -> Pass:
@@ -79,7 +84,7 @@ class Linen(NamedTuple):
         training = key is not None
         arrays = {"params": variables.parameters, "batch_stats": variables.statistics}
         with nn.intercept_methods(note), nn.intercept_methods(self._in_mode(training)):
-            output, moved = self.module.apply(
+            output, moved = self._for(training).apply(
                 arrays,
                 x,
                 method=method,
@@ -87,6 +92,14 @@ class Linen(NamedTuple):
                 mutable=["batch_stats"] if training else [],
             )
         return Pass(output, moved.get("batch_stats", variables.statistics), inputs, tuple(layers))
+
+    def _for(self, training: bool) -> nn.Module:
+        """The module. A field that gives the mode holds in training, and is overruled outside."""
+        fields = [name for name in MODES if isinstance(vars(self.module).get(name), bool)]
+        if training or not fields:
+            return self.module
+        evaluating: dict[str, Any] = {name: not MODES[name] for name in fields}
+        return self.module.clone(**evaluating)
 
     @staticmethod
     def _in_mode(training: bool) -> Callable[..., Any]:
@@ -106,11 +119,11 @@ class Linen(NamedTuple):
         return tell
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class NNX:
-    """An NNX module, as a function that builds it from `nnx.Rngs`."""
+class NNX(NamedTuple):
+    """An NNX module, or a function that builds one from `nnx.Rngs`."""
 
-    build: Callable[[Any], Any]
+    source: Any
+    digest: str = ""  # of a module's layers and weights, which a method's hash would not reach
 
     @property
     def kind(self) -> Any:
@@ -119,9 +132,7 @@ class NNX:
     def init(self, key: Array, x: Array) -> Variables:
         from flax import nnx
 
-        module = self.build(nnx.Rngs(key))
-        if not isinstance(module, nnx.Module):
-            raise BrokenContract(self.build, f"must give an NNX module, not {type(module)}")
+        module = self._built(key)
         if jax.tree.leaves(
             nnx.state(module, nnx.Not(nnx.Any(nnx.Param, nnx.BatchStat, nnx.RngState)))
         ):
@@ -167,7 +178,18 @@ class NNX:
     def _abstract(self) -> Any:
         from flax import nnx
 
-        return nnx.eval_shape(lambda: self.build(nnx.Rngs(0)))
+        return nnx.eval_shape(lambda: self._built(0))
+
+    def _built(self, seed: Array | int) -> Any:
+        from flax import nnx
+
+        if isinstance(self.source, nnx.Module):
+            return nnx.clone(self.source)
+        module = self.source(nnx.Rngs(seed))
+        if not isinstance(module, nnx.Module):
+            problem = f"must give an NNX module; it gave {type(module).__name__}"
+            raise BrokenContract(self.source, problem)
+        return module
 
 
 def _seeded(streams: Any, key: Array | None) -> Any:
@@ -180,7 +202,7 @@ def _seeded(streams: Any, key: Array | None) -> Any:
             words = random.bits(random.fold(parent, index), (*like.shape, 2))
             leaves.append(jax.random.wrap_key_data(words, impl="threefry2x32"))
         else:
-            leaves.append(jax.numpy.zeros(like.shape, like.dtype))
+            leaves.append(jnp.zeros(like.shape, like.dtype))
     return jax.tree.unflatten(structure, leaves)
 
 
@@ -188,4 +210,31 @@ def as_module(given: "GivenModule | None") -> nn.Module | NNX | None:
     """What a user gave as a network, in the form that a learner holds."""
     if given is None or isinstance(given, nn.Module):
         return given
-    raise InputError("a network must be an instance of a Flax Linen module")
+    from flax import nnx
+
+    if isinstance(given, nnx.Module):
+        warn_or_log("Every seed starts from this NNX module's weights; a function draws new ones.")
+        return NNX(nnx.clone(given), _digest(given))
+    if callable(given) and not (inspect.isclass(given) and issubclass(given, nn.Module)):
+        return NNX(given)
+    raise InputError(
+        "a network must be an instance of a Flax module, or a function from nnx.Rngs to an NNX one"
+    )
+
+
+def _digest(module: "nnx.Module") -> str:
+    from flax import nnx
+
+    layers = [
+        (path, type(layer), {n: v for n, v in vars(layer).items() if not n.startswith("_")})
+        for path, layer in nnx.iter_modules(module)
+    ]
+    return fingerprint(layers, jax.tree.leaves(nnx.state(module, nnx.Not(nnx.RngState))))
+
+
+def takes_mode(module: nn.Module | NNX | None) -> bool:
+    """Whether it is a Linen module that is told its mode, by a keyword or a field."""
+    if not isinstance(module, nn.Module):
+        return False
+    names = {*inspect.signature(module.__call__).parameters, *vars(module)}
+    return bool(names & MODES.keys())

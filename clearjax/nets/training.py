@@ -15,7 +15,7 @@ from clearjax.core.component import Component, derived, setting
 from clearjax.core.conformance import shaped
 from clearjax.core.rows import Examples, concatenate, front_first, in_batches, pad, select, take
 from clearjax.nets import schedules
-from clearjax.nets.flax_network import as_vector
+from clearjax.nets.flax_network import FlaxNetwork, as_vector
 from clearjax.nets.hooks import (
     Hooks,
     Memory,
@@ -86,15 +86,16 @@ class Training(Component):
             *,
             objective: Callable[[Array], Array],
         ) -> tuple[Array, optax.OptState]:
+            statistics = weights[len(as_vector(tree(weights))) :]  # they are not the optimiser's
             change, state = given.update(
                 tree(gradient),
                 state,
                 tree(weights),
                 value=objective(weights),
                 grad=tree(gradient),
-                value_fn=lambda parameters: objective(as_vector(parameters)),
+                value_fn=lambda parameters: objective(as_vector((parameters, statistics))),
             )
-            return as_vector(change), state
+            return as_vector((change, jnp.zeros_like(statistics))), state
 
         return optax.GradientTransformationExtraArgs(init, update)
 
@@ -171,6 +172,8 @@ def train(
     Validation is by the plain loss, on training rows if there are no others. The optimiser starts
     afresh, but its schedules go on from where an `earlier` training left them.
     """
+    if isinstance(model.network, FlaxNetwork):
+        model.network.require_rows(settings.batch_size, "batch_size")
     rehearsals = []
     for pool, strength in strategy.rehearsals(memory, model, weights, training):
         for given, own, name in zip(pool, training, pool._fields, strict=True):
@@ -259,19 +262,34 @@ class _Trainer(NamedTuple, Generic[Memory, Tracked]):
             return 1.0 * checked_penalty(self.strategy, self.memory, weights)  # it may be an int
 
         def objective(weights: Array) -> Array:
-            return self._loss(weights, batch) + penalty(weights)
+            loss, _ = self._training_loss(weights, batch, key)
+            return loss + penalty(weights)
 
-        gradient = jax.grad(self._loss)(weights, batch)
+        gradient, statistics = jax.grad(self._training_loss, has_aux=True)(weights, batch, key)
         whole = gradient + jax.grad(penalty)(weights)
         step = Step(self.model, weights, key)
         adjusted = checked_gradient(self.strategy, self.memory, whole, step)
         optimiser = self.settings.on_vector(self.model.network)
         change, moments = optimiser.update(adjusted, moments, weights, objective=objective)
         tracked = checked_track(self.strategy, tracked, gradient, change)
-        return _Iterate(weights + change, moments, tracked)
+        weights += change
+        if len(statistics):
+            weights = weights.at[-len(statistics) :].set(statistics)
+        return _Iterate(weights, moments, tracked)
+
+    def _training_loss(self, weights: Array, batch: Examples, key: Array) -> tuple[Array, Array]:
+        """The loss with any dropout, and the batch statistics that the weights are to end in."""
+        network = self.model.network
+        if not isinstance(network, FlaxNetwork):
+            return self._loss(weights, batch), jnp.zeros(0, weights.dtype)
+        # A strategy may use the key's first few children.
+        outputs, statistics = network.in_training(weights, batch, random.fold(key, 2**16))
+        return self._loss_of(outputs, batch), statistics
 
     def _loss(self, weights: Array, batch: Examples) -> Array:
-        outputs = self.model.network(weights, batch.x)
+        return self._loss_of(self.model.network(weights, batch.x), batch)
+
+    def _loss_of(self, outputs: Array, batch: Examples) -> Array:
         return jnp.sum(batch.weight * jax.vmap(self.model.row_loss)(outputs, batch.y))
 
     def _validation_loss(self, weights: Array, batched: bool) -> Array:

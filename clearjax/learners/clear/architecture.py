@@ -11,6 +11,7 @@ from clearjax.core.rows import Examples, Rows
 from clearjax.learners.base import AUTOENCODER, PREDICTOR, Outputs
 from clearjax.nets.activity import TrainedModel
 from clearjax.nets.flax_network import FlaxNetwork
+from clearjax.nets.modules import NNX, takes_mode
 from clearjax.nets.networks import AnyNetwork, Encoder, Loss, Model, Network, squared_error
 
 MOST_WEIGHTS = 10**8
@@ -28,8 +29,8 @@ class Architecture(Component):
     leaky_slope: float = setting(0.05, "Slope of the leaky ReLU below zero.", at_least=0)
     predictor_input: str = setting("code", "What the predictor reads.", choices=("code", "inputs"))
     # A user's modules, in place of ours.
-    autoencoder: nn.Module | None = static(None)
-    predictor: nn.Module | None = static(None)
+    autoencoder: nn.Module | NNX | None = static(None)
+    predictor: nn.Module | NNX | None = static(None)
     autoencoder_loss: Loss = derived(squared_error)
     predictor_loss: Loss = derived(squared_error)
     has_autoencoder: bool = derived(True)
@@ -51,6 +52,10 @@ class Architecture(Component):
             "predictor_input": self.has_autoencoder,
         }
         return tuple(name for name, used in read.items() if not used)
+
+    def _corrections(self) -> tuple[str, ...]:
+        told = takes_mode(self.autoencoder) or takes_mode(self.predictor)
+        return ("modules are told their mode",) if told else ()
 
     @property
     def heads(self) -> tuple[str, ...]:

@@ -2,8 +2,6 @@
 
 from typing import TypeVar
 
-from flax import linen as nn
-
 from clearjax.core.component import configured, settings_of
 from clearjax.core.errors import InputError
 from clearjax.core.options import option_group
@@ -11,6 +9,7 @@ from clearjax.learners.clear.architecture import Architecture
 from clearjax.learners.clear.gate import Detector, Gate
 from clearjax.learners.clear.learner import Clear
 from clearjax.nets.hooks import Memory, Tracked
+from clearjax.nets.modules import GivenModule, as_module
 from clearjax.nets.networks import Loss, squared_error
 from clearjax.nets.training import Optimizer, Training
 from clearjax.strategies.base import Strategy
@@ -21,8 +20,8 @@ Part = TypeVar("Part")
 def gated_learner(
     strategy: Strategy[Memory, Tracked] | None = None,
     *,
-    predictor: nn.Module | None = None,
-    autoencoder: nn.Module | None = None,
+    predictor: "GivenModule | None" = None,
+    autoencoder: "GivenModule | None" = None,
     optimizer: Optimizer | None = None,
     loss: Loss = squared_error,
     autoencoder_loss: Loss = squared_error,
@@ -33,8 +32,8 @@ def gated_learner(
 
     Args:
         strategy: for both heads; by default plain fine-tuning.
-        predictor: a Flax Linen module from (rows, code) to (rows, outputs). It reads the inputs
-            instead with `predictor_input="inputs"`.
+        predictor: a Flax module, or a function from `nnx.Rngs` to an NNX one, from (rows, code) to
+            (rows, outputs). It reads the inputs instead with `predictor_input="inputs"`.
         autoencoder: one from (rows, features) to the same, with a method `encode`.
         optimizer: an Optax transformation, or a function from the setting `learning_rate` to one.
         loss, autoencoder_loss: `loss(prediction, target)` for each head; what it gives for a row
@@ -47,8 +46,8 @@ def gated_learner(
     >>> clearjax.register_method("robust", clearjax.gated_learner(ewc, loss=optax.huber_loss))
     """
     architecture = Architecture(
-        autoencoder=_module(autoencoder),
-        predictor=_module(predictor),
+        autoencoder=as_module(autoencoder),
+        predictor=as_module(predictor),
         autoencoder_loss=autoencoder_loss,
         predictor_loss=loss,
     )
@@ -63,21 +62,21 @@ def gated_learner(
 def periodic_learner(
     strategy: Strategy[Memory, Tracked] | None = None,
     *,
-    network: nn.Module | None = None,
+    network: "GivenModule | None" = None,
     optimizer: Optimizer | None = None,
     loss: Loss = squared_error,
     **settings: object,
 ) -> Clear[Memory, Tracked]:
     """One network on the inputs, trained on each `gate_period` new rows: no gate, no autoencoder.
 
-    `network` is a Flax Linen module from (rows, features) to (rows, outputs). The rest is as for
+    `network` is a Flax module from (rows, features) to (rows, outputs). The rest is as for
     `gated_learner`.
 
     >>> both = clearjax.strategies.OnlineEWC() + clearjax.strategies.Replay()
     >>> clearjax.register_method("both", clearjax.periodic_learner(both, gate_period=250))
     """
     architecture = Architecture(
-        predictor=_module(network), predictor_loss=loss, has_autoencoder=False
+        predictor=as_module(network), predictor_loss=loss, has_autoencoder=False
     )
     # Below zero, the threshold makes every row novel.
     gate = Gate(gate="periodic", threshold_factor=-1.0, familiarity_buffer=1)
@@ -91,13 +90,6 @@ def _for_trainings(strategy: Strategy[Memory, Tracked] | None) -> Strategy[Memor
     if strategy is not None and strategy.acts_after_steps:
         raise InputError("a strategy with `after_step` runs only in clearjax.online_learner")
     return strategy or Strategy()
-
-
-def _module(given: nn.Module | None) -> nn.Module | None:
-    if not isinstance(given, nn.Module | None):
-        advice = "an NNX class becomes one through nnx.bridge.to_linen"
-        raise InputError(f"a network must be an instance of a Flax Linen module; {advice}")
-    return given
 
 
 def with_settings(settings: dict[str, object], learner: Part) -> Part:

@@ -95,8 +95,7 @@ class Online(Learner[OnlineState]):
     def warm_up(self, key: Array, rows: Rows) -> OnlineState:
         weights_key, strategy_key, key = random.split(key, 3)
         variables = self._network.first_variables(weights_key)
-        if jax.tree.leaves(variables.statistics) and self.online_batch + self.online_replay == 1:
-            raise InputError("batch statistics need several rows in a step; raise online_batch")
+        self._network.require_rows(self.online_batch + self.online_replay, "online_batch")
         optimiser = self._optimiser.init(variables.parameters)
         waiting = no_rows(self.online_batch, rows)
         done = self._network.run(variables, waiting.x)
