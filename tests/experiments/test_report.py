@@ -19,6 +19,7 @@ FIGURES = {
     "residuals",
     "losses",
     "cost",
+    "curves",
 }
 ODD = "<img src=x>$\\nope$ &_%"
 

@@ -1,4 +1,4 @@
-"""Models of format 3, and the records beside them, as they were first written."""
+"""The formats that came after release 2, as they were first written."""
 
 import shutil
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import clearjax
 from tests.model.daily_job import FIRST, KINDS, Job, day
 from tests.support import STORED
 
@@ -20,3 +21,10 @@ def test_a_model_opens_with_its_record_and_the_rows_that_wait(in_scratch, kind):
     error = np.abs(issued["prediction"] - today["load"].to_numpy()).mean()
     assert figures["scored"]["issued"] == 24 and figures["scores"]["mae"] == pytest.approx(error)
     assert job.learn(day(FIRST))["scored"] == {"issued": 1, "replayed": 0}
+
+
+def test_a_study_of_tasks_opens_with_its_matrix(in_scratch):
+    study = clearjax.load_study(shutil.copytree(STORED / "tasks-2", "run"))
+    matrix = study.unit("linear").matrix
+    assert matrix.shape == (3, 3)
+    assert study.results["average_error"].item() == pytest.approx(matrix[-1].mean())
