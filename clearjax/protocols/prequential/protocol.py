@@ -21,6 +21,7 @@ from clearjax.learners.base import scored_head
 from clearjax.learners.distribution import unscaled
 from clearjax.methods import WINDOW_ALIASES
 from clearjax.metrics.regression import users_measures
+from clearjax.metrics.scoring import users_scores
 from clearjax.protocols.base import Measures, Protocol, Row, Unit, UnitBatch, UnitResult, Workspace
 from clearjax.protocols.distributions import DistributionOptions
 from clearjax.protocols.options import PrequentialOptions, TaskOptions, TaskOrder, WindowOptions
@@ -207,11 +208,9 @@ def _in_own_units(trace: Arrays, feed: Feed) -> Arrays:
 
 def _users_scores(trace: Arrays, feed: Feed) -> Row:
     tested = slice(feed.steps.test.start - feed.steps.warmup, None)
-    target, prediction = trace["target"][tested], trace["prediction"][tested]
+    target, prediction = (trace[name][tested].astype(float) for name in ("target", "prediction"))
     known = ~np.isnan(target).any(axis=1)
-    target, prediction = target[known], prediction[known]
-    with jax.enable_x64():
-        return {name: float(each(target, prediction)) for name, each in users_measures().items()}
+    return users_scores(target[known], prediction[known])
 
 
 def _store_states(folder: Path, units: list[Unit], group: Group, state: Any) -> None:
