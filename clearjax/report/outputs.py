@@ -17,6 +17,7 @@ from clearjax.study.results import Results
 REPORTS = {
     "phases": "clearjax.report.phases_report:PhasesReport",
     "tasks": "clearjax.report.tasks_report:TasksReport",
+    "prequential": "clearjax.report.prequential_report:PrequentialReport",
     "backtest": "clearjax.report.backtest_report:BacktestReport",
 }
 
