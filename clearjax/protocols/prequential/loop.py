@@ -118,7 +118,7 @@ class PrequentialLoop:
         if probes.apply_to(self.learner):
             readings = probes.read(self.group, state, self._rows(latest), self.workspace.notify)
         for lane, feed in enumerate(self.feeds):
-            mse = recent.means(lane, feed.spread)["mse"]
+            mse = recent.means(lane, feed.spread).get("mse", math.nan)
             self.curves[lane].append({"row": latest.stop, "mse": mse} | readings[lane])
         self.probing += compiling.clock() - start
 

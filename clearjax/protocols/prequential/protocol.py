@@ -168,14 +168,13 @@ class Prequential(Protocol):
         return results
 
     def cpu_lanes(self, kinds: Sequence[Unit], units: int) -> int:
-        sizes = [self._sizes(kind) for kind in kinds if not kind.learner.on_host]
-        if not sizes:
+        if not any(kind.learner.updates and not kind.learner.on_host for kind in kinds):
             return 0
-        states, wholes = zip(*sizes, strict=True)
+        states, wholes = zip(*map(self._sizes, _one_of_each_shape(kinds)), strict=True)
         return devices.lanes_for_small_steps(units, max(states), max(wholes))
 
     def lane_bytes(self, kinds: Sequence[Unit], lockstep: bool) -> int:
-        return max((self._sizes(kind)[1] for kind in kinds if not kind.learner.on_host), default=0)
+        return max((self._sizes(kind)[1] for kind in _one_of_each_shape(kinds)), default=0)
 
     def _sizes(self, kind: Unit) -> tuple[int, int]:
         """The bytes of a lane's state, and roughly of all that the lane holds."""
@@ -190,6 +189,12 @@ class Prequential(Protocol):
         return state, _bytes(feed.source) + 4 * (state + rows_bytes)
 
 
+def _one_of_each_shape(kinds: Sequence[Unit]) -> list[Unit]:
+    """Among those that run on the device."""
+    shapes = {(jax.tree.structure(k.learner), k.stream): k for k in kinds if not k.learner.on_host}
+    return list(shapes.values())
+
+
 def _bytes(tree: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
@@ -198,7 +203,8 @@ def _scores(loop: PrequentialLoop, lane: int) -> Row:
     spread = loop.feeds[lane].spread
     validation = loop.totals["validation"].means(lane, spread)
     tuning = {f"validation_{name}": validation[name] for name in ("mse", "mae") if validation}
-    return loop.totals["test"].means(lane, spread) | tuning
+    unscored = {"mse": math.nan, "mae": math.nan}  # if every test row lacks its target
+    return unscored | loop.totals["test"].means(lane, spread) | tuning
 
 
 def _in_own_units(trace: Arrays, feed: Feed) -> Arrays:
