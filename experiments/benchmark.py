@@ -27,6 +27,7 @@ from experiments._benchmark import (
     years,
 )
 from experiments._benchmark.context import Context
+from experiments._benchmark.plasticity import plasticity
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say
@@ -54,6 +55,7 @@ PARTS = {
     "years": years.years,
     "doubts": years.doubts,
     "reader": reader.reader,
+    "plasticity": plasticity,
 }
 
 
@@ -70,6 +72,8 @@ class BenchmarkOptions(Options):
     series: str = option("", "The folder with the public series of the forecast parts.")
     rivals: tuple[str, ...] = option(("lightgbm",), "Those of the gefcom and backtest_speed parts.")
     levels: tuple[str, ...] = option(("99",), "The quantiles of the gefcom part.")
+    plasticity_seeds: int = option(100, "Seeds of the plasticity part.", at_least=1)
+    plasticity_rows: int = option(1_000_000, "Rows of the plasticity part.", at_least=100)
     json: bool = option(False, "Print the figures as JSON, and the text on standard error.")
     timed: tuple[str, ...] = option(
         ("recommended", "c"),
@@ -101,8 +105,16 @@ def benchmark(call: Call) -> int:
             say(f"\n{PARTS[part].__doc__}\n")
             sizes = chosen.seed_counts, chosen.timed, chosen.widths
             series = Path(chosen.series).expanduser() if chosen.series else None
+            long_stream = chosen.plasticity_seeds, chosen.plasticity_rows
             context = Context(
-                study, flags, *sizes, Path(scratch), series, chosen.rivals, chosen.levels
+                study,
+                flags,
+                *sizes,
+                Path(scratch),
+                series,
+                chosen.rivals,
+                chosen.levels,
+                long_stream,
             )
             PARTS[part](context)
             found[part] = context.figures

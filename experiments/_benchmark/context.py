@@ -32,6 +32,7 @@ class Context:
     series: Path | None = None
     rivals: tuple[str, ...] = ()
     levels: tuple[str, ...] = ()
+    plasticity: tuple[int, int] = (100, 1_000_000)  # seeds and rows
     figures: dict[str, Any] = field(default_factory=dict)  # what this part found, for --json
 
     @property
