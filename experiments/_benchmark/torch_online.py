@@ -11,7 +11,7 @@ ROWS, UNTIMED = 10_000, 500
 
 
 def seconds_a_row() -> float:
-    """Without start-up, and with the rows already made."""
+    """CPU time, without start-up, and with the rows already made."""
     torch.set_num_threads(1)
     stream = slowly_changing_stream(Phases(0, 0, ROWS), 0)
     x, y = (torch.tensor(part, dtype=torch.float32) for part in (stream.x, stream.y))
@@ -25,6 +25,6 @@ def seconds_a_row() -> float:
             optimiser.step()
 
     learn(range(UNTIMED))
-    start = time.perf_counter()
+    start = time.process_time()
     learn(range(UNTIMED, ROWS))
-    return (time.perf_counter() - start) / (ROWS - UNTIMED)
+    return (time.process_time() - start) / (ROWS - UNTIMED)

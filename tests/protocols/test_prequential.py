@@ -13,7 +13,8 @@ from clearjax.data.stream import Phases
 from clearjax.protocols.options import PrequentialOptions
 from clearjax.protocols.prequential.scores import Totals, block_sums
 from clearjax.runtime.devices import lanes_for_small_steps
-from experiments import reproduce
+from experiments import reproduce, sweep
+from tests.support import ROOT
 
 TRAIN, VALIDATION, TEST = 40, 57, 206
 
@@ -157,6 +158,14 @@ def test_small_steps_get_wide_lanes_of_which_few_idle():
     assert lanes_for_small_steps(100, state_bytes=500, lane_bytes=10**5) == 50
     assert lanes_for_small_steps(100, state_bytes=500, lane_bytes=10**9) == 2
     assert lanes_for_small_steps(100, state_bytes=10**7, lane_bytes=10**8) == 0
+
+
+def test_the_plasticity_study_plans_every_method_with_no_idle_flag(tmp_path, capsys):
+    flags = ROOT / "experiments/plasticity_study.flags"
+    assert sweep.main([f"--flagfile={flags}", "--dry_run", f"--out={tmp_path}"]) == 0
+    printed = capsys.readouterr()
+    assert "400 units" in printed.out
+    assert "Warning" not in printed.err
 
 
 def test_a_split_is_rows_or_fractions():
