@@ -11,7 +11,7 @@ import clearjax
 from clearjax.core.errors import InputError
 from clearjax.methods import METHODS, Method, specify
 from clearjax.protocols.prequential import windows
-from clearjax.protocols.prequential.loop import Span, rows_of
+from clearjax.protocols.prequential.loop import StepSpan, rows_of
 from clearjax.protocols.prequential.protocol import Prequential
 from experiments import reproduce, run
 
@@ -109,7 +109,7 @@ def test_no_window_leaks():
 def test_a_step_learns_the_window_that_ends_where_its_forecast_starts():
     frame = series().assign(a=np.arange(ROWS), b=-np.arange(ROWS))
     feed, _ = loaded(frame, scaling="none", target="b")
-    rows, window = rows_of(feed.source, Span(10, 11, 1)), feed.window
+    rows, window = rows_of(feed.source, StepSpan(10, 11, 1)), feed.window
     assert window.past(rows.x).tolist() == [[[-row, row] for row in range(10, 14)]]
     assert window.future(rows.y).tolist() == [[[-14], [-15], [-16]]]
     assert window.past(rows.ahead)[0, :, 1].tolist() == [12, 13, 14, 15]
@@ -178,7 +178,9 @@ def test_a_flax_module_is_handed_the_window(monkeypatch):
     monkeypatch.setitem(METHODS, "along", Method(clearjax.online_learner(network=AlongTime())))
     feed, _ = loaded(series())
     learner = specify("along", {}).build(feed.features, feed.outputs, window=feed.window)
-    state = jax.eval_shape(learner.warm_up, jax.random.key(0), rows_of(feed.source, Span(0, 9, 9)))
+    state = jax.eval_shape(
+        learner.warm_up, jax.random.key(0), rows_of(feed.source, StepSpan(0, 9, 9))
+    )
     assert (LOOKBACK, HORIZON) in [leaf.shape for leaf in jax.tree.leaves(state)]
 
 

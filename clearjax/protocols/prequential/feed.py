@@ -41,7 +41,7 @@ class Steps(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Feed:
+class PrequentialFeed:
     """One seed's stream. Lanes may share one."""
 
     source: RowSource
@@ -60,7 +60,7 @@ class FeedSource(NamedTuple):
 
     name: str
     about: dict[str, Any]  # what `run.json` says of it
-    feed: Callable[[int], Feed]
+    feed: Callable[[int], PrequentialFeed]
     origin: Source | None = None  # the stream that it was made of
 
 
@@ -112,8 +112,8 @@ def _generated(data: DataOptions, options: PrequentialOptions, notify: Notify) -
     return [FeedSource(source.name, about, partial(_generated_feed, steps))]
 
 
-def _generated_feed(steps: Steps, seed: int) -> Feed:
-    return Feed(GeneratedRows(SlowlyChanging.of(seed)), steps, slowly_changing.BITS, 1)
+def _generated_feed(steps: Steps, seed: int) -> PrequentialFeed:
+    return PrequentialFeed(GeneratedRows(SlowlyChanging.of(seed)), steps, slowly_changing.BITS, 1)
 
 
 def _recorded(data: DataOptions, options: PrequentialOptions, notify: Notify) -> list[FeedSource]:
@@ -137,12 +137,12 @@ def _recorded(data: DataOptions, options: PrequentialOptions, notify: Notify) ->
     ]
 
 
-def _of_seed(source: Source, scaling: str, seed: int) -> Feed:
+def _of_seed(source: Source, scaling: str, seed: int) -> PrequentialFeed:
     return _stored_feed(source.stream(seed), scaling)
 
 
 @functools.lru_cache(maxsize=16)
-def _stored_feed(stream: Stream, scaling: str) -> Feed:
+def _stored_feed(stream: Stream, scaling: str) -> PrequentialFeed:
     x, y, warmup = stream.x, stream.y, stream.phases.warmup
     sound = np.ones(len(x), bool)
     units: dict[str, Any] = {}
@@ -155,7 +155,7 @@ def _stored_feed(stream: Stream, scaling: str) -> Feed:
             units = {"spread": fitted.y.spread, "centre": fitted.y.centre}
     rows = masked_rows(x, y, x)
     source = StoredRows(rows.x, rows.y, rows.mask & sound)
-    return Feed(source, Steps.of(*stream.phases), x.shape[1], y.shape[1], **units)
+    return PrequentialFeed(source, Steps.of(*stream.phases), x.shape[1], y.shape[1], **units)
 
 
 def _describe(source: Source, split: Phases) -> dict[str, Any]:

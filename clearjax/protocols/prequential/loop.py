@@ -18,7 +18,7 @@ from clearjax.learners.composed import innermost
 from clearjax.learners.host import HostModel
 from clearjax.protocols.base import Row, Workspace
 from clearjax.protocols.phases.curves import MOST_PROBED
-from clearjax.protocols.prequential.feed import Feed
+from clearjax.protocols.prequential.feed import PrequentialFeed
 from clearjax.protocols.prequential.scores import Sums, Totals, block_sums
 from clearjax.protocols.prequential.source import RowSource
 from clearjax.runtime import compiling
@@ -27,7 +27,7 @@ from clearjax.runtime.lanes import each_once
 from clearjax.runtime.loop import BLOCK
 
 
-class Span(struct.PyTreeNode):
+class StepSpan(struct.PyTreeNode):
     """The steps from `start` up to `stop`, in a block of a fixed size."""
 
     start: Any
@@ -46,7 +46,7 @@ class PrequentialLoop:
     """Learners of one shape, on feeds with the same steps."""
 
     def __init__(
-        self, group: Group, feeds: Sequence[Feed], workspace: Workspace, traced: bool
+        self, group: Group, feeds: Sequence[PrequentialFeed], workspace: Workspace, traced: bool
     ) -> None:
         self.group, self.feeds, self.workspace = group, feeds, workspace
         self.learner, self.steps = group.learners[0], feeds[0].steps
@@ -64,7 +64,7 @@ class PrequentialLoop:
 
     def warm_up(self, seeds: Sequence[int]) -> Any:
         """The first state. Without training rows, a learner gets one that is masked."""
-        rows = self._rows(Span(0, self.steps.warmup, max(1, self.steps.warmup)))
+        rows = self._rows(StepSpan(0, self.steps.warmup, max(1, self.steps.warmup)))
         return self.group.warm_up(seeds, rows)
 
     def follow(self, state: Any) -> Any:
@@ -79,7 +79,7 @@ class PrequentialLoop:
                 state = self._learn(state, span, recent)
                 self.workspace.advance((span.stop - span.start) / sum(lengths))
             probed = min(MOST_PROBED, *lengths)
-            self._read(state, Span(stop - probed, stop, probed), recent)
+            self._read(state, StepSpan(stop - probed, stop, probed), recent)
         return state
 
     def traces(self) -> list[Arrays]:
@@ -97,7 +97,7 @@ class PrequentialLoop:
         readings = [first + rows - rows % self._batch for rows in probes.reading_rows(end - first)]
         return sorted({first, *readings[:-1], end})
 
-    def _learn(self, state: Any, span: Span, recent: Totals) -> Any:
+    def _learn(self, state: Any, span: StepSpan, recent: Totals) -> Any:
         arguments = state, self._sources, self._in_busy_lanes(span), self._scoring
         if self.learner.on_host:
             lanes = self.group.apply(_learn_on_host, *arguments)
@@ -112,7 +112,7 @@ class PrequentialLoop:
             self._traces.append(take(self.group.unstack(trace), slice(span.stop - span.start)))
         return state
 
-    def _read(self, state: Any, latest: Span, recent: Totals) -> None:
+    def _read(self, state: Any, latest: StepSpan, recent: Totals) -> None:
         start = compiling.clock()
         readings: list[probes.Readings] = [{} for _ in self.feeds]
         if probes.apply_to(self.learner):
@@ -122,10 +122,10 @@ class PrequentialLoop:
             self.curves[lane].append({"row": latest.stop, "mse": mse} | readings[lane])
         self.probing += compiling.clock() - start
 
-    def _rows(self, span: Span) -> list[Rows]:
+    def _rows(self, span: StepSpan) -> list[Rows]:
         return self.group.unstack(self.group.apply(_cut, self._sources, self._in_every_lane(span)))
 
-    def _in_busy_lanes(self, span: Span) -> Any:
+    def _in_busy_lanes(self, span: StepSpan) -> Any:
         """A spare lane gets no rows, so that a learner that skips masked ones spends nothing."""
         if self.learner.on_host or len(self.feeds) == self.group.lanes.width:
             return self._in_every_lane(span)
@@ -139,12 +139,12 @@ class PrequentialLoop:
         return jax.device_put(spread, lanes.device)
 
 
-def _spans(start: int, stop: int, size: int) -> Iterator[Span]:
-    return (Span(first, min(first + size, stop), size) for first in range(start, stop, size))
+def _spans(start: int, stop: int, size: int) -> Iterator[StepSpan]:
+    return (StepSpan(first, min(first + size, stop), size) for first in range(start, stop, size))
 
 
 @jax.jit
-def rows_of(source: RowSource, span: Span) -> Rows:
+def rows_of(source: RowSource, span: StepSpan) -> Rows:
     """The span's rows, and masked ones up to its size."""
     rows = source.block(span.start, span.size)
     inside = jnp.arange(span.size) < span.stop - span.start
@@ -152,19 +152,19 @@ def rows_of(source: RowSource, span: Span) -> Rows:
     return Rows(x, y, rows.mask & inside, ahead)
 
 
-def _cut(learner: Learner, source: RowSource, span: Span) -> Rows:
+def _cut(learner: Learner, source: RowSource, span: StepSpan) -> Rows:
     return rows_of(source, span)
 
 
 def _learn_block(
-    learner: Learner, state: Any, source: RowSource, span: Span, scoring: Scoring
+    learner: Learner, state: Any, source: RowSource, span: StepSpan, scoring: Scoring
 ) -> tuple[Any, dict[str, Sums], Trace]:
     state, trace = learner.learn(state, widened_for(learner, rows_of(source, span)))
     return state, *_scored(trace, source, span, scoring)
 
 
 def _learn_on_host(
-    learner: Learner, state: Any, source: RowSource, span: Span, scoring: Scoring
+    learner: Learner, state: Any, source: RowSource, span: StepSpan, scoring: Scoring
 ) -> tuple[Any, dict[str, Sums], Trace]:
     """A learner on the host gets NumPy arrays, and no padding."""
     span = span.replace(size=span.stop - span.start)
@@ -182,7 +182,7 @@ def widened_for(learner: Learner, rows: Rows) -> Rows:
 
 @jax.jit
 def _scored(
-    trace: Trace, source: RowSource, span: Span, scoring: Scoring
+    trace: Trace, source: RowSource, span: StepSpan, scoring: Scoring
 ) -> tuple[dict[str, Sums], Trace]:
     steps = span.start + jnp.arange(span.size)
     target = source.targets(span.start, span.size)

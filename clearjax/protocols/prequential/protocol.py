@@ -28,8 +28,13 @@ from clearjax.protocols.options import PrequentialOptions, TaskOptions, TaskOrde
 from clearjax.protocols.phases.checkpoints import TRACE, UPDATE
 from clearjax.protocols.phases.scenario import Scenario
 from clearjax.protocols.phases.work import work_done
-from clearjax.protocols.prequential.feed import Feed, FeedSource, is_generated, load_feeds
-from clearjax.protocols.prequential.loop import PrequentialLoop, Span, rows_of, widened_for
+from clearjax.protocols.prequential.feed import (
+    FeedSource,
+    PrequentialFeed,
+    is_generated,
+    load_feeds,
+)
+from clearjax.protocols.prequential.loop import PrequentialLoop, StepSpan, rows_of, widened_for
 from clearjax.runtime import compiling, devices
 from clearjax.runtime.group import Arrays, Group
 from clearjax.runtime.loop import BLOCK
@@ -126,7 +131,7 @@ class Prequential(Protocol):
         kept = {UPDATE: unit.learner.storable, TRACE: self.own.trace}
         return tuple(name for name in self.arrays if kept[name])
 
-    def feed(self, unit: Unit) -> Feed:
+    def feed(self, unit: Unit) -> PrequentialFeed:
         return self.sources[unit.stream].feed(unit.seed)
 
     def batches(self, units: list[Unit], width: int) -> Iterator[UnitBatch]:
@@ -179,7 +184,7 @@ class Prequential(Protocol):
     def _sizes(self, kind: Unit) -> tuple[int, int]:
         """The bytes of a lane's state, and roughly of all that the lane holds."""
         feed, learner = self.feed(kind), kind.learner
-        span = Span(0, 0, max(1, feed.steps.warmup))
+        span = StepSpan(0, 0, max(1, feed.steps.warmup))
         first = jax.eval_shape(rows_of, feed.source, span)
         state = 0
         with contextlib.suppress(Exception), random.threefry():  # a faulty plug-in fails later
@@ -207,12 +212,12 @@ def _scores(loop: PrequentialLoop, lane: int) -> Row:
     return unscored | loop.totals["test"].means(lane, spread) | tuning
 
 
-def _in_own_units(trace: Arrays, feed: Feed) -> Arrays:
+def _in_own_units(trace: Arrays, feed: PrequentialFeed) -> Arrays:
     target = trace["target"] * feed.spread + feed.centre
     return unscaled(trace, feed.spread, feed.centre) | {"target": target}
 
 
-def _users_scores(trace: Arrays, feed: Feed) -> Row:
+def _users_scores(trace: Arrays, feed: PrequentialFeed) -> Row:
     tested = slice(feed.steps.test.start - feed.steps.warmup, None)
     target, prediction = (trace[name][tested].astype(float) for name in ("target", "prediction"))
     known = ~np.isnan(target).any(axis=1)

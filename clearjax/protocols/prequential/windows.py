@@ -26,7 +26,13 @@ from clearjax.data.stream import Phases, Source, Stream
 from clearjax.features.clock import Clock, Span
 from clearjax.features.scaling import Scale
 from clearjax.protocols.options import PrequentialOptions, WindowOptions
-from clearjax.protocols.prequential.feed import Feed, FeedSource, Steps, load_feeds, of_each_dataset
+from clearjax.protocols.prequential.feed import (
+    FeedSource,
+    PrequentialFeed,
+    Steps,
+    load_feeds,
+    of_each_dataset,
+)
 from clearjax.protocols.prequential.source import RowSource
 from clearjax.tables.zones import DAY
 
@@ -101,7 +107,7 @@ def _of_tables(
     return found
 
 
-def _for_any_seed(feed: Feed, seed: int) -> Feed:
+def _for_any_seed(feed: PrequentialFeed, seed: int) -> PrequentialFeed:
     return feed
 
 
@@ -120,7 +126,7 @@ def _of_streams(
     return found
 
 
-def _of_seed(source: Source, scaling: str, wanted: WindowOptions, seed: int) -> Feed:
+def _of_seed(source: Source, scaling: str, wanted: WindowOptions, seed: int) -> PrequentialFeed:
     return _stream_feed(source.stream(seed), scaling, wanted, _unsaid)
 
 
@@ -129,7 +135,9 @@ def _unsaid(notice: object) -> None:
 
 
 @functools.lru_cache(maxsize=16)
-def _stream_feed(stream: Stream, scaling: str, wanted: WindowOptions, notify: Notify) -> Feed:
+def _stream_feed(
+    stream: Stream, scaling: str, wanted: WindowOptions, notify: Notify
+) -> PrequentialFeed:
     values, outputs = np.hstack([stream.y, stream.x]), stream.y.shape[1]
     names = (*(f"target {place + 1}" for place in range(outputs)), *stream.features)
     channels = Channels(values, names, outputs or len(names), 1 + np.arange(len(values)))
@@ -138,7 +146,7 @@ def _stream_feed(stream: Stream, scaling: str, wanted: WindowOptions, notify: No
 
 def _feed(
     channels: Channels, split: Phases, scaling: str, wanted: WindowOptions, notify: Notify
-) -> Feed:
+) -> PrequentialFeed:
     if split.warmup < 2:
         raise InputError("--lookback needs training rows, and --split gives too few")
     clock = channels.first(split.warmup).clock()
@@ -155,7 +163,7 @@ def _feed(
     _remark_on_missing(values, known[split.seen :], horizon, notify)
     filled = pd.DataFrame(values).ffill().fillna(pd.DataFrame(values[: split.warmup]).mean())
     source = WindowRows(filled.to_numpy(np.float32), calendar, known, window)  # type: ignore[arg-type]
-    return Feed(
+    return PrequentialFeed(
         source, steps, window.features, window.outputs, label_delay=horizon - 1, window=window
     )
 
