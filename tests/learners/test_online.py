@@ -4,10 +4,17 @@ import jax
 import numpy as np
 import optax
 import pytest
+from flax import linen as nn
 
 import clearjax
 from clearjax.nets.layers import Layer
-from clearjax.strategies import ContinualBackprop, L2Init, ShrinkPerturb
+from clearjax.strategies import (
+    ContinualBackprop,
+    L2Anchor,
+    L2Init,
+    LearningWithoutForgetting,
+    ShrinkPerturb,
+)
 from tests.support import drifting
 
 X, Y = drifting(40)
@@ -48,6 +55,26 @@ def test_it_agrees_step_by_step_with_a_numpy_network(batch, pull):
         for ours, plain in zip(weights_of(state), weights, strict=True):
             np.testing.assert_allclose(ours, plain, atol=1e-5)
     assert state.counts["predictor"].steps == len(X) // batch
+
+
+def test_each_period_is_a_task_to_a_strategy_and_replay_adds_stored_rows():
+    strategy = L2Anchor(2.0) + LearningWithoutForgetting(0.5)
+    parts = {"network": nn.Dense(1, use_bias=False), "optimizer": optax.sgd(0.01)}
+    replay = {"online_replay": 2, "online_buffer": 1}
+    learner, state = started(clearjax.online_learner(strategy, **parts, **replay, online_period=4))
+    w = old = np.float64(state.stepping.variables.parameters["kernel"])
+    learn = jax.jit(learner.learn)
+    for row in range(10):
+        x, y = X[[row]], Y[[row]]
+        state, _ = learn(state, clearjax.make_rows(x, y))
+        held = state.stepping.replay
+        assert held.seen == row + 1 and (held.x == X[: row + 1]).all(axis=1).any()
+        gradient = 2 * (x.T @ (x @ w - y) + 2 * held.x.T @ (held.x @ w - held.y)) / 3
+        if row >= 4:
+            gradient += 2.0 * (w - old) + 0.5 * 2 * x.T @ x @ (w - old)
+        w = w - 0.01 * gradient
+        old = w if row % 4 == 3 else old
+        np.testing.assert_allclose(state.stepping.variables.parameters["kernel"], w, atol=1e-5)
 
 
 def test_continual_backprop_replaces_the_least_useful_mature_unit():
