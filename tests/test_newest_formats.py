@@ -28,3 +28,10 @@ def test_a_study_of_tasks_opens_with_its_matrix(in_scratch):
     matrix = study.unit("linear").matrix
     assert matrix.shape == (3, 3)
     assert study.results["average_error"].item() == pytest.approx(matrix[-1].mean())
+
+
+def test_a_prequential_study_opens_with_its_curves_and_final_state(in_scratch):
+    study = clearjax.load_study(shutil.copytree(STORED / "prequential-2", "run"))
+    test_rows = study.curves.query("row > 100")
+    assert study.results["mse"].item() == pytest.approx(test_rows["mse"].mean(), rel=1e-5)
+    assert study.unit("online").state("update")

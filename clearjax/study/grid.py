@@ -92,6 +92,10 @@ def _split(default: Any, value: Any) -> Any:
 def _typed(
     method: str | None, name: str, specs: Mapping[str, Spec], conditions: type[Options], text: str
 ) -> Any:
+    # A plug-in's setting keeps its own type and limits, even if one of ours has its name.
+    users = [m for m, spec in specs.items() if spec.code and name in spec.settings]
+    if users and not method and name not in conditions.names():
+        method = users[0]
     for group in () if method else (conditions, Settings):
         if name in group.names():
             picked = group.pick({name: _split(getattr(group(), name), text)})

@@ -74,7 +74,7 @@ def show_trouble(computed: Computed) -> bool:
     """Names what failed or diverged, and says whether anything did."""
     trouble = [f"Failed: {line}" for line in by_cause(computed.failures)] + [
         f"Diverged: {row['stream']}, {row['method']}, seed {row['seed']}, {row['head']}: "
-        f"{row['diverged']} training(s) kept their last good weights"
+        f"{row['diverged']} training(s) gave numbers that are not finite"
         for row in computed.results.rows
         if row.get("diverged")
     ]

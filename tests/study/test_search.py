@@ -120,3 +120,20 @@ def test_a_stored_study_is_ranked_again_without_computing(options, tmp_path, mon
     assert (tmp_path / "report" / "table.tex").read_text("utf-8") == again.latex
     page = (tmp_path / "report.html").read_text("utf-8")
     assert all(text in page for text in ("figure-search", "figure-cost", "settings tried"))
+
+
+def test_a_plug_in_s_setting_keeps_its_own_limits_beside_one_of_ours_of_that_name(tmp_path):
+    class Level(clearjax.Learner):
+        shrink_rate: float = 1.0
+
+        def warm_up(self, key, rows):
+            return rows.y[0]
+
+        def predict(self, state, x):
+            return {"predictor": self.shrink_rate * state + 0 * x[:, :1]}
+
+    clearjax.register_method("level", Level())
+    phases = {"warmup": 100, "update": 300, "evaluation": 50, "seeds": 1, "report": False}
+    grid = {"shrink_rate": [-2.0, 5.0]}
+    study = clearjax.run_study(methods=["level"], grid=grid, out=tmp_path, **phases)
+    assert sorted(study.results["shrink_rate"]) == [-2, 5]
