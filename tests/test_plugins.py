@@ -247,6 +247,10 @@ def test_several_targets_work_or_are_refused_by_name(tmp_path):
     assert float(read_results(tmp_path)[0]["r2"]) > 0.999
     rows = clearjax.make_rows(x, x[:, :2])
     for method in METHODS:
+        if method in ("persistence", "dlinear", "window_ridge"):
+            with pytest.raises(clearjax.InputError, match=f"{method} needs windows"):
+                clearjax.make_learner(method, 7, 2)
+            continue
         if method in ("trees", "analytic", "recommended", "forecaster"):
             with pytest.raises(clearjax.InputError, match=f"{method} takes one target"):
                 clearjax.make_learner(method, 7, 2)

@@ -44,7 +44,7 @@ def _lead(comparison: Comparison) -> str:
     if rival is None:
         setting = comparison.setting(best)
         at = f" at its best setting, {setting}" if setting else ""
-        article = "an" if heading[0] in "aeiou" else "a"
+        article = "an" if heading.startswith((*"aeiou", "MSE", "MAE", "RMSE")) else "a"
         return f"{name} has {article} {heading} of {value}{at}; no other method was compared."
     claims: dict[object, str] = {LOWER: f"lowest {heading}", HIGHER: f"highest {heading}"}
     claim = claims.get(comparison.goal(metric), f"{heading} nearest to nominal")
