@@ -28,6 +28,7 @@ def load(days, seed=0):
 
 
 LOAD = load(130)
+BEGUN = {}  # by kind, the model that has learned its first days
 
 
 def day(number, rows=LOAD):
@@ -42,9 +43,14 @@ class Job:
 
     @classmethod
     def begin(cls, kind, rows=LOAD, *flags, name="model"):
-        job = cls(name)
+        job, usual = cls(name), rows is LOAD and not flags
+        if usual and kind in BEGUN:
+            job.path.write_bytes(BEGUN[kind])
+            return job
         first = rows[rows["time"].dt.dayofyear <= FIRST]
         job.learn(first, "--target=load", "--time=time", KINDS[kind], *TINY_SETTINGS, *flags)
+        if usual:
+            BEGUN[kind] = job.path.read_bytes()
         return job
 
     def twin(self, name="twin"):

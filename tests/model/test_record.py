@@ -85,7 +85,7 @@ def test_a_new_model_does_not_inherit_the_record():
     job = Job.begin("forecast")
     job.predict(TODAY)
     job.path.unlink()
-    assert Job.begin("forecast").learn(TODAY)["scored"]["issued"] == 0
+    assert Job.begin("forecast", LOAD.copy()).learn(TODAY)["scored"]["issued"] == 0
 
 
 def test_the_record_is_bounded(monkeypatch):
