@@ -7,6 +7,7 @@ from flax import struct
 from jax import Array
 from jax.scipy.special import entr
 
+from clearjax.core.branching import unbatched_on_cpu
 from clearjax.core.rows import Rows
 from clearjax.nets.flax_network import FlaxNetwork, as_vector
 from clearjax.nets.networks import Model
@@ -57,5 +58,5 @@ def dead_units(layers: list[Array]) -> Array:
 
 def effective_rank(matrix: Array) -> Array:
     """The exponential of the entropy of the singular values' shares (Roy and Vetterli, 2007)."""
-    values = jnp.linalg.svd(matrix, compute_uv=False)
+    values = unbatched_on_cpu(jnp.linalg.svdvals)(matrix)
     return jnp.where(values.sum() == 0, 0, jnp.exp(entr(values / values.sum()).sum()))

@@ -2,6 +2,7 @@ import jax
 import numpy as np
 
 from clearjax.methods import make_learner
+from clearjax.nets.activity import effective_rank
 from clearjax.nets.networks import Network
 
 
@@ -21,3 +22,9 @@ def test_default_architecture():
     )
     widths = [architecture.model(head, weights).network.widths for head in architecture.heads]
     assert widths == [(7, 32, 16, 8, 4, 8, 16, 32, 7), (4, 96, 64, 32, 16, 8, 1)]
+
+
+def test_the_effective_rank_takes_lanes_in_turn_on_a_cpu():
+    """Batched LAPACK calls from several threads can deadlock."""
+    lowered = jax.jit(jax.vmap(effective_rank)).trace(np.ones((4, 9, 3), np.float32))
+    assert "stablehlo.while" in lowered.lower(lowering_platforms=("cpu",)).as_text()
