@@ -26,6 +26,7 @@ Readings = dict[str, float]  # by probe
 PROBES: dict[str, Callable[..., Any]] = {}  # the user's
 KEYS = ("method", "seed", "stream", "row", "mse", "without")  # the other columns of curves
 FEWEST_READINGS, MOST_READINGS = 10, 100
+MOST_PROBED = 1000  # rows that a probe gets
 SPACING = 1000  # rows between readings, as far as those limits allow
 
 
@@ -38,6 +39,12 @@ def reading_rows(rows: int) -> list[int]:
     """After how many of a stream's rows each reading comes: evenly, the last one at its end."""
     count = min(rows, int(np.clip(rows // SPACING, FEWEST_READINGS, MOST_READINGS)))
     return [rows * reading // count for reading in range(1, count + 1)]
+
+
+def rows_per_batch(learner: Learner) -> int:
+    """The rows that it learns together, and that no reading may therefore cut in two."""
+    own = innermost(learner)
+    return own.rows_per_fit if isinstance(own, HostModel) else 1
 
 
 def apply_to(learner: Learner) -> bool:

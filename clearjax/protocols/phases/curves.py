@@ -10,16 +10,12 @@ from clearjax import probes
 from clearjax.core.notices import Notify
 from clearjax.core.rows import Rows, take
 from clearjax.learners.base import scored_head
-from clearjax.learners.composed import innermost
-from clearjax.learners.host import HostModel
 from clearjax.probes import Readings
 from clearjax.protocols.base import Row
 from clearjax.protocols.phases.feed import Feed
 from clearjax.runtime import compiling
 from clearjax.runtime.group import Arrays, Group
 from clearjax.runtime.lanes import each_once
-
-MOST_PROBED = 1000  # rows that a probe gets
 
 
 class Prober:
@@ -29,7 +25,7 @@ class Prober:
         self._group, self._notify = group, notify
         after = probes.reading_rows(feed.stream.phases.update)
         self._places = [int(feed.arrivals.scored[count - 1]) + 1 for count in after]
-        self._size = min(after[0], MOST_PROBED)
+        self._size = min(after[0], probes.MOST_PROBED)
         # By lane, and then by reading.
         self.ours: list[list[Readings]] = [[] for _ in group.learners]
         self.users: list[list[Readings]] = [[] for _ in group.learners]
@@ -40,8 +36,7 @@ class Prober:
         learner = self._group.learners[0]
         if not probes.apply_to(learner):
             return
-        own = innermost(learner)
-        batch = own.rows_per_fit if isinstance(own, HostModel) else 1
+        batch = probes.rows_per_batch(learner)
         for place in self._places:
             if place == stop:
                 yield place

@@ -14,10 +14,7 @@ from jax import Array
 from clearjax import probes
 from clearjax.core.rows import Rows, concatenate_on_host, take
 from clearjax.learners.base import Learner, Trace
-from clearjax.learners.composed import innermost
-from clearjax.learners.host import HostModel
 from clearjax.protocols.base import Row, Workspace
-from clearjax.protocols.phases.curves import MOST_PROBED
 from clearjax.protocols.prequential.feed import PrequentialFeed
 from clearjax.protocols.prequential.scores import Sums, Totals, block_sums
 from clearjax.protocols.prequential.source import RowSource
@@ -50,6 +47,7 @@ class PrequentialLoop:
     ) -> None:
         self.group, self.feeds, self.workspace = group, feeds, workspace
         self.learner, self.steps = group.learners[0], feeds[0].steps
+        self._batch = probes.rows_per_batch(self.learner)
         sources = [feed.source for feed in feeds]
         if self.learner.on_host:
             sources = each_once(jax.device_put, sources)
@@ -78,18 +76,13 @@ class PrequentialLoop:
             for span in _spans(start, stop, size):
                 state = self._learn(state, span, recent)
                 self.workspace.advance((span.stop - span.start) / sum(lengths))
-            probed = min(MOST_PROBED, *lengths)
+            probed = min(probes.MOST_PROBED, *lengths)
             self._read(state, StepSpan(stop - probed, stop, probed), recent)
         return state
 
     def traces(self) -> list[Arrays]:
         """If they were asked for: each lane's trace of the steps after warm-up, with "target"."""
         return concatenate_on_host(self._traces)
-
-    @property
-    def _batch(self) -> int:
-        own = innermost(self.learner)
-        return own.rows_per_fit if isinstance(own, HostModel) else 1
 
     def _edges(self) -> list[int]:
         """The first step and that of each reading. No batch of a host's model is cut in two."""

@@ -16,7 +16,7 @@ from flax import struct
 from jax import Array
 
 from clearjax.core.errors import InputError
-from clearjax.core.notices import DataWarning, Notify
+from clearjax.core.notices import DataWarning, Notify, ignore
 from clearjax.core.rows import Rows
 from clearjax.core.window import Window
 from clearjax.data import sources
@@ -127,11 +127,8 @@ def _of_streams(
 
 
 def _of_seed(source: Source, scaling: str, wanted: WindowOptions, seed: int) -> PrequentialFeed:
-    return _stream_feed(source.stream(seed), scaling, wanted, _unsaid)
-
-
-def _unsaid(notice: object) -> None:
-    """The first seed's notices stand for all."""
+    # The first seed's notices stand for all.
+    return _stream_feed(source.stream(seed), scaling, wanted, ignore)
 
 
 @functools.lru_cache(maxsize=16)

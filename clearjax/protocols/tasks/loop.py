@@ -11,12 +11,9 @@ from clearjax import probes
 from clearjax.core.rows import Rows, concatenate_on_host, padded, take
 from clearjax.features.scaling import Scaling
 from clearjax.learners.base import PREDICTOR, Learner, scored_head
-from clearjax.learners.composed import innermost
 from clearjax.learners.distribution import unscaled
-from clearjax.learners.host import HostModel
 from clearjax.probes import Readings
 from clearjax.protocols.base import Workspace
-from clearjax.protocols.phases.curves import MOST_PROBED
 from clearjax.protocols.tasks.feed import Stage, TaskFeed
 from clearjax.protocols.tasks.scores import errors_by_task
 from clearjax.runtime import compiling
@@ -55,7 +52,8 @@ class TaskLoop:
         self.group, self.feeds, self.seeds, self.workspace = group, feeds, seeds, workspace
         self.learner, self.count = group.learners[0], len(feeds[0].tasks)
         self.head = scored_head(feeds[0].test.y.shape[1])
-        self.probed = min(MOST_PROBED, *(len(task.training.x) for task in feeds[0].tasks))  # rows
+        lengths = (len(task.training.x) for task in feeds[0].tasks)
+        self.probed = min(probes.MOST_PROBED, *lengths)  # rows
         self.probing = 0.0  # seconds, which are not the method's
 
     def in_turn(self) -> tuple[list[ScaledState], list[Followed]]:
@@ -144,8 +142,7 @@ class TaskLoop:
 
     def _spans(self, feed: TaskFeed, place: int) -> list[range]:
         """The rows to learn before each reading. No batch of a host's model is cut in two."""
-        own = innermost(self.learner)
-        batch = own.rows_per_fit if isinstance(own, HostModel) else 1
+        batch = probes.rows_per_batch(self.learner)
         *stops, end = (reading.stop for reading in feed.readings(place))
         start = end - len(feed.tasks[place].training.x)
         edges = [start, *(stop - (stop - start) % batch for stop in stops), end]
