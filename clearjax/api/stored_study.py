@@ -127,11 +127,7 @@ class StoredStudy:
         """A row for each reading of each unit: its `row`, the `mse` since the last, and probes."""
         stored, readings = self._results, curves.all_curves(self._results)
         curves.warn_of_gaps(stored, warn_or_log)
-        bounds = record.protocol_of(stored.record).measures.bounds  # which follow no stream
-        without = (
-            unit.metrics.rows[0] for unit in stored.units.values() if not unit.metrics.curves
-        )
-        if lacking := sum(row["method"].partition("_")[0] not in bounds for row in without):
+        if lacking := sum(not unit.metrics.curves for unit in stored.units.values()):
             why = "backtests and earlier releases take no readings"
             warn_or_log(ResultsWarning(f"{lacking:,} unit(s) have no curves; {why}."))
         columns = [*curves.key_columns(stored), "row", *curves.value_columns(stored, readings)]
