@@ -10,24 +10,22 @@ import pandas as pd
 
 from clearjax.core.errors import InputError
 from clearjax.core.notices import Notify, ignore
-from clearjax.core.quantiles import EVEN, MEDIAN, parse_levels
+from clearjax.core.quantiles import parse_levels
 from clearjax.data import remarks
 from clearjax.features.clock import Clock, Span
-from clearjax.features.history import History, keys_of
 from clearjax.methods import Spec
-from clearjax.metrics.quantiles import crps_by_row
 from clearjax.model import rivals
 from clearjax.model.findings import tell_of
 from clearjax.model.forecasts import Forecast
+from clearjax.model.issued import IssuedRows
 from clearjax.model.model import LiveModel
 from clearjax.model.options import BacktestOptions, Bounds, JobOptions
 from clearjax.model.reading import Data, first_table
-from clearjax.model.rivals import LIGHTGBM, NAIVE, USUAL_LEVELS, BoostedQuantiles
+from clearjax.model.rivals import LIGHTGBM, USUAL_LEVELS, BoostedQuantiles
 from clearjax.model.schedule import Schedule, clock_of, on_grid
-from clearjax.model.screen import screen
 from clearjax.model.setup import Setup
 from clearjax.tables import timing
-from clearjax.tables.labelled import Observations, site_codes
+from clearjax.tables.labelled import Observations
 from clearjax.tables.options import Spelling
 from clearjax.tables.table import Table
 from clearjax.tables.zones import DAY, as_text, utc_offsets
@@ -43,17 +41,6 @@ class Issue(NamedTuple):
     instant: float
     known: int  # the rows before this one have been learned
     rows: slice  # to forecast
-
-
-class IssuedRows(NamedTuple):
-    """One method's forecast at one issue, within the limits that every method has then."""
-
-    prediction: np.ndarray  # (rows,)
-    median: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
-    quantiles: np.ndarray  # (rows, levels)
-    crps: np.ndarray  # (rows,), of the whole distribution
 
 
 @dataclass(frozen=True)
@@ -112,15 +99,13 @@ class Backtest:
     ) -> Iterator[dict[str, IssuedRows]]:
         """Each issue's forecast by name: the method's and, with an expert, those of its members.
 
-        `naive` and `lightgbm` read only the `coverage` of `spec`. The method of the setup alone
+        `lightgbm` reads only the `coverage` of `spec`. The method of the setup alone
         gets the expert, and gives notices, since every method has the same rows.
         """
         ours = method == self.setup.method
         setup = replace(self.setup, method=method, spec=spec, seed=seed)
         if not ours:
             setup = replace(setup, options=replace(setup.options, pretrained=""))
-        if method == NAIVE:
-            return self._naive(setup)
         if method == LIGHTGBM:
             setup = replace(setup, rival=BoostedQuantiles.for_levels(self.levels))
         return self._replayed(replace(self.model, setup=setup), notify if ours else ignore)
@@ -157,29 +142,8 @@ class Backtest:
         tell_of(learned.screened.findings, model.table.columns.target, notify)
         return learned.model
 
-    def _naive(self, setup: Setup) -> Iterator[dict[str, IssuedRows]]:
-        rows, learned = self.rows, 0
-        journal, quarantine = self.model.journal, self.model.quarantine
-        sites, slots = site_codes(rows.features, setup.group), self.clock.slots(rows.times[:, 0])[0]
-        keys = keys_of(sites, slots)[rows.has_target]
-        history = History.empty(1).with_rows(keys, rows.target[rows.has_target, None])
-        for issue in self.issues:
-            new = rows.only(slice(learned, issue.known))
-            screened = screen(new, new, quarantine, journal, setup, self.accept, ignore)
-            journal = journal.with_rows(screened.rows).without_first(len(screened.rows))
-            quarantine = screened.quarantine.trimmed(journal, ignore)[0]
-            learned, bounds = issue.known, journal.ranges.likely_bounds(self.model.bounds)
-            own, cutoff = issue.rows, int(slots[issue.known - 1]) + 1
-            quantiles = rivals.seasonal_naive(history, self.clock, sites[own], slots[own], cutoff)
-            forecast = Forecast.of_quantiles(quantiles, setup.coverage, bounds)
-            issued = self._issued_rows(forecast, bounds, issue)
-            yield {NAIVE: issued._replace(prediction=issued.median)}
-
     def _issued_rows(self, forecast: Forecast, bounds: Bounds, issue: Issue) -> IssuedRows:
-        prediction, lower, upper = forecast.outputs.T
-        median = bounds.clip(forecast.quantiles[:, MEDIAN])
-        crps = crps_by_row(self.rows.target[issue.rows], forecast.at(EVEN, bounds))
-        return IssuedRows(prediction, median, lower, upper, forecast.at(self.levels, bounds), crps)
+        return IssuedRows.of(forecast, bounds, self.levels, self.rows.target[issue.rows])
 
 
 def _keys(rows: Observations, issues: list[Issue], clock: Clock, model: LiveModel) -> pd.DataFrame:

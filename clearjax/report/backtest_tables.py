@@ -8,7 +8,7 @@ import pandas as pd
 
 from clearjax.core.errors import InputError
 from clearjax.core.quantiles import column_of
-from clearjax.model.replay import IssuedRows
+from clearjax.model.issued import IssuedRows
 from clearjax.model.rivals import NAIVE
 from clearjax.protocols.backtest import files
 from clearjax.protocols.backtest.scores import Scorer

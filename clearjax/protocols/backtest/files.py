@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import DamagedFile
-from clearjax.model.replay import IssuedRows
+from clearjax.model.issued import IssuedRows
 from clearjax.storage import checkpoint
 
 FORECASTS = "forecasts.npz"  # a unit's

@@ -12,17 +12,18 @@ import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError
-from clearjax.core.notices import Notify, UnusedOptionWarning, ignore
+from clearjax.core.notices import Notify, UnusedOptionWarning
 from clearjax.core.options import Options, option
 from clearjax.core.unused import unused_option
 from clearjax.features.clock import Span
 from clearjax.learners.base import PREDICTOR
 from clearjax.methods import Spec, specify
 from clearjax.model import rivals
+from clearjax.model.issued import IssuedRows
 from clearjax.model.options import JobOptions
-from clearjax.model.replay import Backtest, IssuedRows, instant_of
+from clearjax.model.replay import Backtest, instant_of
 from clearjax.model.rivals import LIGHTGBM, NAIVE
-from clearjax.protocols.backtest import files
+from clearjax.protocols.backtest import files, rules
 from clearjax.protocols.backtest.scores import MEASURES, TESTED, TUNING, Scorer
 from clearjax.protocols.base import Measures, Protocol, Unit, UnitBatch, UnitResult, Workspace
 from clearjax.runtime import compiling
@@ -145,8 +146,7 @@ class Backtesting(Protocol):
     @cached_property
     def _naive(self) -> IssuedRows:
         """Every unit is scored against it, and it depends on no seed."""
-        spec = self.backtest.setup.spec
-        return self._replay(NAIVE, spec, 0, ignore, lambda share: None)[PREDICTOR]
+        return files.joined(list(rules.naive(self.backtest)))
 
 
 def _with_roles(backtest: Backtest, tune_until: str) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from clearjax.metrics.scoring import score_groups, users_scores
-from clearjax.model.replay import IssuedRows
+from clearjax.model.issued import IssuedRows
 from clearjax.protocols.base import SERIES, Row
 
 # Always the same ones, so that all tables share their compiled programs.
