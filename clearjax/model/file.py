@@ -20,6 +20,7 @@ from clearjax.model.record import Record
 from clearjax.model.setup import Setup
 from clearjax.model.table_format import TableFormat
 from clearjax.storage import checkpoint
+from clearjax.storage.differences import differences, whole
 
 FORMAT = 3
 ARRAY = "$array"  # in the details, the key of an array's name
@@ -35,6 +36,8 @@ def load_model(path: Path, notify: Notify) -> LiveModel:
 
 def encode_model(model: LiveModel) -> bytes:
     anchor = model.journal.anchor
+    # Where the journal is empty, the anchor is the fit.
+    fit = model.fit.stored() if model.fit and model.fit is not anchor else None
     stored = {
         "setup": model.setup.stored(),
         "table": model.table.stored(),
@@ -43,9 +46,8 @@ def encode_model(model: LiveModel) -> bytes:
         "log": vars(model.log),
         "record": model.record.stored(),
         "issued": model.issued.stored(),
-        "anchor": anchor.stored() if anchor else None,
-        # Where the journal is empty, the anchor is the fit.
-        "fit": model.fit.stored() if model.fit and model.fit is not anchor else None,
+        "fit": differences(fit),
+        "anchor": differences(anchor.stored(), fit) if anchor else None,
         "bounds": np.array(model.bounds),
         "rows_learned": model.rows_learned,
         "rows_skipped": model.rows_skipped,
@@ -65,13 +67,14 @@ def decode_model(content: bytes, path: Path, notify: Notify) -> LiveModel:
     def restored(fit: Stored | None) -> Fit | None:
         return fit_class(setup).restored(fit, setup, then, path) if fit else None
 
-    anchor = restored(stored["anchor"])
+    fit = whole(stored["fit"])
+    anchor = restored(whole(stored["anchor"], fit))
     return LiveModel(
         setup,
         Journal.restored(stored["journal"], anchor),
         Quarantine.restored(stored["quarantine"]),
         Log(**stored["log"]),
-        restored(stored["fit"]) or anchor,
+        restored(fit) or anchor,
         Record.restored(stored["record"]),
         Record.restored(stored["issued"]),
         TableFormat.restored(stored["table"]),
