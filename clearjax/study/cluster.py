@@ -7,7 +7,7 @@ import secrets
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -69,10 +69,12 @@ def connect(scheduler: str, workers: int) -> Iterator[Any]:
 def environments(client: Any, prepare: Callable[[], None]) -> list[dict[str, str]]:
     """The software and device of each worker."""
     try:
-        client.run(prepare)
-        return list(client.run(environment).values())
+        answers = _ask_all(client.run, _wrapped(_environment, prepare))
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(f"a worker cannot run clearjax; is it installed there? {error}") from None
+    return list(answers.values())
 
 
 class Ticket(NamedTuple):
@@ -102,11 +104,12 @@ def briefed(client: Any, study: Study, prepare: Callable[[], None]) -> Iterator[
 
     name, holder = f"clearjax-{secrets.token_hex(8)}", WorkerPlugin()
     holder.briefing = Briefing(cloudpickle.dumps(study), list(plugins.LOADED.values()), prepare)  # type: ignore[attr-defined]
-    client.register_plugin(holder, name=name)
+    _ask_all(client.register_plugin, holder, name=name)
     try:
         yield name
     finally:
-        client.unregister_worker_plugin(name)
+        with suppress(OSError):  # a worker that has just died holds nothing
+            client.unregister_worker_plugin(name)
 
 
 def suited_to_workers(scheduler: str, notify: Notify, study: Study) -> Execution:
@@ -153,6 +156,16 @@ def run_on_cluster(
         future.release()
 
 
+def _ask_all(broadcast: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """The workers' answers. Dask fails a broadcast if one dies meanwhile, so it is repeated."""
+    for _ in range(1 + RETRIES):
+        try:
+            return broadcast(*arguments, **options)
+        except OSError as error:
+            cause = error
+    raise InputError(f"the cluster's workers keep dying, or cannot be reached: {cause}")
+
+
 def _wrapped(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
     """The call, as a task that only a worker opens.
 
@@ -175,6 +188,11 @@ def _cores(workers: int) -> int:
 
 def _nothing() -> None:
     pass
+
+
+def _environment(prepare: Callable[[], None]) -> dict[str, str]:
+    prepare()
+    return environment()
 
 
 def _suited(name: str) -> Execution:

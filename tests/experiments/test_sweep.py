@@ -1,8 +1,9 @@
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
-import threading
 import time
 
 import pytest
@@ -67,24 +68,27 @@ def test_two_dask_workers(expected, tmp_path):
     assert len(json.loads((tmp_path / "run.json").read_text())["workers"]) == 1
 
 
-def test_a_dask_worker_killed_midway(expected, tmp_path):
-    import psutil
+def test_dask_workers_killed_at_the_start_and_midway(expected, tmp_path):
+    def die(moment):
+        (tmp_path / moment).touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def die_when_asked(dask_worker):
+        dask_worker.handlers["run"] = lambda **_: die("asked")
+
+    def die_with_results_unsent():
+        from clearjax.study.runner import Runner
+
+        compute = Runner._compute
+        Runner._compute = lambda *arguments: (compute(*arguments), die("midway"))
 
     with cluster.connect("", 2) as client:
-        processes = client.run(lambda: psutil.Process().pid)
-        finished_at_the_kill = []
-
-        def kill_a_busy_worker():
-            while not (busy := [worker for worker, tasks in client.processing().items() if tasks]):
-                time.sleep(0.05)
-            time.sleep(1)
-            psutil.Process(processes[busy[0]]).kill()
-            finished_at_the_kill.append(finished(tmp_path))
-
-        threading.Thread(target=kill_a_busy_worker, daemon=True).start()
-        assert swept(tmp_path, f"--scheduler={client.scheduler.address}") == 0
-    assert finished_at_the_kill[0] < UNITS
-    assert read_results(tmp_path) == read_results(expected)
+        first, second = client.nthreads()
+        client.run(die_when_asked, workers=[first])
+        client.run(die_with_results_unsent, workers=[second])
+        assert swept(tmp_path / "out", f"--scheduler={client.scheduler.address}") == 0
+    assert (tmp_path / "asked").exists() and (tmp_path / "midway").exists()
+    assert read_results(tmp_path / "out") == read_results(expected)
 
 
 def test_killed_and_resumed(expected, tmp_path):

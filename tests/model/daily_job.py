@@ -32,7 +32,7 @@ BEGUN = {}  # by kind, the model that has learned its first days
 
 
 def day(number, rows=LOAD):
-    return rows[rows["time"].dt.dayofyear == number + 1]
+    return rows[rows["time"].dt.day_of_year == number + 1]
 
 
 class Job:
@@ -47,7 +47,7 @@ class Job:
         if usual and kind in BEGUN:
             job.path.write_bytes(BEGUN[kind])
             return job
-        first = rows[rows["time"].dt.dayofyear <= FIRST]
+        first = rows[rows["time"].dt.day_of_year <= FIRST]
         job.learn(first, "--target=load", "--time=time", KINDS[kind], *TINY_SETTINGS, *flags)
         if usual:
             BEGUN[kind] = job.path.read_bytes()

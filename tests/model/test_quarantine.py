@@ -192,7 +192,7 @@ def test_a_row_that_is_thousands_of_rows_late():
 
 
 def test_the_code_of_a_text_value_knows_no_target_after_the_cut_off():
-    rows = load(40).assign(lot=lambda frame: "lot " + frame["time"].dt.dayofyear.astype(str))
+    rows = load(40).assign(lot=lambda frame: "lot " + frame["time"].dt.day_of_year.astype(str))
     rows.loc[24 * 30 :: 2, "lot"] = "lot x"
     other = scaled(rows, 1.5, slice(24 * 38, None))
     codes = []
