@@ -1,6 +1,7 @@
 """Replays the daily job of learn and predict over a table's past, and scores its forecasts."""
 
 from dataclasses import dataclass
+from typing import cast
 
 from clearjax.api.backtest import study_options
 from clearjax.core.options import Options, option
@@ -13,7 +14,7 @@ from clearjax.model.options import (
     ScreenOptions,
 )
 from clearjax.protocols.backtest.protocol import TuningOptions
-from clearjax.report.study_report import StudyReport
+from clearjax.report.backtest_report import BacktestReport
 from clearjax.settings import Settings
 from clearjax.tables.options import Columns, Spelling
 from experiments._cli import studies
@@ -55,12 +56,12 @@ def backtest(call: Call) -> int:
     computed = studies.compute(studies.plan(study_options(call.options)), call)
     troubled = studies.show_trouble(computed)
     if computed.results.rows:
-        _show(computed.report)
+        _show(cast(BacktestReport, computed.report))
     studies.conclude(computed)
     return 1 if troubled else 0
 
 
-def _show(report: StudyReport) -> None:
+def _show(report: BacktestReport) -> None:
     comparison, seeds = report.compared[0], len(report.record["seeds"])
     if any(len(values) > 1 for values in report.record["grid"].values()):
         studies.show_summary(report, report.results.rows)
@@ -68,6 +69,7 @@ def _show(report: StudyReport) -> None:
     say()
     show_table(report.main_table())
     say("\n* is the best. MAE is that of the median; generalised R² is against naive.")
+    say(report.scaled_note())
     if seeds > 1:
         say(f"These are means over {seeds} seeds; forecasts.csv and scores.csv hold the first.")
 

@@ -167,4 +167,6 @@ def test_a_backtest_runs_again_in_its_folder_and_gives_what_it_did(tmp_path):
     assert backtest.main([*TINY_SETTINGS, *data, *replay, f"--out={folder}"]) == 0
     for name in ("forecasts.csv", "scores.csv"):
         then = pd.read_csv(SAMPLES / "backtest" / name)
-        assert_same(pd.read_csv(folder / name), then, AFTER_LEARNING)
+        now = pd.read_csv(folder / name)[list(then)]
+        now = now[now["method"].isin(then["method"])]  # more rules are scored
+        assert_same(now.reset_index(drop=True), then, AFTER_LEARNING)

@@ -21,6 +21,8 @@ def test_a_job_gives_its_pinned_results(job, in_scratch):
     for pin in pins:
         then, now = pd.read_csv(pin), pd.read_csv(f"out/{pin.name}")
         now = now[list(then)]
+        if job == "backtest":  # which now scores more rules
+            now = now[now["method"].isin(then["method"])].reset_index(drop=True)
         if job == "wind":
             # The network in `recommended` carries last bits into the third digit of an error.
             loose = then["method"] == "recommended"

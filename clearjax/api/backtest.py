@@ -75,6 +75,7 @@ def backtest(
         start: the first issue time; by default the first midnight after the middle.
         every: the time between issues; by default the horizon.
         methods: the rivals, such as "lightgbm", or a dict as for `run_study`. "naive" always runs.
+            The other simple rules are always scored, and named ones are in `forecasts` too.
         quantiles: the levels to forecast, or their number.
         seeds: how many, counted from `seed`; by default one.
         grid: settings to try, such as `{"update_steps": [4, 16]}`.

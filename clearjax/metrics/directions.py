@@ -20,17 +20,18 @@ ERROR_DIFFERENCES = (*TRANSFERS, "task_forgetting")
 # Another unit adds a constant to them.
 LOG_DENSITIES = ("nll",)
 
+SCALED = ("mase", "scaled_quantile_loss")
 EXPLAINED = ("r2", "generalized_r2")
 COVERAGES = (
     *("interval_coverage", "evaluation_coverage"),
     *(f"coverage_quarter_{quarter}" for quarter in range(1, 5)),
 )
 COUNTS = ("recovery_rows", "updates", "steps", "diverged", "state_bytes", "seconds")
-WITHOUT_UNIT = (*EXPLAINED, *COVERAGES, *COUNTS, "forgetting_ratio", "rows")
+WITHOUT_UNIT = (*SCALED, *EXPLAINED, *COVERAGES, *COUNTS, "forgetting_ratio", "rows", "unscaled")
 
 GOALS: dict[str, Goal] = {
-    **dict.fromkeys((*ERRORS, *LOG_DENSITIES, *COUNTS), LOWER),
-    **dict.fromkeys(("forgetting_ratio", "task_forgetting"), LOWER),
+    **dict.fromkeys((*ERRORS, *SCALED, *LOG_DENSITIES, *COUNTS), LOWER),
+    **dict.fromkeys(("forgetting_ratio", "task_forgetting", "unscaled"), LOWER),
     **dict.fromkeys((*EXPLAINED, *TRANSFERS, "rows"), HIGHER),
     **dict.fromkeys(COVERAGES, AIMED_COVERAGE),
     "bias": 0.0,

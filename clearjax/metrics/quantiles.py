@@ -57,10 +57,12 @@ def crps(
     return 2 * pinball_loss(target, jax.vmap(at_even)(quantiles[:, order]), even, mask)
 
 
-def crps_by_row(target: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
-    """Each row's CRPS, on the host, from its quantiles at the `EVEN` levels."""
+def quantile_loss_by_row(
+    target: np.ndarray, quantiles: np.ndarray, levels: tuple[float, ...]
+) -> np.ndarray:
+    """Twice each row's mean pinball loss, on the host. At the `EVEN` levels it is the CRPS."""
     error = target[:, None] - quantiles
-    return 2 * np.mean((np.array(EVEN) - (error < 0)) * error, axis=1)
+    return 2 * np.mean((np.array(levels) - (error < 0)) * error, axis=1)
 
 
 def enough_for_crps(levels: ArrayLike) -> bool:

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from clearjax.core.quantiles import EVEN, MEDIAN
-from clearjax.metrics.quantiles import crps_by_row
+from clearjax.metrics.quantiles import quantile_loss_by_row
+from clearjax.metrics.scaled import DECILES
 from clearjax.model.forecasts import Forecast
 from clearjax.model.options import Bounds
 
@@ -19,6 +20,7 @@ class IssuedRows(NamedTuple):
     upper: np.ndarray
     quantiles: np.ndarray  # (rows, levels)
     crps: np.ndarray  # (rows,), of the whole distribution
+    decile_loss: np.ndarray  # (rows,), twice the pinball loss at its deciles
 
     @classmethod
     def of(
@@ -26,5 +28,6 @@ class IssuedRows(NamedTuple):
     ) -> Self:
         prediction, lower, upper = forecast.outputs.T
         median = bounds.clip(forecast.quantiles[:, MEDIAN])
-        crps = crps_by_row(target, forecast.at(EVEN, bounds))
-        return cls(prediction, median, lower, upper, forecast.at(levels, bounds), crps)
+        crps = quantile_loss_by_row(target, forecast.at(EVEN, bounds), EVEN)
+        decile_loss = quantile_loss_by_row(target, forecast.at(DECILES, bounds), DECILES)
+        return cls(prediction, median, lower, upper, forecast.at(levels, bounds), crps, decile_loss)

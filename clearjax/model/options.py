@@ -121,7 +121,9 @@ class BacktestOptions(Options):
     start: str = option("", "The first issue time; by default the first midnight after the middle.")
     every: str = option("", "The time between issues; by default the horizon.")
     methods: tuple[str, ...] = option(
-        (), "Rivals: lightgbm, a plug-in's, or any method that is not offline. naive always runs."
+        (),
+        "Rivals: lightgbm, a plug-in's, or any method that is not offline. naive always runs. "
+        "The other simple rules are always scored; name one to get its forecasts too.",
     )
 
 

@@ -87,17 +87,18 @@ def require_lightgbm() -> Any:
 
 
 def seasonal_naive(
-    history: History, clock: Clock, sites: np.ndarray, slots: np.ndarray, cutoff: int
+    history: History, clock: Clock, sites: np.ndarray, slots: np.ndarray, cutoffs: np.ndarray
 ) -> np.ndarray:
     """The quantiles of the seasonal naive forecast, (rows, levels).
 
     The median is the latest known target at the same time of the cycle, or else the latest of all.
     The others add the quantiles of this rule's own errors at that time.
     """
-    ages = clock.known_cycles(slots, cutoff, CYCLES)
+    ages = clock.known_cycles(slots, cutoffs, CYCLES)
     times = clock.cycles_back(slots, ages)
-    same = np.where(times < cutoff, history.at(keys_of(sites[:, None], times))[..., 0], np.nan)
-    last = history.origins(sites, np.full(len(sites), cutoff)) - 1
+    same = history.at(keys_of(sites[:, None], times))[..., 0]
+    same[times >= cutoffs[:, None]] = np.nan
+    last = history.origins(sites, cutoffs) - 1
     known = np.column_stack([same, history.at(keys_of(sites, last))[:, 0]])
     median = known[np.arange(len(known)), np.isfinite(known).argmax(axis=1)]
     errors = same - np.take_along_axis(same, ages.clip(max=CYCLES - 1), axis=1)

@@ -16,11 +16,12 @@ from clearjax.report.style import Chart
 FAN_ROWS, MOST_BANDS, MOST_TICKS = 168, 5, 6
 
 
-def charts(chosen: ChosenForecasts, step: str) -> Iterator[Chart]:
+def charts(chosen: ChosenForecasts, methods: list[str], step: str) -> Iterator[Chart]:
+    """Of these methods."""
     yield _fan(chosen)
-    yield _by_lead(chosen, step)
-    yield _by_month(chosen)
-    yield _calibration(chosen)
+    yield _by_lead(chosen, methods, step)
+    yield _by_month(chosen, methods)
+    yield _calibration(chosen, methods)
 
 
 def _fan(chosen: ChosenForecasts) -> Chart:
@@ -50,8 +51,9 @@ def _fan(chosen: ChosenForecasts) -> Chart:
     return Chart("fan", "Forecasts and targets", caption, figure)
 
 
-def _by_lead(chosen: ChosenForecasts, step: str) -> Chart:
-    scores = chosen.scores[chosen.scores["site"].isna() & chosen.scores["lead"].notna()]
+def _by_lead(chosen: ChosenForecasts, methods: list[str], step: str) -> Chart:
+    scores = chosen.scores[chosen.scores["method"].isin(methods)]
+    scores = scores[scores["site"].isna() & scores["lead"].notna()]
     figure, (error, held) = style.panels(2, 1.7, sharex=True)
     _lines(error, scores, "lead", "mae", "MAE")
     aim = chosen.coverage(next(iter(chosen.outputs)))
@@ -62,9 +64,10 @@ def _by_lead(chosen: ChosenForecasts, step: str) -> Chart:
     return Chart("lead", "By lead time", "The dotted line is the coverage aimed at.", figure)
 
 
-def _by_month(chosen: ChosenForecasts) -> Chart:
+def _by_month(chosen: ChosenForecasts, methods: list[str]) -> Chart:
     month = chosen.keys["time"].dt.to_period("M").dt.to_timestamp()
     scores = chosen.scores_by(month.to_frame("month"))
+    scores = scores[scores["method"].isin(methods)]
     figure, (axes,) = style.panels(1, 2.6)
     _lines(axes, scores, "month", "mae", "MAE")
     months = np.unique(scores["month"])
@@ -73,9 +76,10 @@ def _by_month(chosen: ChosenForecasts) -> Chart:
     return Chart("month", "By month", "The median's mean absolute error.", figure)
 
 
-def _calibration(chosen: ChosenForecasts) -> Chart:
+def _calibration(chosen: ChosenForecasts, methods: list[str]) -> Chart:
     target, shares = chosen.keys["target"].to_numpy(), []
-    for method, outputs in chosen.outputs.items():
+    for method in methods:
+        outputs = chosen.outputs[method]
         known = chosen.reported & np.isfinite(target + outputs.prediction)
         below = (target[known, None] <= outputs.quantiles[known]).sum(axis=0) / max(1, known.sum())
         excess = below - chosen.levels

@@ -13,13 +13,14 @@ from clearjax.core.text import number
 from clearjax.learners.base import PREDICTOR
 from clearjax.model.rivals import NAIVE
 from clearjax.protocols.backtest.files import FORECASTS_TABLE, SCORES_TABLE
+from clearjax.protocols.backtest.rules import is_simple
 from clearjax.protocols.base import Row
 from clearjax.report.backtest_tables import SCORES, ChosenForecasts
 from clearjax.report.study_report import COSTS, Section, StudyReport
 from clearjax.study.comparison import LEVEL, Comparison
 from clearjax.study.summary import mark_best
 from clearjax.study.tables import Table
-from clearjax.study.verdict import shortfalls
+from clearjax.study.verdict import in_measure, shortfalls
 
 if TYPE_CHECKING:
     from clearjax.report.style import Chart
@@ -28,7 +29,7 @@ MOST_SITES = 50  # on the page
 
 
 class BacktestReport(StudyReport):
-    """Measures our method against each rival. Methods go by their names, as in the tables."""
+    """Measures our method against each rival and the best simple rule. Methods go by name."""
 
     @cached_property
     def compared(self) -> list[Comparison]:
@@ -47,6 +48,14 @@ class BacktestReport(StudyReport):
         firsts = {name: rows[0] for name, rows in self.comparison.rows.items()}
         return ChosenForecasts(self.folder, self.results, firsts)
 
+    @cached_property
+    def rules(self) -> list[str]:
+        """The simple rules, the best in the leading measure first. The naive one wins a tie."""
+        comparison, metric = self.comparison, self.measures.ranking
+        learners = comparison.record["learners"]
+        rules = [method for method in comparison.rows if is_simple(learners[method]["learner"])]
+        return sorted(rules, key=lambda rule: (comparison.standing(rule, metric), rule != NAIVE))
+
     def title(self) -> str:
         (about,) = self.record["streams"].values()
         return f"Backtest of {about['target']} in {about['table']}"
@@ -54,15 +63,17 @@ class BacktestReport(StudyReport):
     def verdicts(self) -> list[str]:
         if not self.results.rows:
             return []
-        if self.record["metrics"]:
-            return super().verdicts()
         ours, *others = self.comparison.rows
+        if self.record["metrics"]:
+            return [" ".join([*super().verdicts(), *self._against_rule_in_chosen_measure(ours)])]
         sentence = f"{ours} has an MAE of {number(self._mean(ours, 'mae'))}"
         others = [other for other in others if not self.comparison.diverged(other)]
         if others and not self.comparison.diverged(ours):
+            # The same numbers pick the best rule, so the correction is for all of them.
             pairs = self.comparison.pairs("mae", [(ours, other) for other in others])
-            parts = (self._against(ours, pair.second, pair.p_value) for pair in pairs)
-            sentence += f": {', '.join(parts)}"
+            shown = [pair for pair in pairs if pair.second not in self.rules[1:]]
+            parts = (self._against(ours, pair.second, pair.p_value) for pair in shown)
+            sentence += f": {'; '.join(parts)}"
         aim, held = self.chosen.coverage(ours), self._mean(ours, "interval_coverage")
         sentence += f". Its {aim:.0%} intervals held {held:.1%} of the targets."
         return [" ".join([sentence, *shortfalls(self.comparison)])]
@@ -73,7 +84,18 @@ class BacktestReport(StudyReport):
             change = self._mean(ours, "mae") / theirs - 1
             side = f"{abs(change):.0%} {'below' if change < 0 else 'above'}"
         name = "the seasonal naive forecast" if other == NAIVE else other
+        if other in self.rules:
+            name += ", the best of the simple rules"
         return f"{side} {name}" if p_value < LEVEL else f"{side} {name} (within chance)"
+
+    def _against_rule_in_chosen_measure(self, ours: str) -> list[str]:
+        if not self.rules:
+            return []
+        best, metric = self.rules[0], self.measures.ranking
+        pair = self.comparison.pair(metric, ours, best)
+        if pair is None or not pair.difference.units:
+            return []
+        return [f"The best of the simple rules is {best}.", in_measure(self.comparison, pair)]
 
     def _mean(self, method: str, measure: str) -> float:
         return self.comparison.mean(self.comparison.rows[method], measure)
@@ -106,10 +128,26 @@ class BacktestReport(StudyReport):
             f"{keys['issue'].nunique():,} forecasts of {self.record['settings']['horizon']}, "
             f"issued from {first} to {last}. MAE is that of the median; RMSE, bias and generalised "
             "R² are those of the mean, the last against the seasonal naive forecast. "
-            "The best is bold."
+            f"{self.scaled_note()} The best is bold."
         )
         if seeds > 1:
             note += f" These are means over {seeds} seeds; the figures show the first."
+        return note
+
+    def scaled_note(self) -> str:
+        """What MASE and the scaled quantile loss are, and what they leave out."""
+        first = self.results.rows[0]
+        if "unscaled" not in first:
+            return "This folder is older than MASE and the scaled quantile loss (SQL)."
+        note = (
+            "MASE and the scaled quantile loss (SQL) are in units of each site's mean change "
+            f"over {self.record['settings']['season']:,} step(s) before the issue."
+        )
+        if first["unscaled"]:
+            note += (
+                f" They leave out {first['unscaled']:,} forecast(s) of a site "
+                "for which that is 0 or unknown."
+            )
         return note
 
     def summary_headings(self) -> dict[str, str]:
@@ -133,7 +171,8 @@ class BacktestReport(StudyReport):
         (about,) = self.record["streams"].values()
         if self.record["metrics"]:
             yield from summary_charts.metric_intervals(self.comparison)
-        yield from backtest_charts.charts(self.chosen, about["step"])
+        drawn = list(dict.fromkeys([*self.chosen.listed, *self.rules[:1]]))
+        yield from backtest_charts.charts(self.chosen, drawn, about["step"])
         yield from sweep_charts.sweep(self.comparison)
         if self.record["searched"]:
             yield from training_charts.cost(self.comparison, COSTS)

@@ -23,6 +23,8 @@ SCORES = {
     "pinball_loss": "pinball_loss",
     "interval_coverage": "coverage",
     "generalized_r2": "generalized_r2",
+    "mase": "mase",
+    "scaled_quantile_loss": "scaled_quantile_loss",
 }
 
 
@@ -38,7 +40,7 @@ class ChosenForecasts:
 
     @cached_property
     def keys(self) -> pd.DataFrame:
-        return files.load_frame(self.folder / files.KEYS)
+        return files.load_keys(self.folder)
 
     @property
     def reported(self) -> np.ndarray:
@@ -47,6 +49,12 @@ class ChosenForecasts:
     @property
     def has_sites(self) -> bool:
         return bool(self.results.record["settings"].get("group"))
+
+    @property
+    def listed(self) -> list[str]:
+        """The methods of `forecasts.csv`: all but the simple rules that nobody named."""
+        (about,) = self.results.record["streams"].values()
+        return [method for method in self.firsts if method not in about.get("only_scored", ())]
 
     @cached_property
     def outputs(self) -> dict[str, IssuedRows]:
@@ -66,13 +74,14 @@ class ChosenForecasts:
 
     @cached_property
     def forecasts(self) -> pd.DataFrame:
-        """Every reported forecast, with the table's time and group columns as they were written."""
+        """The reported forecasts, with the time and group columns as they were written."""
         quantiles = [column_of(level) for level in self.levels]
         taken = {"method", "issued", "target", "prediction", *quantiles}
         written = files.load_frame(self.folder / files.WRITTEN)
         written = written.rename(columns=lambda name: f"{name} (data)" if name in taken else name)
         frames = []
-        for method, outputs in self.outputs.items():
+        for method in self.listed:
+            outputs = self.outputs[method]
             columns = {"method": method, "issued": self.keys["issued"], **written}
             columns |= {"target": self.keys["target"], "prediction": outputs.prediction}
             columns |= dict(zip(quantiles, outputs.quantiles.T, strict=True))
@@ -86,7 +95,7 @@ class ChosenForecasts:
         if self.has_sites:
             groupings += [["site"], ["site", "lead"]]
         parts = [self.scores_by(self.keys[names]) for names in groupings]
-        columns = ["method", "site", "lead", "rows", *SCORES]
+        columns = ["method", "site", "lead", "rows", *SCORES, "unscaled"]
         scores = pd.concat(parts, ignore_index=True).reindex(columns=columns)
         return scores.astype({"lead": "Int64"}).rename(columns=SCORES)
 

@@ -33,6 +33,12 @@ def shortfalls(comparison: Comparison) -> list[str]:
     ]
 
 
+def in_measure(comparison: Comparison, pair: Pair) -> str:
+    """A sentence on how two methods differ."""
+    place = f"In {comparison.measures.heading(pair.metric)}, {comparison.label(pair.first)}"
+    return f"{place} is {_gap(comparison, pair)}; {_evidence(comparison, pair, 'difference')}."
+
+
 def _lead(comparison: Comparison) -> str:
     metric = comparison.measures.ranking
     heading, contenders = comparison.measures.heading(metric), comparison.contenders(metric)
@@ -117,9 +123,7 @@ def _question(comparison: Comparison) -> list[str]:
         if pair is None or not pair.difference.units:
             continue
         if metric != measures.ranking or leaders != {first, second}:
-            place = f"In {measures.heading(metric)}, {comparison.label(first)}"
-            gap, evidence = _gap(comparison, pair), _evidence(comparison, pair, "difference")
-            sentences.append(f"{place} is {gap}; {evidence}.")
+            sentences.append(in_measure(comparison, pair))
     return sentences
 
 

@@ -47,7 +47,8 @@ def test_it_needs_no_folder_and_gives_the_forecasts_of_the_command():
         (own["q0.5"] - own["target"]).abs().mean()
     )
     pair = study.comparisons.iloc[0]
-    assert abs(pair["difference"]) == pytest.approx(abs(study.results["mae"].diff()[1]))
+    errors = study.results.set_index("method")["mae"]
+    assert pair["difference"] == pytest.approx(errors[pair["first"]] - errors[pair["second"]])
     assert pair["units"] == 6
 
     folder = study.folder
@@ -112,7 +113,7 @@ def test_the_same_command_resumes_and_any_other_starts_afresh(monkeypatch):
     Path("out/past/forecaster/seed-1/metrics.json").unlink()
     assert seeds_replayed("--seeds=2") == [1]
     assert seeds_replayed() == [] and Path("out/forecasts.csv").read_bytes() == first
-    assert len(pd.read_csv("out/results.csv")) == 2
+    assert len(pd.read_csv("out/results.csv")) == 5  # ours, and four simple rules
 
     for steps in (1, 2):
         assert seeds_replayed(f"--set=update_steps={steps}") == [0]

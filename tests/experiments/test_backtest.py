@@ -90,7 +90,7 @@ def test_scores_rivals_and_report(capsys):
     forecasts = replayed(rows, *flags, report="--report")
     keys = ["method", "issued", "time", "site", "target", "prediction", "q0.05", "q0.5", "q0.95"]
     assert list(forecasts) == keys and set(forecasts["site"]) == {"'=1+1", "<b>x</b>"}
-    assert "below the seasonal naive forecast" in capsys.readouterr().out
+    assert "below last_week, the best of the simple rules" in capsys.readouterr().out
 
     by_method = dict(list(forecasts.groupby("method")))
     yesterday = rows.set_index(["site", "time"])["load"].groupby("site").shift(24)
@@ -98,7 +98,8 @@ def test_scores_rivals_and_report(capsys):
         yesterday[yesterday.index.get_level_values(1) >= "2024-01-28"]
     )
     scores = read("out/scores.csv")
-    assert len(scores) == 4 * (1 + 2) * (1 + 24)
+    assert len(scores) == 7 * (1 + 2) * (1 + 24)
+    scores = scores[scores["method"].isin(by_method)]
     overall = scores[scores["site"].isna() & scores["lead"].isna()]
     assert len(overall) == 4
     for row in overall.itertuples():

@@ -25,13 +25,19 @@ def save_forecasts(unit_folder: Path, by_head: dict[str, IssuedRows]) -> None:
 
 def load_forecasts(unit_folder: Path, head: str) -> IssuedRows:
     arrays = checkpoint.load(unit_folder / FORECASTS).arrays
-    # Release 2 stored none.
-    arrays.setdefault(f"{head}/crps", np.full(len(arrays[f"{head}/median"]), np.nan))
+    for loss in ("crps", "decile_loss"):  # which an older folder lacks
+        arrays.setdefault(f"{head}/{loss}", np.full(len(arrays[f"{head}/median"]), np.nan))
     return IssuedRows(*(arrays[f"{head}/{name}"] for name in IssuedRows._fields))
 
 
 def joined(issues: list[IssuedRows]) -> IssuedRows:
     return IssuedRows(*(np.concatenate(parts) for parts in zip(*issues, strict=True)))
+
+
+def load_keys(folder: Path) -> pd.DataFrame:
+    """An older folder has no scales."""
+    keys = load_frame(folder / KEYS)
+    return keys if "scale" in keys else keys.assign(window=0, scale=np.nan)
 
 
 def load_frame(path: Path) -> pd.DataFrame:

@@ -1,10 +1,10 @@
 """The backtest behind the protocols' contract."""
 
 import hashlib
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,20 +23,30 @@ from clearjax.model.issued import IssuedRows
 from clearjax.model.options import JobOptions
 from clearjax.model.replay import Backtest, instant_of
 from clearjax.model.rivals import LIGHTGBM, NAIVE
-from clearjax.protocols.backtest import files, rules
+from clearjax.protocols.backtest import files
+from clearjax.protocols.backtest.past import Past
+from clearjax.protocols.backtest.rules import (
+    RULE_LEARNERS,
+    SimpleForecasts,
+    is_simple,
+    suited_rules,
+)
 from clearjax.protocols.backtest.scores import MEASURES, TESTED, TUNING, Scorer
 from clearjax.protocols.base import Measures, Protocol, Unit, UnitBatch, UnitResult, Workspace
 from clearjax.runtime import compiling
 from clearjax.tables.zones import utc_offsets
 
-RIVALS = (LIGHTGBM, NAIVE)  # they are no learners, and have no settings of their own
+RIVALS = (LIGHTGBM, NAIVE, *RULE_LEARNERS)  # they are no learners, and have no settings
 HEADINGS = {
     "mae": "MAE",
     "rmse": "RMSE",
+    "mase": "MASE",
+    "scaled_quantile_loss": "SQL",
     "interval_coverage": "coverage",
     "generalized_r2": "generalised R²",
     TUNING: "MAE before --tune_until",
 }
+_SCREENING = threading.Lock()  # so that units side by side share one pass over the rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +77,11 @@ class Backtesting(Protocol):
         (data,) = options["data"]
         path = None if isinstance(data, pd.DataFrame) else Path(data).expanduser()
         self.backtest = Backtest.plan(path or data, options, notify)
-        self.keys = _with_roles(self.backtest, TuningOptions.pick(options).tune_until)
+        keys = _with_roles(self.backtest, TuningOptions.pick(options).tune_until)
+        self.keys = _with_scales(keys, self.backtest)
+        named = tuple(options.get("methods", ()))
+        self._rules = suited_rules(self.backtest, named)
+        self._simple_forecasts: SimpleForecasts | None = None
         self._options = _recorded(options, self.backtest) | {"data": [str(data)] if path else []}
         about = {
             "sha256": _file_digest(path) if path else _frame_digest(data),
@@ -75,6 +89,7 @@ class Backtesting(Protocol):
             "table": self.backtest.name,
             "target": self.backtest.model.table.columns.target,
             "step": str(Span(self.backtest.clock.step)),
+            "only_scored": [rule for rule in self._rules if rule not in named],
         }
         name = Path(path.name.removesuffix(".gz")).stem if path else "data"
         self.streams = {name: about}
@@ -83,18 +98,23 @@ class Backtesting(Protocol):
         return self._options
 
     def methods(self, named: tuple[str, ...]) -> tuple[str, ...]:
-        """Ours is first, and the naive one last."""
+        """Ours is first, and the simple rules follow the named ones. The naive one is last."""
         others = (method for method in named if method != NAIVE)
-        return (*dict.fromkeys([self.backtest.setup.method, *others]), NAIVE)
+        return (*dict.fromkeys([self.backtest.setup.method, *others, *self._rules]), NAIVE)
+
+    def meant_by(self, method: str) -> str:
+        return self._rules.get(method, method)
 
     @classmethod
     def specify(cls, method: str, settings: Mapping[str, Any], plugin: str = "") -> Spec:
+        if method in RULE_LEARNERS:
+            return Spec(method, RULE_LEARNERS[method].revision, {})
         return Spec(method, 1, {}) if method in RIVALS else specify(method, settings, plugin)
 
     def prepare(self, unit: Unit) -> Unit:
         if unit.method == LIGHTGBM:
             rivals.require_lightgbm()
-        elif unit.method != NAIVE:
+        elif not is_simple(unit.spec.learner):
             unit.spec.require_stream(unit.method, stored=False)
         return unit
 
@@ -112,10 +132,10 @@ class Backtesting(Protocol):
     def run(self, batch: UnitBatch, workspace: Workspace) -> list[UnitResult]:
         """With an expert, a unit's further heads are the members of its blend."""
         (unit,) = batch.units
-        spec = self.backtest.setup.spec if unit.method in RIVALS else unit.spec
+        spec = self.backtest.setup.spec if unit.spec.learner in RIVALS else unit.spec
         start = compiling.clock()
-        if unit.method == NAIVE:
-            by_head = {PREDICTOR: self._naive}
+        if is_simple(unit.spec.learner):
+            by_head = {PREDICTOR: self._simple().of(unit.spec.learner)}
             workspace.advance(1)
         else:
             by_head = self._replay(
@@ -124,7 +144,7 @@ class Backtesting(Protocol):
         seconds = compiling.clock() - start
         workspace.keep(files.save_forecasts, workspace.folder / unit.path, by_head)
 
-        scorer = Scorer(self.keys, self.backtest.levels, self._naive.prediction)
+        scorer = Scorer(self.keys, self.backtest.levels, self._simple().naive.prediction)
         coverage = spec.settings["coverage"]
         tuning = scorer.tuning(by_head[PREDICTOR], coverage)
         rows = [
@@ -143,10 +163,19 @@ class Backtesting(Protocol):
             advance(1 / len(self.backtest.issues))
         return {head: files.joined(parts) for head, parts in issued.items()}
 
-    @cached_property
-    def _naive(self) -> IssuedRows:
-        """Every unit is scored against it, and it depends on no seed."""
-        return files.joined(list(rules.naive(self.backtest)))
+    def _simple(self) -> SimpleForecasts:
+        """Every unit is scored against the naive forecast, and it depends on no seed."""
+        with _SCREENING:
+            if self._simple_forecasts is None:
+                scales = self.keys["scale"].to_numpy()
+                self._simple_forecasts = SimpleForecasts(self.backtest, scales)
+            return self._simple_forecasts
+
+
+def _with_scales(keys: pd.DataFrame, backtest: Backtest) -> pd.DataFrame:
+    past = Past.of(backtest)
+    windows = keys.groupby([keys["issue"], past.query.sites]).ngroup()
+    return keys.assign(window=windows, scale=past.scales(backtest.clock.cycle))
 
 
 def _with_roles(backtest: Backtest, tune_until: str) -> pd.DataFrame:
@@ -182,7 +211,11 @@ def _recorded(options: Mapping[str, Any], backtest: Backtest) -> dict[str, Any]:
     if "pretrained" in recorded:
         recorded["pretrained"] = backtest.setup.options.pretrained  # with its revision
     bounds = [end if np.isfinite(end) else None for end in job.bounds]
-    return recorded | {"bounds": bounds, "quantiles": backtest.levels}
+    return recorded | {
+        "bounds": bounds,
+        "quantiles": backtest.levels,
+        "season": backtest.clock.cycle,
+    }
 
 
 def _file_digest(path: Path) -> str:

@@ -5,15 +5,18 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from clearjax.metrics.directions import SCALED
+from clearjax.metrics.scaled import scaled_means
 from clearjax.metrics.scoring import score_groups, users_scores
 from clearjax.model.issued import IssuedRows
 from clearjax.protocols.base import SERIES, Row
 
 # Always the same ones, so that all tables share their compiled programs.
-MEASURES = (
+OF_ROWS = (
     *("rows", "mae", "mse", "rmse", "bias", "pinball_loss", "crps", "generalized_r2"),
     *("interval_coverage", "interval_width", "interval_score"),
 )
+MEASURES = (*OF_ROWS, *SCALED, "unscaled")  # the last counts the windows that have no scale
 TESTED = ("mae", "pinball_loss")
 # Each is a mean over rows, so it has a series that `--metrics` can test in time.
 LOSSES = (*TESTED, "mse", "crps", "interval_width", "interval_score")
@@ -24,6 +27,7 @@ class Scorer(NamedTuple):
     """Scores any method's forecasts of a backtest's rows against the naive ones.
 
     `keys` are those of `model.replay.Backtest`, and say which rows are `reported` and `tuning`.
+    They number each row's `window`, which is its site and issue, and give that window's `scale`.
     """
 
     keys: pd.DataFrame
@@ -33,9 +37,9 @@ class Scorer(NamedTuple):
     def by(
         self, groups: np.ndarray, forecasts: IssuedRows, coverage: float, among: np.ndarray
     ) -> dict[str, np.ndarray]:
-        """Each measure for each group, from those of its rows that are `among` the chosen."""
+        """Each measure and the `windows` of each group, from its rows `among` the chosen."""
         target, outputs = self.keys["target"].to_numpy(), forecasts._asdict()
-        crps = outputs.pop("crps")
+        crps, decile_loss = outputs.pop("crps"), outputs.pop("decile_loss")
         counted = among & np.isfinite(self.naive) & ~np.isnan(target + forecasts.prediction)
         scores = score_groups(
             groups,
@@ -45,25 +49,30 @@ class Scorer(NamedTuple):
             levels=self.levels,
             coverage=coverage,
             mask=counted,
-            measures=[name for name in MEASURES if name != "crps"],
+            measures=[name for name in OF_ROWS if name != "crps"],
         )
         # From each whole forecast, since the backtest's levels may be too few.
         rows = np.where(scores["rows"] > 0, scores["rows"], np.nan)
         scores["crps"] = np.bincount(groups[counted], crps[counted], len(rows)) / rows
-        return {name: scores[name] for name in MEASURES}
+        losses = {"mase": np.abs(target - forecasts.median), "scaled_quantile_loss": decile_loss}
+        scales, windows = self.keys["scale"].to_numpy(), self.keys["window"].to_numpy()
+        scaled = scaled_means(losses, scales, windows, groups, counted)
+        return scores | scaled.means | {"windows": scaled.windows, "unscaled": scaled.left_out}
 
     def in_all(self, forecasts: IssuedRows, coverage: float, among: np.ndarray) -> Row:
         scores = self.by(np.zeros(len(among), int), forecasts, coverage, among)
-        return {name: float(values[0]) for name, values in scores.items()}
+        return {name: float(scores[name][0]) for name in MEASURES}
 
     def results(self, forecasts: IssuedRows, coverage: float) -> Row:
         """The measures of the reported rows, with the series that paired tests take."""
         reported, target = self.keys["reported"].to_numpy(), self.keys["target"].to_numpy()
         row = self.in_all(forecasts, coverage, reported)
-        row["rows"] = int(row["rows"])
+        row |= {count: int(row[count]) for count in ("rows", "unscaled")}
         known = reported & np.isfinite(target + forecasts.prediction + self.naive)
-        row |= users_scores(target[known, None], forecasts.prediction[known, None])
-        return row | {SERIES: self._series(forecasts, coverage, reported)}
+        users = users_scores(target[known, None], forecasts.prediction[known, None])
+        series = self._series(forecasts, coverage, reported)
+        # A user's measure keeps its name, and has no series.
+        return row | users | {SERIES: {name: series[name] for name in series if name not in users}}
 
     def tuning(self, forecasts: IssuedRows, coverage: float) -> Row:
         """The measure that picks a setting, if any rows are set aside for that."""
@@ -71,7 +80,7 @@ class Scorer(NamedTuple):
         return {TUNING: self.in_all(forecasts, coverage, rows)["mae"]} if rows.any() else {}
 
     def _series(self, forecasts: IssuedRows, coverage: float, reported: np.ndarray) -> Row:
-        """Each period's losses, weighted by its rows, so that their mean is that of all rows."""
+        """Each period's losses, weighted by its rows or windows: their mean is that of all."""
         periods = _periods(self.keys)
         scores = self.by(periods, forecasts, coverage, reported)
         # The same periods for every method, so that they can be paired.
@@ -79,6 +88,11 @@ class Scorer(NamedTuple):
         kept = np.unique(periods[scorable])
         weights = scores["rows"][kept] / max(1, scores["rows"][kept].mean())
         losses = {name: (scores[name][kept] * weights).tolist() for name in LOSSES}
+        windows = scores["windows"][kept]
+        if windows.any():
+            for name in SCALED:
+                sums = np.where(windows > 0, scores[name][kept] * windows, 0)
+                losses[name] = (sums / windows.mean()).tolist()
         return {
             name: [value if np.isfinite(value) else None for value in values]
             for name, values in losses.items()
