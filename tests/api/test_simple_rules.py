@@ -28,15 +28,12 @@ def table():
     return pd.DataFrame(loads, index=times)
 
 
-def replayed(table, **options):
-    rows = table.reset_index().melt("time", var_name="site", value_name="load")
-    options |= {"group": "site", "start": START, "gap": "6h", "method": "analytic"}
-    return clearjax.backtest(rows, "load", "time", "24h", **TINY | options)
-
-
 @pytest.fixture(scope="module")
 def study(table):
-    return replayed(table, methods="last_week", metrics="mase")
+    rows = table.reset_index().melt("time", var_name="site", value_name="load")
+    options = {"group": "site", "start": START, "gap": "6h", "quantiles": 19}
+    options |= {"method": "analytic", "methods": "last_week", "metrics": "mase"}
+    return clearjax.backtest(rows, "load", "time", "24h", **TINY | options)
 
 
 def test_the_rules_are_scored_and_only_named_ones_are_written(study, table):
@@ -54,14 +51,14 @@ def test_the_rules_are_scored_and_only_named_ones_are_written(study, table):
 
 
 def test_the_scaled_measures_take_deciles_and_each_sites_past(study, table):
-    written = replayed(table, methods="last_week", quantiles=9).forecasts.dropna(subset="target")
+    written = study.forecasts.dropna(subset="target")
     results = study.results.set_index("method")
     for method, rows in written[written["site"] != "still"].groupby("method"):
         mase, loss = [], []
         for (site, issued), window in rows.groupby(["site", "issued"]):
             before = table[site][: pd.Timestamp(issued) - pd.Timedelta("7h")]
             scale = before.diff(24).abs().mean()
-            errors = window[["target"]].to_numpy() - window.filter(regex="^q0").to_numpy()
+            errors = window[["target"]].to_numpy() - window.filter(regex=r"^q0\.\d$").to_numpy()
             mase.append(np.abs(errors[:, 4]).mean() / scale)
             loss.append(2 * np.maximum(DECILES * errors, (DECILES - 1) * errors).mean() / scale)
         assert results["mase"][method] == pytest.approx(np.mean(mase))
