@@ -20,6 +20,7 @@ from experiments._benchmark import (
     engine,
     forecasts,
     learners,
+    panel,
     reader,
     scaling,
     speed,
@@ -28,6 +29,8 @@ from experiments._benchmark import (
 )
 from experiments._benchmark.context import Context
 from experiments._benchmark.plasticity import plasticity
+from experiments._benchmark.series import DAY_AHEAD
+from experiments._benchmark.tasks import TASKS
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say
@@ -49,6 +52,9 @@ PARTS = {
     "pretrained": forecasts.pretrained,
     "prices": forecasts.prices,
     "gefcom": forecasts.gefcom,
+    "fev_bench": panel.fev_bench,
+    "short_series": panel.short_series,
+    "first_step": panel.first_step,
     "backtest_speed": forecasts.backtest_speed,
     "many_sites": forecasts.many_sites,
     "windows": windows.windows,
@@ -70,6 +76,11 @@ class BenchmarkOptions(Options):
         (4, 16, 64), "Lanes in the lockstep and rate parts.", at_least=1
     )
     series: str = option("", "The folder with the public series of the forecast parts.")
+    tasks: tuple[str, ...] = option(
+        (),
+        "Only these, in the parts that have several series or tasks.",
+        choices=(*DAY_AHEAD, *TASKS),
+    )
     rivals: tuple[str, ...] = option(("lightgbm",), "Those of the gefcom and backtest_speed parts.")
     levels: tuple[str, ...] = option(("99",), "The quantiles of the gefcom part.")
     plasticity_seeds: int = option(100, "Seeds of the plasticity part.", at_least=1)
@@ -115,6 +126,7 @@ def benchmark(call: Call) -> int:
                 chosen.rivals,
                 chosen.levels,
                 long_stream,
+                chosen.tasks,
             )
             PARTS[part](context)
             found[part] = context.figures

@@ -33,6 +33,7 @@ class Context:
     rivals: tuple[str, ...] = ()
     levels: tuple[str, ...] = ()
     plasticity: tuple[int, int] = (100, 1_000_000)  # seeds and rows
+    tasks: tuple[str, ...] = ()  # none stands for all
     figures: dict[str, Any] = field(default_factory=dict)  # what this part found, for --json
 
     @property
@@ -42,6 +43,9 @@ class Context:
     @property
     def sources(self) -> list[Source]:
         return list(self.protocol.sources.values())
+
+    def wants(self, task: str) -> bool:
+        return not self.tasks or task in self.tasks
 
     def first_feed(self) -> Feed:
         return self.protocol.feed(next(self.study.units()))

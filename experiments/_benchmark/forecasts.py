@@ -3,27 +3,30 @@
 import json
 import sys
 import time
-import warnings
 from collections.abc import Iterator
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-import clearjax
-from clearjax.api.stored_study import StoredStudy
 from clearjax.core.text import number
 from clearjax.model.file import encode_model
 from clearjax.model.replay import ALONE, EXPERT
-from clearjax.report.backtest_report import BacktestReport
-from clearjax.report.backtest_tables import ChosenForecasts
+from experiments._benchmark.backtests import COVERAGES, OURS, backtest, chosen_of, coverages, score
 from experiments._benchmark.context import Context
 from experiments._benchmark.measured_run import peak_bytes, timed_module
-from experiments._benchmark.series import DAY_AHEAD, FARM, PRICES, Series, usual_lightgbm
+from experiments._benchmark.series import (
+    DAY_AHEAD,
+    FARM,
+    PRICES,
+    MissingFile,
+    Series,
+    usual_lightgbm,
+)
 from experiments._cli.terminal import say
 
-COVERAGES = ["coverage", "worst lead", "worst quarter"]
-OURS, CHRONOS = "forecaster", "amazon/chronos-2"
+CHRONOS = "amazon/chronos-2"
 
 
 def day_ahead(context: Context) -> None:
@@ -33,13 +36,13 @@ def day_ahead(context: Context) -> None:
         # One backtest serves both: a forecast does not depend on when scoring starts.
         year = frame[: frame.index[0] + pd.Timedelta(days=365)]
         middle = year.index[len(year) // 2].ceil("D")
-        study = _backtest(frame, start=middle)
-        times = _chosen(study).keys["time"]
+        study = backtest(frame, start=middle)
+        times = chosen_of(study).keys["time"]
         late, early = (times >= series.start).to_numpy(), (times <= year.index[-1]).to_numpy()
-        ours, theirs = _score(study, "mae", among=late), _rival(frame, series.start).mean()
-        first = _score(study, "mae", among=early) / _rival(year, middle).mean()
+        ours, theirs = score(study, "mae", among=late), _rival(frame, series.start).mean()
+        first = score(study, "mae", among=early) / _rival(year, middle).mean()
         figures = map(number, (ours, theirs, ours / theirs))
-        lines.append([name, *figures, *_coverages(study, among=late), number(first)])
+        lines.append([name, *figures, *coverages(study, among=late), number(first)])
     context.show(lines)
 
 
@@ -47,20 +50,20 @@ def pretrained(context: Context) -> None:
     """Every fourth day, with Chronos-2: MAE over that of LightGBM with the usual lags"""
     lines = [["series", "blend", "forecaster", "Chronos-2", "coverage"]]
     for name, series, frame in _found(context, DAY_AHEAD):
-        study = _backtest(frame, start=series.start, every="4d", pretrained=CHRONOS)
-        times = _chosen(study).keys.dropna(subset="target")["time"].unique()
+        study = backtest(frame, start=series.start, every="4d", pretrained=CHRONOS)
+        times = chosen_of(study).keys.dropna(subset="target")["time"].unique()
         theirs = _rival(frame, series.start)[times].mean()
-        ratios = (_score(study, "mae", method) / theirs for method in (OURS, OURS + ALONE, EXPERT))
-        lines.append([name, *map(number, ratios), _coverages(study)[0]])
+        ratios = (score(study, "mae", method) / theirs for method in (OURS, OURS + ALONE, EXPERT))
+        lines.append([name, *map(number, ratios), coverages(study)[0]])
     context.show(lines)
 
 
 def prices(context: Context) -> None:
     """German day-ahead prices, the last two years"""
-    for name, series, frame in _found(context, {"Germany": PRICES}):
-        study = _backtest(frame, start=series.start)
-        errors = (number(_score(study, "mae", method)) for method in (OURS, "naive"))
-        context.show([["series", "MAE", "naive", *COVERAGES], [name, *errors, *_coverages(study)]])
+    for name, series, frame in _found(replace(context, tasks=()), {"Germany": PRICES}):
+        study = backtest(frame, start=series.start)
+        errors = (number(score(study, "mae", method)) for method in (OURS, "naive"))
+        context.show([["series", "MAE", "naive", *COVERAGES], [name, *errors, *coverages(study)]])
 
 
 def gefcom(context: Context) -> None:
@@ -74,27 +77,25 @@ def gefcom(context: Context) -> None:
     frame["time"] = pd.to_datetime(frame.pop("TIMESTAMP")) - pd.Timedelta(hours=1)
     options: dict[str, Any] = {"horizon": "1mo", "group": "ZONEID", "bounds": "0,1"}
     options |= {"quantiles": context.levels}
-    study = _backtest(
-        frame.set_index("time"), start="2013-01-01", methods=context.rivals, **options
-    )
+    study = backtest(frame.set_index("time"), start="2013-01-01", methods=context.rivals, **options)
     lines = [
-        [method, number(_score(study, "pinball_loss", method), 4), *_coverages(study, method)]
-        for method in _chosen(study).outputs
+        [method, number(score(study, "pinball_loss", method), 4), *coverages(study, method)]
+        for method in chosen_of(study).listed
     ]
     context.show([["method", "pinball loss", *COVERAGES], *lines])
 
 
 def backtest_speed(context: Context) -> None:
     """A backtest of the bundled farm's second year, warm, with its first year learned before"""
-    ((_, _, frame),) = _found(context, {"bundled farm": FARM})
-    _backtest(frame[: 24 * 30])  # to compile
+    frame = FARM.read(None)
+    backtest(frame[: 24 * 30])  # to compile
     # Ours is timed without its rivals, which run beside it on other cores.
     lines = [["method", "seconds", "MAE"]]
     ours = _seconds(frame, start=FARM.start)
-    study = _backtest(frame, start=FARM.start, methods=context.rivals)
+    study = backtest(frame, start=FARM.start, methods=context.rivals)
     for method in (OURS, *context.rivals):
         seconds = ours if method == OURS else study.unit(method).seconds
-        lines.append([method, f"{seconds:.1f}", number(_score(study, "mae", method))])
+        lines.append([method, f"{seconds:.1f}", number(score(study, "mae", method))])
     context.show(lines)
 
     days = 10
@@ -116,28 +117,18 @@ def many_sites(context: Context) -> None:
 def _found(
     context: Context, wanted: dict[str, Series]
 ) -> Iterator[tuple[str, Series, pd.DataFrame]]:
-    for name, series in wanted.items():
-        frame = series.read(context.series)
-        if frame is None:
-            say(f"Left out: --series holds no {series.file}")
-        else:
-            yield name, series, frame
-
-
-def _backtest(frame: pd.DataFrame, horizon: str = "24h", **options: Any) -> StoredStudy:
-    with warnings.catch_warnings(action="ignore", category=clearjax.DataWarning):
-        return clearjax.backtest(frame, "y", "time", horizon, **options)
+    for name in filter(context.wants, wanted):
+        try:
+            yield name, wanted[name], wanted[name].read(context.series)
+        except MissingFile as error:
+            say(f"Left out: {error}")
 
 
 def _seconds(frame: pd.DataFrame, **options: Any) -> float:
     """The wall time of a backtest of our method alone."""
     start = time.perf_counter()
-    _backtest(frame, **options)
+    backtest(frame, **options)
     return time.perf_counter() - start
-
-
-def _chosen(study: StoredStudy) -> ChosenForecasts:
-    return cast(BacktestReport, study._report).chosen
 
 
 _RIVALS: dict[tuple[int, str], pd.Series] = {}
@@ -149,35 +140,6 @@ def _rival(frame: pd.DataFrame, start: Any) -> pd.Series:
     if key not in _RIVALS:
         _RIVALS[key] = (usual_lightgbm(frame, pd.Timestamp(start)) - frame["y"]).abs()
     return _RIVALS[key]
-
-
-def _score(
-    study: StoredStudy,
-    measure: str,
-    method: str = OURS,
-    among: np.ndarray | None = None,
-    by: pd.Series | None = None,
-) -> float:
-    """A method's measure on these rows; with `by`, the lowest of its groups."""
-    chosen = _chosen(study)
-    scores = chosen.scores_by(chosen.keys[[]] if by is None else by.to_frame("group"), among)
-    return scores.loc[scores["method"] == method, measure].min()
-
-
-def _coverages(
-    study: StoredStudy, method: str = OURS, among: np.ndarray | None = None
-) -> list[str]:
-    """In all, at the worst lead time (for long horizons, day) and in the level's worst quarter."""
-    chosen = _chosen(study)
-    lead, counted = chosen.keys["lead"], chosen.keys["target"].notna()
-    if lead.max() > 25:
-        lead = (lead - 1) // 24
-    if among is not None:
-        counted &= among
-    median = pd.Series(chosen.outputs[method].median).where(counted)
-    quarter = np.ceil(4 * median.rank(method="first", pct=True))
-    shares = (_score(study, "interval_coverage", method, among, by) for by in (None, lead, quarter))
-    return [f"{share:.1%}" for share in shares]
 
 
 def _learn_many_sites(sites: int = 1000) -> None:

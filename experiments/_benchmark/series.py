@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from clearjax.core.errors import InputError
 from clearjax.data.farms import BUNDLED_FARM
 from clearjax.model.rivals import BOOSTING, TREES, require_lightgbm
 from clearjax.tables import timing
@@ -23,24 +24,34 @@ class Series(NamedTuple):
     end: str = "2100"
     hours_ahead: int = 0  # of UTC
 
-    def read(self, folder: Path | None) -> pd.DataFrame | None:
-        """Hourly means, with the target as y; None if the folder lacks the file."""
-        found = list(folder.rglob(self.file)) if folder else []
-        if self.file == BUNDLED_FARM.name:
-            found = [BUNDLED_FARM]
-        if not found:
-            return None
+    def read(self, folder: Path | None) -> pd.DataFrame:
+        """Hourly means, with the target as y."""
+        file = BUNDLED_FARM if self.file == BUNDLED_FARM.name else find(folder, self.file)
         names = self.columns.split(",")
-        table = Table(found[0], names, Spelling())
-        times = pd.to_datetime(
-            timing.instants(table, self.time.split(",")) + 3600 * self.hours_ahead, unit="s"
-        )
-        columns = {name: table.values(name) for name in names}
-        frame = pd.DataFrame(
-            {n: c if c.dtype == float else c == "TRUE" for n, c in columns.items()}, dtype=float
-        )
-        hourly = frame.set_axis(times).resample("h").mean()[: self.end]
-        return hourly.rename(columns={names[0]: "y"}).rename_axis("time")
+        frame = read_columns(file, self.time, names).shift(self.hours_ahead, freq="h")
+        return frame.resample("h").mean()[: self.end].rename(columns={names[0]: "y"})
+
+
+class MissingFile(InputError):
+    """The folder of public series lacks one."""
+
+
+def find(folder: Path | None, pattern: str) -> Path:
+    found = sorted(folder.rglob(pattern)) if folder else []
+    if not found:
+        raise MissingFile(f"--series holds no {pattern}")
+    return found[0]
+
+
+def read_columns(
+    file: Path, time: str, names: list[str], missing: tuple[str, ...] = ()
+) -> pd.DataFrame:
+    """As numbers, by `time`. That names one column, or several with commas between them."""
+    table = Table(file, names, Spelling(missing=missing))
+    times = pd.to_datetime(timing.instants(table, time.split(",")), unit="s")
+    columns = {name: table.values(name) for name in names}
+    numbers = {n: c if c.dtype == float else c == "TRUE" for n, c in columns.items()}
+    return pd.DataFrame(numbers, dtype=float).set_axis(times).rename_axis("time")
 
 
 DAY_AHEAD = {

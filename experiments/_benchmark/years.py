@@ -14,7 +14,7 @@ from clearjax.model.reading import first_table
 from clearjax.model.screen import screen
 from clearjax.tables.labelled import Observations
 from experiments._benchmark.context import Context
-from experiments._benchmark.series import DAY_AHEAD, FARM, PRICES
+from experiments._benchmark.series import DAY_AHEAD, FARM, PRICES, MissingFile
 
 DAYS, FAULTY = 5 * 365, 0.03
 
@@ -60,8 +60,9 @@ def doubts(context: Context) -> None:
     """Real series, screened a day at a time: targets ever doubted, and inputs taken for missing"""
     lines = [["series", "rows", "targets doubted", "still waiting", "inputs doubted"]]
     for name, series in (DAY_AHEAD | {"prices": PRICES, "farm": FARM}).items():
-        frame = series.read(context.series)
-        if frame is None:
+        try:
+            frame = series.read(context.series)
+        except MissingFile:
             continue
         model, _, rows = first_table(frame, JobOptions.of({"target": "y", "time": "time"}), ignore)
         journal, quarantine, targets, inputs = model.journal, model.quarantine, 0, 0
