@@ -116,6 +116,7 @@ BUILT_IN: dict[str, Method] = {
     "page_hinkley": _gated(OnlineEWC(), 1, "Page-Hinkley gate", detector=PageHinkley()),
     "periodic": Method(periodic_learner(), 1, "Periodic fine-tuning"),
     "forecaster": Method(QuantileNetworks(), 1, "Forecaster"),
+    "networks": Method(QuantileNetworks(), 1, "Quantile networks"),
     "persistence": Method(Persistence(), 1, "Persistence"),
     "dlinear": Method(DLinear(), 1, "DLinear"),
     "window_ridge": Method(WindowRidge(), 1, "Window ridge"),

@@ -40,6 +40,7 @@ def backtest(
     holidays: str | None = None,
     timezone: str | None = None,
     bounds: tuple[float | None, float | None] | str | None = None,
+    experts: Sequence[str] | None = None,
     pretrained: str | None = None,
     method: str | None = None,
     warmup: int | None = None,

@@ -23,6 +23,7 @@ from clearjax.model.options import JobOptions
 from clearjax.model.reading import Data
 from clearjax.model.record import Record
 from clearjax.model.record_file import add_to_record, read_record, remove_record
+from clearjax.model.setup import is_expert
 from clearjax.tables.labelled import Observations, warn_of_rows
 from clearjax.tables.table import Table
 from clearjax.tables.zones import as_text
@@ -95,7 +96,8 @@ def learn_table(
     else:
         raise InputError("--data is needed")
     reading.warn_of_unused_settings(model.setup, job, notify)
-    model.setup.spec.require_stream(model.setup.method)
+    if not (model.setup.options.horizon and is_expert(model.setup.spec)):
+        model.setup.spec.require_stream(model.setup.method)
     learned = model.learn(rows, notify, accept=job.screen.accept, scored=True)
     if table is not None and table.assumed and learned.corrected:
         raise InputError(

@@ -41,6 +41,7 @@ class Forecaster:
         holidays: the country of public holidays, such as "DE" or "AU-VIC".
         timezone: the calendar's zone; by default that of the times.
         bounds: the least and greatest output, either of which may be None.
+        experts: those beside the method's own; ["default", NAME] adds a plug-in's method.
         pretrained: a Chronos-2 model to blend in.
         method: any method that is not offline; by default "forecaster".
         seed: of its random numbers.
@@ -78,6 +79,7 @@ class Forecaster:
         holidays: str | None = None,
         timezone: str | None = None,
         bounds: tuple[float | None, float | None] | str | None = None,
+        experts: Sequence[str] | None = None,
         pretrained: str | None = None,
         method: str | None = None,
         seed: int | None = None,
@@ -108,6 +110,7 @@ class Forecaster:
             holidays=holidays,
             timezone=timezone,
             bounds=bounds,
+            experts=experts,
             pretrained=pretrained,
             method=method,
             seed=seed,

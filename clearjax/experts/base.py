@@ -1,13 +1,19 @@
 """The contract of an expert: it forecasts quantiles from what is known at a cut-off."""
 
+import copy
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from clearjax.core.errors import InputError
 from clearjax.core.stored import Stored
 from clearjax.features.clock import Clock
 from clearjax.features.known import Known
 from clearjax.features.layout import Layout
+
+
+class Unavailable(InputError):
+    """An expert cannot be consulted on this machine."""
 
 
 class Assignment(NamedTuple):
@@ -38,6 +44,9 @@ class Expert:
 
     name: ClassVar[str]
     revision: ClassVar[int] = 1
+    reads_inputs: ClassVar[bool] = False  # those that are known ahead
+    may_abstain: ClassVar[bool] = True  # otherwise NaN from it is a failure
+    is_slow: ClassVar[bool] = False  # then it is asked for real forecasts, and for no replays
 
     def __init__(self, assignment: Assignment) -> None:
         """Before it has learned anything."""
@@ -60,6 +69,16 @@ class Expert:
     def learned(self, period: Period) -> Self:
         """An expert that reads only the history has nothing to learn."""
         return self
+
+    def warmed_up(self) -> Self:
+        """After it has `learned` the periods of warm-up."""
+        return self
+
+    def changed(self, **attributes: object) -> Self:
+        """A copy with other attributes."""
+        other = copy.copy(self)
+        vars(other).update(attributes)
+        return other
 
     def stored(self) -> Stored:
         """What it has learned."""

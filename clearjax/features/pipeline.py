@@ -14,7 +14,7 @@ from clearjax.features.clock import Clock
 from clearjax.features.columns import Frame
 from clearjax.features.encoding import Encoding
 from clearjax.features.history import History, keys_of
-from clearjax.features.known import Known, Query
+from clearjax.features.known import Known, Query, shared
 from clearjax.features.layout import Layout
 from clearjax.features.scaling import Scale
 from clearjax.features.steps import Steps
@@ -106,6 +106,10 @@ class Pipeline:
         x = np.ascontiguousarray(np.vstack(parts), float)
         chex.assert_shape(x, (len(known), len(self.features)))
         return x
+
+    def shared_rows(self, known: Known) -> np.ndarray:
+        """The same, worked out once for all who ask."""
+        return shared(self.rows)(known)
 
     def rows_as_given(
         self, inputs: np.ndarray, history: History, sites: np.ndarray, slots: np.ndarray

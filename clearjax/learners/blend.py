@@ -1,7 +1,4 @@
-"""The one blend: two predictions, mixed by the weight that did best on recent unseen rows.
-
-It takes JAX arrays inside a learner, and NumPy arrays in a model that has an expert.
-"""
+"""Two predictions inside a learner, mixed by the weight that did best on recent unseen rows."""
 
 from typing import NamedTuple, Self
 

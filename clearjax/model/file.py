@@ -9,7 +9,6 @@ from clearjax.core.errors import DamagedFile, InputError
 from clearjax.core.files import write_atomically
 from clearjax.core.notices import Notify
 from clearjax.core.stored import Stored
-from clearjax.methods import Spec
 from clearjax.model import migration
 from clearjax.model.fit import Fit
 from clearjax.model.journal import Journal
@@ -62,10 +61,9 @@ def decode_model(content: bytes, path: Path, notify: Notify) -> LiveModel:
         raise InputError(f"{path} is a file from a run, not a saved model")
     stored = decode(file) if file.format == FORMAT else migration.to_format_3(file)
     setup = Setup.restored(stored["setup"], notify)
-    then = Spec(**stored["setup"]["spec"])
 
     def restored(fit: Stored | None) -> Fit | None:
-        return fit_class(setup).restored(fit, setup, then, path) if fit else None
+        return fit_class(setup).restored(fit, setup, path) if fit else None
 
     fit = whole(stored["fit"])
     anchor = restored(whole(stored["anchor"], fit))

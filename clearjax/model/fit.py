@@ -10,16 +10,13 @@ import numpy as np
 from clearjax.core.errors import InputError
 from clearjax.core.notices import Notify
 from clearjax.core.stored import Stored
+from clearjax.experts.trail import WeightTrail
 from clearjax.features.history import History
 from clearjax.features.pipeline import Pipeline
 from clearjax.features.sites import Sites
-from clearjax.methods import Spec
 from clearjax.model.forecasts import Forecast, Limits, Track
 from clearjax.model.record import Record
 from clearjax.model.setup import Setup
-from clearjax.model.widening import Widening
-from clearjax.runtime.deployed import Deployed
-from clearjax.storage import checkpoint, schema
 from clearjax.tables.labelled import Observations
 
 TRACKED = 1000  # forecasts
@@ -60,9 +57,7 @@ class Fit:
     pipeline: Pipeline
     sites: Sites
     history: History  # as much as the feature steps read
-    learner: Deployed
     track: Track = field(default_factory=lambda: Track.joined([]))  # the latest forecasts
-    widening: Widening = field(default_factory=Widening.none)
     provisional: bool = False  # from a warm-up that is not full yet
 
     @classmethod
@@ -130,6 +125,10 @@ class Fit:
         """The rows to forecast when none are given."""
         raise InputError("--data is needed")
 
+    def weights(self) -> WeightTrail | None:
+        """Who has had the weight, if it has a panel of several."""
+        return None
+
     @property
     def columns(self) -> list[str]:
         """Those of the table that it reads."""
@@ -146,30 +145,25 @@ class Fit:
             "pipeline": self.pipeline.stored(),
             "sites": self.sites.stored(),
             "history": self.history._asdict(),
-            "learner": schema.named(self.learner.state, "state"),
             "track": self.track._asdict(),
-            "widening": self.widening._asdict(),
         }
 
     @classmethod
-    def restored(cls, stored: Stored, setup: Setup, then: Spec, path: Path) -> Self:
-        """`then` is the method as it was when this was stored."""
+    def restored(cls, stored: Stored, setup: Setup, path: Path) -> Self:
+        """`path` names its file in messages."""
         pipeline = Pipeline.restored(stored["pipeline"], setup.steps)
-        learner = setup.learner(len(pipeline.features))
-        arrays = checkpoint.Checkpoint(path, checkpoint.FORMAT, stored["learner"], None)
-        like = schema.state_shapes(learner, len(pipeline.features), 1)
         return cls(
             setup=setup,
             pipeline=pipeline,
             sites=Sites.restored(stored["sites"]),
             history=History(**stored["history"]),
-            learner=Deployed.resume(learner, schema.restore_state(arrays, then, like)),
             track=Track(**stored["track"]),
-            widening=Widening(**stored["widening"]),
-            **cls._restored_parts(stored),
+            **cls._restored_parts(stored, setup, pipeline, path),
         )
 
     @classmethod
-    def _restored_parts(cls, stored: Stored) -> dict[str, Any]:
+    def _restored_parts(
+        cls, stored: Stored, setup: Setup, pipeline: Pipeline, path: Path
+    ) -> dict[str, Any]:
         """The fields that a subclass adds."""
         raise NotImplementedError

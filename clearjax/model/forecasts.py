@@ -22,39 +22,83 @@ class Limits(NamedTuple):
     likely: Bounds  # those and, where they are open, what the targets so far suggest
 
 
+class Members(NamedTuple):
+    """The experts behind a forecast."""
+
+    names: tuple[str, ...]
+    quantiles: np.ndarray  # (rows, experts, the levels that a blend judges)
+    shares: np.ndarray  # (rows, experts)
+    # With a pretrained expert, the quantiles of the panel without it and of it alone.
+    sides: tuple[np.ndarray, ...]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Members"]) -> Self:
+        return cls(
+            parts[0].names,
+            np.concatenate([part.quantiles for part in parts]),
+            np.concatenate([part.shares for part in parts]),
+            tuple(map(np.vstack, zip(*(part.sides for part in parts), strict=True))),
+        )
+
+    def only(self, rows: np.ndarray) -> Self:
+        sides = tuple(side[rows] for side in self.sides)
+        return type(self)(self.names, self.quantiles[rows], self.shares[rows], sides)
+
+
 class Forecast(NamedTuple):
     """A model's answer for some rows."""
 
     outputs: np.ndarray  # (rows, `OUTPUTS`)
     quantiles: np.ndarray  # (rows, `LEVELS`)
     unwidened: np.ndarray  # the interval before any `Widening`, (rows, 2)
-    members: tuple[np.ndarray, ...] = ()  # of a blend, their quantiles
+    whole: np.ndarray  # whether each row is a count, whose quantiles are rounded when read
+    members: Members | None = None  # of a panel
 
     @classmethod
-    def of_quantiles(cls, quantiles: np.ndarray, coverage: float, bounds: Bounds) -> Self:
+    def of_quantiles(
+        cls, quantiles: np.ndarray, coverage: float, bounds: Bounds, whole: np.ndarray | None = None
+    ) -> Self:
         """Its prediction is their mean."""
-        parts = np.split(quantiles, range(AT_ONCE, len(quantiles), AT_ONCE))
-        means = [bounds.clip(at_levels(part, EVEN)).mean(axis=1) for part in parts]
-        mean = bounds.clip(np.concatenate(means))
-        interval = at_levels(quantiles, central(coverage))
-        return cls(np.column_stack([mean, bounds.clip(interval)]), quantiles, interval)
+        whole = np.zeros(len(quantiles), bool) if whole is None else whole
+        parts = [slice(first, first + AT_ONCE) for first in range(0, len(whole) or 1, AT_ONCE)]
+        means = [_read(quantiles[part], EVEN, bounds, whole[part]).mean(axis=1) for part in parts]
+        mean, ends = bounds.clip(np.concatenate(means)), central(coverage)
+        outputs = np.column_stack([mean, _read(quantiles, ends, bounds, whole)])
+        return cls(outputs, quantiles, at_levels(quantiles, ends), whole)
 
     @classmethod
     def joined(cls, parts: Sequence["Forecast"]) -> Self:
+        members = [part.members for part in parts if part.members]
         return cls(
             np.vstack([part.outputs for part in parts]),
             np.vstack([part.quantiles for part in parts]),
             np.vstack([part.unwidened for part in parts]),
-            tuple(map(np.vstack, zip(*(part.members for part in parts), strict=False))),
+            np.concatenate([part.whole for part in parts]),
+            Members.joined(members) if members else None,
         )
 
     def only(self, rows: np.ndarray) -> Self:
-        members = tuple(member[rows] for member in self.members)
-        return type(self)(self.outputs[rows], self.quantiles[rows], self.unwidened[rows], members)
+        arrays = self.outputs[rows], self.quantiles[rows], self.unwidened[rows], self.whole[rows]
+        return type(self)(*arrays, self.members.only(rows) if self.members else None)
 
     def at(self, levels: tuple[float, ...], bounds: Bounds) -> np.ndarray:
         """Its quantiles at any levels, (rows, levels)."""
-        return bounds.clip(at_levels(self.quantiles, levels))
+        return _read(self.quantiles, levels, bounds, self.whole)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each expert's mean share; nothing without a panel of several."""
+        if not self.members or len(self.members.names) == 1:
+            return {}
+        return dict(zip(self.members.names, self.members.shares.mean(axis=0).tolist(), strict=True))
+
+
+def _read(
+    quantiles: np.ndarray, levels: tuple[float, ...], bounds: Bounds, whole: np.ndarray
+) -> np.ndarray:
+    values = at_levels(quantiles, levels)
+    values[whole] = values[whole].round() + 0.0  # which turns -0.0 into 0.0
+    return bounds.clip(values)
 
 
 class Track(NamedTuple):

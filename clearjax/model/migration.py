@@ -7,12 +7,12 @@ import pandas as pd
 
 from clearjax.core.stored import Stored
 from clearjax.data.suspects import Past
+from clearjax.experts.blend import OnlineBlend
 from clearjax.features.clock import Clock
 from clearjax.features.encoding import PRIOR_ROWS, Encoding
 from clearjax.features.history import History
 from clearjax.features.scaling import Scale
 from clearjax.features.sites import Sites
-from clearjax.learners.blend import PRIOR_ROWS as BLEND_PRIOR_ROWS
 from clearjax.methods import Spec, specify
 from clearjax.model import keys
 from clearjax.model.forecasts import Track
@@ -165,9 +165,7 @@ def _of_forecast(old: _OldFile) -> Stored:
         "pipeline": pipeline,
         "sites": old.sites().stored(),
         "history": history._asdict(),
-        "learner": old.learner("state"),
         "track": old.track(),
-        "widening": Widening.none()._asdict(),
         "inputs": {
             "scale": old.part("scaling"),
             "uncounted": stored_rows(Observations.none()),
@@ -176,20 +174,34 @@ def _of_forecast(old: _OldFile) -> Stored:
         },
         "now": details["now"],
         "pending": {"keys": pending, "values": np.empty((len(pending), 0))},
-        "calibration": old.part("calibration"),
-        "blend": _blend(**old.part("blend")),
+        "issuer": _issuer(old),
     }
     return {"anchor": anchor, "journal": _journal(Observations.none(), earlier, details["sites"])}
 
 
-def _blend(losses: np.ndarray, forecasts: np.ndarray) -> Stored:
-    """Sums that give the same weight. It was a mean over 21 weights, by their pinball losses."""
+def _issuer(old: _OldFile) -> Stored:
+    """Its learner is a panel of one or, with a pretrained expert, of two with the same weights."""
+    experts, weights = {"0": old.learner("state")}, np.ones(1)
+    if old.options.get("pretrained"):
+        theirs = _pretrained_weight(**old.part("blend"))
+        experts["1"], weights = {}, np.array([1 - theirs, theirs])
+    # The corrections were for the learner's quantiles alone, and are now for the blend's.
+    calibration = old.part("calibration")
+    calibration["corrections"] = calibration["corrections"] * weights[0]
+    panel = {
+        "experts": experts,
+        "blend": OnlineBlend.start(weights)._asdict(),
+        "trail": {"times": np.empty(0), "shares": np.empty((0, len(weights)))},
+    }
+    widening = Widening.none()._asdict()
+    return {"panel": panel, "tally": None, "calibration": calibration, "widening": widening}
+
+
+def _pretrained_weight(losses: np.ndarray, forecasts: np.ndarray) -> float:
+    """It was a mean over 21 weights, by their pinball losses."""
     usual = losses.mean() / max(float(forecasts), 1) + 1e-300
     belief = np.exp((losses.min() - losses) / (0.25 * usual))
-    weight = belief @ np.linspace(0, 1, len(losses)) / belief.sum()
-    gap = 6.0 * forecasts  # a usual amount of evidence for each
-    agreement = weight * (gap + BLEND_PRIOR_ROWS) - BLEND_PRIOR_ROWS / 2
-    return {"agreement": np.asarray(agreement), "gap": np.asarray(gap)}
+    return float(np.clip(belief @ np.linspace(0, 1, len(losses)) / belief.sum(), 1e-6, 1 - 1e-6))
 
 
 def _of_plain(old: _OldFile) -> Stored:

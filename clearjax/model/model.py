@@ -11,7 +11,6 @@ import pandas as pd
 from clearjax.core.errors import InputError
 from clearjax.core.notices import DataWarning, ForecastWarning, Notice, Notify, ignore
 from clearjax.features.columns import is_numeric
-from clearjax.learners.blend import Blend
 from clearjax.model import keys
 from clearjax.model.findings import Finding
 from clearjax.model.fit import Fit, Judged, Retime
@@ -197,17 +196,16 @@ class LiveModel:
         return model
 
     def with_expert(self, name: str) -> Self:
-        """With another expert, or none. The blend starts anew."""
+        """With another pretrained expert, or none. Its weight starts anew."""
         setup = replace(self.setup, options=replace(self.setup.options, pretrained=name))
 
         def anew(fit: Fit | None) -> Fit | None:
             if isinstance(fit, PeriodFit):
-                return replace(fit, setup=setup, blend=Blend.even())
+                return fit.with_pretrained(setup)
             return fit
 
         def unjudged(record: Record) -> Record:
-            no_expert = np.full(len(record), np.nan)
-            return replace(record, entries=record.entries._replace(expert=no_expert))
+            return replace(record, entries=record.entries.for_panel(0))
 
         return replace(
             self,

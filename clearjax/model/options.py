@@ -51,6 +51,11 @@ class ForecastOptions(Options):
     directions: tuple[str, ...] = option(
         (), "The inputs that are directions in degrees, or none; by default as their names say."
     )
+    experts: tuple[str, ...] = option(
+        (),
+        "The experts beside the method's own: built-in ones, any methods, default or none. "
+        "By default forecaster has all built-in ones; default,NAME adds a plug-in's method.",
+    )
     pretrained: str = option(
         "",
         "A Chronos-2 model to blend in: a hub's name, such as amazon/chronos-2, or a folder. "
@@ -91,7 +96,7 @@ class ForecastOptions(Options):
         if self.horizon:
             yield "context", "beside --horizon, which includes it"
             return
-        for name in ("gap", "observed", "pretrained"):
+        for name in ("gap", "observed", "experts", "pretrained"):
             yield name, "without --horizon"
         if not self.context:
             for name in ("holidays", "directions"):

@@ -5,54 +5,55 @@ with the features that a forecast of it would have had.
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError
-from clearjax.core.notices import ForecastWarning, Notify, ignore
-from clearjax.core.quantiles import LEVELS, MEDIAN, at_levels, central, probits, through_interval
-from clearjax.core.rows import make_rows
+from clearjax.core.notices import Notice, Notify, ignore
+from clearjax.core.quantiles import MEDIAN
 from clearjax.core.stored import Stored
+from clearjax.experts.base import Assignment, Period
+from clearjax.experts.blend import JUDGED, Evidence
+from clearjax.experts.panel import Advice, Panel
+from clearjax.experts.pretrained import PRETRAINED, Pretrained
+from clearjax.experts.trail import WeightTrail
 from clearjax.features import summaries
-from clearjax.features.clock import Clock, Span
+from clearjax.features.clock import Clock
 from clearjax.features.encoding import Encoding
 from clearjax.features.history import NEVER, History, keys_of, sites_and_slots
+from clearjax.features.known import AT_ONCE as PART
 from clearjax.features.known import Known, Query
 from clearjax.features.pipeline import Pipeline
 from clearjax.features.sites import Sites
 from clearjax.features.steps.base import PAST
-from clearjax.learners.base import BOUNDS, PREDICTOR, QUANTILES
-from clearjax.learners.blend import Blend
-from clearjax.learners.calibration import Calibration
-from clearjax.model import experts
-from clearjax.model.fit import LACKING, SHUFFLED, Fit, Judged, Retime, WarmUp
+from clearjax.features.steps.sites import MOST_PEERS
+from clearjax.model.counts import Tally
+from clearjax.model.fit import SHUFFLED, Fit, Judged, Retime, WarmUp
+from clearjax.model.forecast_warnings import warn_of_weak_rows
 from clearjax.model.forecasts import Forecast, Limits
 from clearjax.model.history_inputs import HistoryInputs
-from clearjax.model.options import Bounds
-from clearjax.model.quantiles import RawQuantiles, first_calibration
+from clearjax.model.issuer import Issuer
+from clearjax.model.members import new_panel
 from clearjax.model.record import Entries, Record
-from clearjax.model.schedule import MOST_ROWS, Schedule, clock_of, on_grid
+from clearjax.model.schedule import Schedule, clock_of, on_grid
 from clearjax.model.setup import Setup
 from clearjax.model.trials import Trials
-from clearjax.model.widening import shifts
-from clearjax.runtime.deployed import Deployed
-from clearjax.tables.labelled import Observations, warn_of_rows
-from clearjax.tables.zones import DAY, as_text
+from clearjax.tables.labelled import Observations
+from clearjax.tables.zones import DAY
 
 WARMUP_DAYS, WARMUP_STEPS = 14, 28  # the second for steps of a day or more
 # What can be corrected: so many days or longer steps, but of a large table only the fewer.
 WINDOW, SHORTEST_WINDOW, WINDOW_ROWS = 28, 8, 250_000
 AT_ONCE = 200_000  # rows that are encoded together; it bounds the memory
-# Fixed, so that all models of a width share their programs.
-WARMUP_EXAMPLES, BLOCK = 512, 128
 GUESSES = 12  # at a missing input
-LEAST_WIDENING = 1.25  # a smaller factor is mostly chance, and is left to the calibration
-JUDGED_SITES = 32  # whose issued forecasts calibrate a period; they take turns
+# The sites whose issued forecasts are judged in a period take turns: so many, or more if short.
+JUDGED_SITES, JUDGED_ROWS = 32, 768
 
 
 class Forecasts(NamedTuple):
@@ -67,13 +68,12 @@ class Forecasts(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class PeriodFit(Fit):
-    """A learner on features from the history, whose quantiles are calibrated by lead and size."""
+    """A panel of experts on a history, whose quantiles are calibrated by lead and size."""
 
     inputs: HistoryInputs
     now: int  # the slot after the last target of any site
     pending: History  # the keys of the rows whose period has not ended
-    calibration: Calibration = field(default_factory=first_calibration)
-    blend: Blend = field(default_factory=Blend.even)  # with an expert
+    issuer: Issuer
 
     @classmethod
     def warm_up(cls, setup: Setup, rows: Observations) -> WarmUp:
@@ -126,31 +126,26 @@ class PeriodFit(Fit):
 
         numbers, slots = numbers[rows.has_target], slots[rows.has_target]
         sites = sites.having_seen(numbers, rows.target[rows.has_target])[0]
-        periods, features, targets = clock.periods(slots), [], []
-        for period in np.unique(periods).tolist():
-            own = periods == period
-            query = schedule.examples(period, numbers[own], slots[own], setup.seed)[0]
-            known = pipeline.known(history, query, sites.scale(query.sites))
-            features.append(pipeline.rows(known))
-            targets.append(_standardised(known, _targets(history, query)))
-        x, y = np.vstack(features), np.concatenate(targets)
-
-        first = make_rows(x[:WARMUP_EXAMPLES], y[:WARMUP_EXAMPLES, None], size=WARMUP_EXAMPLES)
-        learner = Deployed.start(setup.learner(x.shape[1]), setup.seed, first)
-        if len(y) > WARMUP_EXAMPLES:
-            x, y = x[WARMUP_EXAMPLES:], y[WARMUP_EXAMPLES:]
-            learner = _trained(setup, learner, x, y, len(y))
-        return cls(
+        fit = cls(
             setup=setup,
             pipeline=pipeline,
             sites=sites,
             history=history,
-            learner=learner,
             provisional=end is None,
             inputs=inputs,
             now=int(slots.max()) + 1,
             pending=History.empty(0),
+            issuer=_new_issuer(setup, pipeline).having_seen(numbers, rows.target[rows.has_target]),
         )
+        periods, panel = clock.periods(slots), fit.issuer.panel
+        for number in np.unique(periods).tolist():
+            own = periods == number
+            period = fit._period(number, numbers[own], slots[own])[0]
+            if len(panel.experts) > 1:  # those that can already forecast show what they are worth
+                advice = panel.advice(period.examples, replay=True)
+                panel = panel.judged(fit._replayed_evidence(period, advice), fit._end_of(number))
+            panel = panel.learned(period)
+        return fit._with_panel(panel.warmed_up())
 
     @property
     def clock(self) -> Clock:
@@ -163,8 +158,23 @@ class PeriodFit(Fit):
     @property
     def reach(self) -> int:
         """The slots of history that a site keeps."""
-        needed = self.pipeline.reach + self.schedule.horizon + self.schedule.gap
-        return max(needed, experts.CONTEXT) if self.setup.options.pretrained else needed
+        read = max(self.pipeline.reach, self.issuer.panel.reach)
+        return read + self.schedule.horizon + self.schedule.gap
+
+    def weights(self) -> WeightTrail | None:
+        panel = self.issuer.panel
+        return panel.trail if len(panel.experts) > 1 else None
+
+    def weights_by_lead(self) -> dict[str, np.ndarray]:
+        """Each expert's weight at each lead of the horizon, as a mean over the sites."""
+        panel = self.issuer.panel
+        return dict(zip(panel.experts, panel.weights_by_lead().T, strict=True))
+
+    def with_pretrained(self, setup: Setup) -> Self:
+        """With the pretrained expert of another setup, or without one."""
+        panel, source = self.issuer.panel, setup.options.pretrained
+        expert = Pretrained(panel.own.assignment, source) if source else None
+        return replace(self._with_panel(panel.with_last(PRETRAINED, expert)), setup=setup)
 
     def learned(
         self, rows: Observations, stop: int, limits: Limits, issued: Record
@@ -194,19 +204,10 @@ class PeriodFit(Fit):
         origins = fit._origins(new.sites)
         query = self.schedule.query(new.sites, new.slots, origins, self.now)
         lacking = np.isnan(fit.history.at(new.keys)[:, ahead]).any(axis=1)
-        fit._warn(rows, query, origins, lacking, notify)
-
-        own = fit._quantiles(fit._known(query), limits.given)
-        if lacking.any():
-            own[lacking] = fit._mixed_quantiles(query.only(lacking), limits.given)
-        theirs = fit._expert_quantiles(Query.with_all_inputs(new.sites, new.slots, origins), notify)
-        if theirs is None:
-            return self._widened(own, limits)
-        theirs = limits.given.clip(summaries.filled(theirs, own))
-        blended = self.blend(own, theirs)
-        forecast = self._widened(blended, limits)
-        added = forecast.quantiles - blended
-        return forecast._replace(members=(limits.given.clip(own + added), theirs))
+        unseen = fit.sites.counts[query.sites] == 0
+        weak = {"origins": origins, "lacking": lacking, "unseen": unseen}
+        warn_of_weak_rows(rows, self.schedule, query, notify, **weak)
+        return fit._forecast(query, limits, notify, lacking=lacking)
 
     def effects(self, limits: Limits) -> dict[str, float]:
         history, horizon = self.history, self.schedule.horizon
@@ -221,7 +222,7 @@ class PeriodFit(Fit):
         def medians(source: str) -> np.ndarray:
             values = np.where(sources == source, shuffled, history.values)
             fit = replace(self, history=History(history.keys, values))
-            return fit._quantiles(fit._known(query), limits.given)[:, MEDIAN]
+            return fit._forecast(query, limits, ignore, replay=True).quantiles[:, MEDIAN]
 
         usual = medians("")
         names = dict.fromkeys(sources.tolist())
@@ -229,10 +230,12 @@ class PeriodFit(Fit):
 
     def retimed(self, setup: Setup, converted: Retime) -> Self:
         clock, moved = self.clock.retimed(setup.timezone, converted, self.history.slots)
+        pipeline, panel = replace(self.pipeline, clock=clock), self.issuer.panel
+        assignment = panel.own.assignment._replace(layout=pipeline.layout)
         return replace(
-            self,
+            self._with_panel(panel.reassigned(assignment)),
             setup=setup,
-            pipeline=replace(self.pipeline, clock=clock),
+            pipeline=pipeline,
             inputs=self.inputs.retimed(converted),
             history=self.history.moved(moved),
             pending=self.pending.moved(moved),
@@ -287,18 +290,18 @@ class PeriodFit(Fit):
             "inputs": self.inputs.stored(),
             "now": self.now,
             "pending": self.pending._asdict(),
-            "calibration": self.calibration._asdict(),
-            "blend": {name: np.asarray(value) for name, value in self.blend._asdict().items()},
+            "issuer": self.issuer.stored(),
         }
 
     @classmethod
-    def _restored_parts(cls, stored: Stored) -> dict[str, Any]:
+    def _restored_parts(
+        cls, stored: Stored, setup: Setup, pipeline: Pipeline, path: Path
+    ) -> dict[str, Any]:
         return {
             "inputs": HistoryInputs.restored(stored["inputs"]),
             "now": stored["now"],
             "pending": History(**stored["pending"]),
-            "calibration": Calibration(**stored["calibration"]),
-            "blend": Blend(**stored["blend"]),
+            "issuer": _new_issuer(setup, pipeline, path).restored(stored["issuer"]),
         }
 
     def _placed(self, rows: Observations) -> tuple[Self, History]:
@@ -316,7 +319,7 @@ class PeriodFit(Fit):
 
     def _has_its_turn(self, keys: np.ndarray) -> np.ndarray:
         sites, slots = sites_and_slots(keys)
-        turns = math.ceil(len(self.sites.names) / JUDGED_SITES)
+        turns = math.ceil(len(self.sites.names) / max(JUDGED_SITES, JUDGED_ROWS // self.clock.day))
         return (sites + self.clock.periods(slots)) % turns == 0
 
     def _with_rows(self, new: History) -> Self:
@@ -339,7 +342,7 @@ class PeriodFit(Fit):
         return fit, judged
 
     def _with_period(
-        self, period: int, rows: History, issued: Forecasts, limits: Limits
+        self, number: int, rows: History, issued: Forecasts, limits: Limits
     ) -> tuple[Self, Judged]:
         """Judges the forecasts of a period's rows, and then learns them."""
         targets = self.history.at(rows.keys)[:, 0]
@@ -347,25 +350,52 @@ class PeriodFit(Fit):
         # A new site has no scale but that of these rows. The others' must not know them yet.
         new = fit.sites.counts[rows.sites] == 0
         fit = replace(fit, sites=fit.sites.having_seen(rows.sites[new], targets[new])[0])
-        query, sampled = self.schedule.examples(period, rows.sites, rows.slots, self.setup.seed)
-        known, y = fit._known(query), _targets(self.history, query)
-        x = self.pipeline.rows(known)
+        period, sampled = fit._period(number, rows.sites, rows.slots)
 
         issued = issued.only(np.isin(issued.keys, rows.keys))
         unissued = ~np.isin(rows.keys[sampled], issued.keys)
         if len(issued.keys):
             unissued &= self._has_its_turn(rows.keys[sampled])
-        trials = fit._issued_trials(issued)
+        trials = fit._issued_trials(issued).telling()
+        evidence, panel = fit._issued_evidence(trials), self.issuer.panel
+        trials = trials._replace(entries=trials.entries.for_panel(0))
         if unissued.any():
-            trials = trials.followed_by(fit._replayed(known, x, np.flatnonzero(unissued), limits))
-        fit, judged = fit._judged(trials)
+            advice = panel.advice(period.examples, replay=True)
+            trials = trials.followed_by(fit._replayed(period, advice, unissued, limits))
+            replayed = fit._replayed_evidence(period, advice)
+            keys = keys_of(period.examples.sites, period.examples.slots)
+            evidence = evidence.followed_by(replayed.only(~np.isin(keys, issued.keys)))
+
+        panel = panel.judged(evidence, self._end_of(number)).learned(period)
+        last = trials.last()
+        sites, slots = sites_and_slots(last.keys)
+        track = last.track(fit.history, self.clock, fit.sites.scale(sites).centre)
         after = replace(
             fit,
             sites=fit.sites.having_seen(rows.sites[~new], targets[~new])[0],
-            history=fit._trimmed_history(period),
-            learner=_trained(self.setup, self.learner, x, _standardised(known, y), len(sampled)),
+            history=fit._trimmed_history(number),
+            issuer=replace(
+                self.issuer.judged(trials).having_seen(rows.sites, targets), panel=panel
+            ),
         )
-        return after, judged
+        return after, Judged(self.clock.instants(slots)[:, None], track)
+
+    def _period(
+        self, number: int, sites: np.ndarray, slots: np.ndarray
+    ) -> tuple[Period, np.ndarray]:
+        """That of these rows with a target, and which of them its first examples are."""
+        query, sampled = self.schedule.examples(number, sites, slots, self.setup.seed)
+        targets = self.history.at(keys_of(query.sites, query.slots))[:, 0]
+        present = np.unique(sites)
+        first, end = (np.full(len(present), self.clock.period_start(number + n)) for n in (0, 1))
+        whole = self._known(Query(present, first, end, end, end))
+        return Period(self._known(query), targets, len(sampled), whole), sampled
+
+    def _end_of(self, period: int) -> float:
+        return float(self.clock.instants(np.array([self.clock.period_start(period + 1)]))[0])
+
+    def _with_panel(self, panel: Panel) -> Self:
+        return replace(self, issuer=replace(self.issuer, panel=panel))
 
     def _without_idle_start(self, rows: History, targets: np.ndarray) -> Self:
         """A site whose target has been constant and now moves begins anew, with no scale yet."""
@@ -383,53 +413,30 @@ class PeriodFit(Fit):
         cutoffs = self.clock.slots(issued.entries.cutoff)[0] + 1
         scale = self.sites.scale(sites)
         size = (issued.entries.quantiles[:, MEDIAN] - scale.centre) / scale.spread
-        lead, y = self._lead(slots - cutoffs), self.history.at(issued.keys)[:, 0]
+        lead, y = self.issuer.lead_share(slots - cutoffs), self.history.at(issued.keys)[:, 0]
         return Trials(issued.keys, cutoffs, lead, size, issued.entries, y)
 
-    def _replayed(self, known: Known, x: np.ndarray, rows: np.ndarray, limits: Limits) -> Trials:
-        """The forecasts that some of these rows would have had."""
-        raw = self._raw_quantiles(known, x).only(rows)
-        forecast = self._widened(limits.given.clip(raw.calibrated(self.calibration)), limits)
-        keys, entries = (
-            keys_of(known.sites, known.slots)[rows],
-            Entries.of(forecast, np.nan, np.nan),
-        )
-        y = self.history.at(keys)[:, 0]
-        return Trials(keys, known.cutoffs[rows], raw.lead, raw.size, entries, y)
+    def _replayed(
+        self, period: Period, advice: Advice, wanted: np.ndarray, limits: Limits
+    ) -> Trials:
+        """The forecasts that the wanted ones of a period's first examples would have had."""
+        rows = np.flatnonzero(wanted)
+        known, advice = period.examples.only(rows), advice.only(rows)
+        entries = Entries.of(self.issuer.forecast(known, advice, limits), np.nan, np.nan)
+        _, lead, size = self.issuer.raw(known, advice)
+        keys = keys_of(known.sites, known.slots)
+        return Trials(keys, known.cutoffs, lead, size, entries.for_panel(0), period.targets[rows])
 
-    def _judged(self, trials: Trials) -> tuple[Self, Judged]:
-        """With the calibration, the widening and the blend after a period's forecasts."""
-        calibration, widening = trials.calibrated(self.calibration, self.widening)
-        last = trials.last()
-        sites, slots = sites_and_slots(last.keys)
-        scale = self.sites.scale(sites)
-        blend = last.blended(self.blend, scale.spread)
-        track = last.track(self.history, self.clock, scale.centre)
-        fit = replace(self, calibration=calibration, widening=widening, blend=blend)
-        return fit, Judged(self.clock.instants(slots)[:, None], track)
+    def _issued_evidence(self, trials: Trials) -> Evidence:
+        sites, slots = sites_and_slots(trials.keys)
+        leads = slots - trials.cutoffs - self.schedule.gap
+        members = trials.entries.for_panel(len(self.issuer.panel.experts)).members
+        return Evidence(sites, leads, members, trials.y, self.sites.scale(sites).spread)
 
-    def _widened(self, quantiles: np.ndarray, limits: Limits) -> Forecast:
-        coverage = self.setup.coverage
-        interval = at_levels(quantiles, central(coverage))
-        factor = self.widening.factor(coverage)
-        added = shifts(interval, factor if factor >= LEAST_WIDENING else 1, coverage, LEVELS)
-        wider = limits.given.clip(quantiles + added)
-        return Forecast.of_quantiles(wider, coverage, limits.likely)._replace(unwidened=interval)
-
-    def _expert_quantiles(self, query: Query, notify: Notify) -> np.ndarray | None:
-        """None without an expert that can be loaded."""
-        if not self.setup.options.pretrained:
-            return None
-        try:
-            expert = experts.load_expert(self.setup.options.pretrained)
-        except InputError as error:
-            notify(ForecastWarning(f"{error}. The forecast is our own alone"))
-            return None
-        return expert(self._known(query))
-
-    def _lead(self, slots_ahead: np.ndarray) -> np.ndarray:
-        """As a share of the horizon."""
-        return np.maximum(slots_ahead - self.schedule.gap, 0) / self.schedule.horizon
+    def _replayed_evidence(self, period: Period, advice: Advice) -> Evidence:
+        known = period.examples
+        leads, quantiles = known.leads - self.schedule.gap, advice.quantiles[..., JUDGED]
+        return Evidence(known.sites, leads, quantiles, period.targets, known.scale.spread)
 
     def _trimmed_history(self, period: int) -> History:
         """Without what no forecast after this period reads."""
@@ -445,70 +452,57 @@ class PeriodFit(Fit):
     def _known(self, query: Query) -> Known:
         return self.pipeline.known(self.history, query, self.sites.scale(query.sites))
 
-    def _quantiles(self, known: Known, bounds: Bounds) -> np.ndarray:
-        """Calibrated, as (rows, levels)."""
-        # By site, so that few parts have to sum up the same site's past.
-        order, parts = np.argsort(known.sites, kind="stable"), []
-        for part in known.only(order).in_parts():
-            raw = self._raw_quantiles(part, self.pipeline.rows(part))
-            parts.append(bounds.clip(raw.calibrated(self.calibration)))
-        return np.vstack(parts)[np.argsort(order)]
+    def _forecast(
+        self,
+        query: Query,
+        limits: Limits,
+        notify: Notify,
+        *,
+        lacking: np.ndarray | None = None,
+        replay: bool = False,
+    ) -> Forecast:
+        """A part at a time, by site, so that few parts have to sum up the same site's past."""
+        order, parts, places = np.argsort(query.sites, kind="stable"), [], []
+        notices: list[Notice] = []
+        for rows in np.split(order, range(PART, len(order), PART)):
+            known = self._known(query.only(rows))
+            advice = self.issuer.panel.advice(known, notices.append, replay=replay)
+            parts.append(self.issuer.forecast(known, advice, limits))
+            places.append(rows)
+            if lacking is not None and lacking[rows].any():
+                own = lacking[rows]
+                guesses = self._guesses(query.only(rows[own]))
+                parts[-1], places[-1] = parts[-1].only(~own), rows[~own]
+                parts.append(self.issuer.guessed(guesses, advice.only(own), limits))
+                places.append(rows[own])
+        for notice in {str(notice): notice for notice in notices}.values():
+            notify(notice)
+        return Forecast.joined(parts).only(np.argsort(np.concatenate(places)))
 
-    def _raw_quantiles(self, known: Known, x: np.ndarray) -> RawQuantiles:
-        outputs = self.learner.predict(x.astype(np.float32))
-        if QUANTILES in outputs:
-            standard = outputs[QUANTILES]
-        else:
-            interval = np.hstack([outputs[name] for name in BOUNDS])
-            standard = through_interval(outputs[PREDICTOR][:, 0], interval, self.setup.coverage)
-        values = summaries.centre(known)[:, None] + known.scale.spread[:, None] * standard
-        size = (values[:, MEDIAN] - known.scale.centre) / known.scale.spread
-        return RawQuantiles(values, self._lead(known.leads), size)
-
-    def _mixed_quantiles(self, query: Query, bounds: Bounds) -> np.ndarray:
-        """For rows that lack an input: the mixture of the forecasts with each recent cycle's."""
+    def _guesses(self, query: Query) -> list[Known]:
+        """Rows that lack an input, with that of each recent cycle in its place."""
         ahead, keys = self.pipeline.layout.ahead_columns, keys_of(query.sites, query.slots)
         cycles = self.clock.known_cycles(query.slots, query.cutoffs, GUESSES)
-        own, guesses = self.history.at(keys), []
+        history = self.history.only(np.isin(self.history.sites, self._sites_read(query)))
+        own, guesses = history.at(keys), []
         for slots in self.clock.cycles_back(query.slots, cycles).T:
             guess = own.copy()
-            earlier = self.history.at(keys_of(query.sites, slots))
-            guess[:, ahead] = summaries.filled(own, earlier)[:, ahead]
-            fit = replace(self, history=self.history.with_rows(keys, guess))
-            guesses.append(fit._quantiles(fit._known(query), bounds))
-        mean = np.mean(guesses, axis=0)
-        median, doubt = mean[:, [MEDIAN]], np.std(guesses, axis=0, ddof=1)[:, [MEDIAN]]
-        # The variances of the learner's error and of the guesses add up.
-        sides = np.hypot(mean - median, doubt * probits(LEVELS))
-        return bounds.clip(median + np.sign(probits(LEVELS)) * sides)
+            guess[:, ahead] = summaries.filled(own, history.at(keys_of(query.sites, slots)))[
+                :, ahead
+            ]
+            guesses.append(replace(self, history=history.with_rows(keys, guess))._known(query))
+        return guesses
 
-    def _warn(
-        self,
-        rows: Observations,
-        query: Query,
-        origins: np.ndarray,
-        lacking: np.ndarray,
-        notify: Notify,
-    ) -> None:
-        clock, schedule = self.clock, self.schedule
-        distinct, index = np.unique(origins, return_inverse=True)
-        ends = np.array([schedule.end_of(int(origin) + schedule.gap) for origin in distinct])
-        beyond = query.slots >= ends[index]
-        last = as_text(clock.instants(origins[[beyond.argmax()]] - 1), clock.timezone)[0]
-        step, horizon = Span(clock.step), self.setup.options.horizon
-        off = f"are off the model's step of {step}, and get the nearest one's forecast"
-        past = "are not after the last target learned, so are no true forecasts"
-        stale = f"lie beyond the horizon of {horizon}, since the history ends at {last}"
-        new = "are of a site that has no history yet, and get a typical site's forecast"
-        faults = {
-            off: ~clock.slots(rows.times[:, 0])[1],
-            past: query.slots < origins,
-            f"{stale}. Their forecasts are weaker": beyond,
-            LACKING: lacking,
-            new: self.sites.counts[query.sites] == 0,
-        }
-        for fault, where in faults.items():
-            warn_of_rows(where, rows.lines, fault, notify)
+    def _sites_read(self, query: Query) -> np.ndarray:
+        """The rows' own, and the first few, whose inputs every site may read."""
+        return np.union1d(query.sites, np.arange(MOST_PEERS))
+
+
+def _new_issuer(setup: Setup, pipeline: Pipeline, path: Path = Path()) -> Issuer:
+    schedule = Schedule.of(setup, pipeline.layout.clock)
+    assignment = Assignment(pipeline.layout, schedule.horizon, schedule.gap)
+    tally = Tally.empty() if setup.knows_counts else None
+    return Issuer(new_panel(setup, pipeline, assignment, path), setup.coverage, tally)
 
 
 def _tells_its_step(setup: Setup, rows: Observations) -> bool:
@@ -529,21 +523,3 @@ def _fit_pipeline(setup: Setup, clock: Clock, rows: Observations, sites: Sites) 
         observed=setup.options.observed,
         sites=len(sites.names) if setup.group else 0,
     ).on_clock(clock, frame, setup.options.directions)
-
-
-def _targets(history: History, query: Query) -> np.ndarray:
-    return history.at(keys_of(query.sites, query.slots))[:, 0]
-
-
-def _standardised(known: Known, y: np.ndarray) -> np.ndarray:
-    return (y - summaries.centre(known)) / known.scale.spread
-
-
-def _trained(setup: Setup, learner: Deployed, x: np.ndarray, y: np.ndarray, rows: int) -> Deployed:
-    """After a period's examples, which come from so many distinct rows."""
-    if setup.spec.learner == "forecaster" and not (setup.spec.code or setup.rival):
-        # It updates as each period ends. Its steps are set for 24 rows.
-        steps = setup.spec.settings["update_steps"] * (min(rows, MOST_ROWS) / 24) ** 0.5
-        pace = {"update_every": min(len(y), 2 * MOST_ROWS), "update_steps": math.ceil(steps)}
-        learner = learner.with_settings(pace)
-    return learner.learn(make_rows(x, y[:, None]), BLOCK)[0]

@@ -11,11 +11,12 @@ from clearjax.core.errors import InputError
 from clearjax.core.notices import DataWarning, Notify
 from clearjax.core.text import plain
 from clearjax.core.unused import unused_settings
-from clearjax.methods import specify
-from clearjax.model import experts
+from clearjax.experts import pretrained
+from clearjax.methods import Spec, specify
+from clearjax.model.members import FORECASTER, further_experts
 from clearjax.model.model import LiveModel
 from clearjax.model.options import ForecastOptions, JobOptions, ModelOptions
-from clearjax.model.setup import Setup, default_steps, overridden
+from clearjax.model.setup import Setup, default_steps, is_expert, overridden, specify_member
 from clearjax.model.table_format import TableFormat
 from clearjax.tables import labelled, timing
 from clearjax.tables.labelled import Observations
@@ -51,17 +52,21 @@ def first_table(data: Data, job: JobOptions, notify: Notify) -> Reading:
         options,
         group=table.find(options.group) if options.group else "",
         observed=tuple(map(table.find, options.observed)),
-        pretrained=experts.pinned(options.pretrained),
+        pretrained=pretrained.pinned(options.pretrained),
     )
-    method = "forecaster" if options.horizon and "method" not in job.given else job.model.method
+    method = FORECASTER if options.horizon and "method" not in job.given else job.model.method
+    spec = (specify_member if options.horizon else specify)(method, job.settings)
+    spec = overridden(spec, method, job.overrides)
     setup = Setup(
         method=method,
-        spec=overridden(specify(method, job.settings), method, job.overrides),
+        spec=spec,
         seed=job.model.seed,
         warmup=job.model.warmup if "warmup" in job.given else None,
         columns=tuple(rows.features),
         options=options,
         steps=default_steps(options),
+        experts=further_experts(spec, options.experts, job.settings) if options.horizon else (),
+        knows_counts=bool(options.horizon),
         timezone=table.zone,
         drop_counters=not columns.features,
     )
@@ -136,7 +141,7 @@ def with_options(model: LiveModel, job: JobOptions, notify: Notify) -> LiveModel
     _refuse_changes(model, job, notify)
     if "pretrained" in job.given and model.setup.options.horizon:
         current = model.setup.options.pretrained
-        name = experts.pinned(job.forecast.pretrained, current)
+        name = pretrained.pinned(job.forecast.pretrained, current)
         if name != current:
             model = model.with_expert(name)
             notify(f"The expert is now {name}." if name else "The expert is dropped.")
@@ -148,8 +153,14 @@ def with_bounds(model: LiveModel, job: JobOptions) -> LiveModel:
 
 
 def warn_of_unused_settings(setup: Setup, job: JobOptions, notify: Notify) -> None:
-    for warning in unused_settings(job.settings, {setup.method: setup.spec}):
+    for warning in unused_settings(
+        job.settings, {setup.method: setup.spec} | _with_settings(setup)
+    ):
         notify(warning)
+
+
+def _with_settings(setup: Setup) -> dict[str, Spec]:
+    return {spec.learner: spec for spec in setup.experts if not is_expert(spec)}
 
 
 def _require_columns(columns: Columns, options: ForecastOptions) -> None:

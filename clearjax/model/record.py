@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from clearjax.core.quantiles import LEVELS, MEDIAN
+from clearjax.core.quantiles import LEVELS
 from clearjax.core.stored import Stored
+from clearjax.experts.blend import JUDGED
 from clearjax.features.sites import Sites
 from clearjax.model import keys
 from clearjax.model.forecasts import OUTPUTS, Forecast
@@ -21,27 +22,39 @@ class Entries(NamedTuple):
 
     outputs: np.ndarray  # (rows, `OUTPUTS`)
     unwidened: np.ndarray  # (rows, 2)
-    quantiles: np.ndarray  # (rows, levels), before any blend
-    expert: np.ndarray  # its median, or NaN
+    quantiles: np.ndarray  # (rows, levels)
+    members: np.ndarray  # their quantiles, (rows, experts, levels), where a blend needs them
     cutoff: np.ndarray  # the instant of the last target then known; 0 without a horizon
     issued: np.ndarray  # in seconds from 1970; NaN for a forecast that was only replayed
 
     @classmethod
     def none(cls) -> Self:
-        wide = (np.empty((0, width)) for width in (len(OUTPUTS), 2, len(LEVELS)))
-        return cls(*wide, *np.empty((3, 0)))
+        outputs, unwidened, quantiles = (
+            np.empty((0, width)) for width in (len(OUTPUTS), 2, len(LEVELS))
+        )
+        return cls(outputs, unwidened, quantiles, _no_members(0, 0), np.empty(0), np.empty(0))
 
     @classmethod
     def of(cls, forecast: Forecast, cutoff: float, issued: float) -> Self:
         rows = len(forecast.outputs)
-        own, expert = forecast.quantiles, np.full(rows, np.nan)
-        if forecast.members:
-            own, expert = forecast.members[0], forecast.members[1][:, MEDIAN]
+        members = _no_members(rows, 0)
+        if forecast.members and len(forecast.members.names) > 1:
+            members = forecast.members.quantiles
         when = np.full(rows, cutoff, float), np.full(rows, issued, float)
-        return cls(forecast.outputs, forecast.unwidened, own, expert, *when)
+        return cls(forecast.outputs, forecast.unwidened, forecast.quantiles, members, *when)
 
     def only(self, rows: np.ndarray | slice) -> Self:
         return type(self)(*(column[rows] for column in self))
+
+    def for_panel(self, experts: int) -> Self:
+        """The members of another panel say nothing about one of so many experts."""
+        if self.members.shape[1] == experts:
+            return self
+        return self._replace(members=_no_members(len(self.members), experts))
+
+
+def _no_members(rows: int, experts: int) -> np.ndarray:
+    return np.full((rows, experts, len(JUDGED)), np.nan, np.float32)
 
 
 @dataclass(frozen=True)
@@ -88,7 +101,8 @@ class Record:
         both = later
         if len(self) and self.keys.shape[1] == later.keys.shape[1]:
             sites, numbers = later.numbers_among(self.sites)
-            entries = Entries(*map(np.concatenate, zip(self.entries, later.entries, strict=True)))
+            earlier = self.entries.for_panel(later.entries.members.shape[1])
+            entries = Entries(*map(np.concatenate, zip(earlier, later.entries, strict=True)))
             joined = np.vstack([self.keys, np.column_stack([numbers, later.times])])
             both = type(self)(sites, joined, entries)
         order = np.argsort(np.nan_to_num(both.entries.issued), kind="stable")

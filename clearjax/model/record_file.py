@@ -51,6 +51,7 @@ def owner(model: LiveModel) -> Stored:
         "columns": list(setup.columns),
         "method": setup.method,
         "seed": setup.seed,
+        "experts": [spec.learner for spec in setup.experts],
         "pretrained": setup.options.pretrained,
         "horizon": setup.options.horizon,
         "timezone": model.table.zone,

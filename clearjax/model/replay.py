@@ -18,6 +18,7 @@ from clearjax.model import rivals
 from clearjax.model.findings import tell_of
 from clearjax.model.forecasts import Forecast
 from clearjax.model.issued import IssuedRows
+from clearjax.model.members import further_experts
 from clearjax.model.model import LiveModel
 from clearjax.model.options import BacktestOptions, Bounds, JobOptions
 from clearjax.model.reading import Data, first_table
@@ -105,7 +106,8 @@ class Backtest:
         ours = method == self.setup.method
         setup = replace(self.setup, method=method, spec=spec, seed=seed)
         if not ours:
-            setup = replace(setup, options=replace(setup.options, pretrained=""))
+            experts = further_experts(spec, (), {}) if method != LIGHTGBM else ()
+            setup = replace(setup, experts=experts, options=replace(setup.options, pretrained=""))
         if method == LIGHTGBM:
             setup = replace(setup, rival=BoostedQuantiles.for_levels(self.levels))
         return self._replayed(replace(self.model, setup=setup), notify if ours else ignore)
@@ -118,23 +120,24 @@ class Backtest:
             learned = min(self.issues[0].known, int(np.searchsorted(self.rows.times[:, 0], early)))
             model = self._learned(model, slice(learned), notify)
             if model.fit:
-                rivals.retrain(model.fit.learner)
+                rivals.retrain(model.fit)
         for issue in self.issues:
             model = self._learned(model, slice(learned, issue.known), notify)
             learned = issue.known
             if issue is self.issues[0]:
                 remarks.on_pipeline(model.current.pipeline, self.rows.only(slice(learned)), notify)
             if setup.rival and (issue.instant >= retrained + RETRAIN_EVERY or not model.fit):
-                rivals.retrain(model.current.learner)
+                rivals.retrain(model.current)
                 retrained = issue.instant if model.fit else retrained
             rows, bounds = self.rows.only(issue.rows), model.limits.likely
             forecast = model.predict(rows, ignore)[0]
             model = model.with_record(model.record_of(rows, forecast, issue.instant))
             named = {setup.method: forecast}
-            for name, quantiles in zip(
-                (setup.method + ALONE, EXPERT), forecast.members, strict=False
-            ):
-                named[name] = Forecast.of_quantiles(quantiles, setup.coverage, bounds)
+            sides = forecast.members.sides if forecast.members else ()
+            for name, quantiles in zip((setup.method + ALONE, EXPERT), sides, strict=False):
+                named[name] = Forecast.of_quantiles(
+                    quantiles, setup.coverage, bounds, forecast.whole
+                )
             yield {name: self._issued_rows(each, bounds, issue) for name, each in named.items()}
 
     def _learned(self, model: LiveModel, rows: slice, notify: Notify) -> LiveModel:

@@ -10,11 +10,13 @@ from clearjax.core.component import derived
 from clearjax.core.errors import InputError
 from clearjax.core.quantiles import LEVELS, MEDIAN, at_levels
 from clearjax.core.rows import Rows
+from clearjax.experts.learners import LearnerExpert
 from clearjax.features.clock import Clock
 from clearjax.features.history import History, keys_of
 from clearjax.features.summaries import CYCLES
 from clearjax.learners.base import PREDICTOR, QUANTILES, Learner, Outputs, Trace
-from clearjax.runtime.deployed import Deployed
+from clearjax.model.fit import Fit
+from clearjax.model.period_fit import PeriodFit
 
 NAIVE, LIGHTGBM = "naive", "lightgbm"
 USUAL_LEVELS = (0.05, 0.5, 0.95)
@@ -73,8 +75,10 @@ class BoostedQuantiles(Learner[Boosters]):
         ]
 
 
-def retrain(deployed: Deployed) -> None:
-    """Trains a deployed `BoostedQuantiles` anew, in place."""
+def retrain(fit: Fit) -> None:
+    """Trains the `BoostedQuantiles` of a rival's fit anew, in place."""
+    deployed = cast(LearnerExpert, cast(PeriodFit, fit).issuer.panel.own).deployed
+    assert deployed is not None
     cast(BoostedQuantiles, deployed.group.learners[0]).retrain(deployed.state)
 
 

@@ -1,7 +1,8 @@
 """The fit of a model without a horizon: each row is an example as soon as it comes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ from clearjax.model.setup import Setup
 from clearjax.model.widening import Widening, shifts
 from clearjax.runtime.deployed import Deployed
 from clearjax.runtime.loop import BLOCK
+from clearjax.storage import schema
 from clearjax.tables.labelled import Observations, warn_of_rows
 
 WINDOW = 1000  # rows that can be corrected
@@ -44,6 +46,8 @@ CAUTION = 0.25
 class RowFit(Fit):
     """A learner on standardised features, as a study runs it. Its intervals are the learner's."""
 
+    learner: Deployed
+    widening: Widening = field(default_factory=Widening.none)
     scaling: Scaling
     donors: Donors
     last_target: float  # the naive forecast
@@ -165,7 +169,8 @@ class RowFit(Fit):
         factor = self.widening.factor(coverage, CAUTION)
         wider = interval + shifts(interval, factor, coverage, central(coverage))
         quantiles = quantiles + shifts(interval, factor, coverage, LEVELS)
-        return Forecast(limits.likely.clip(np.hstack([prediction, wider])), quantiles, interval)
+        outputs = limits.likely.clip(np.hstack([prediction, wider]))
+        return Forecast(outputs, quantiles, interval, whole=np.zeros(len(outputs), bool))
 
     def effects(self, limits: Limits) -> dict[str, float]:
         random = np.random.default_rng(0)
@@ -189,14 +194,22 @@ class RowFit(Fit):
 
     def stored(self) -> Stored:
         return super().stored() | {
+            "learner": schema.named(self.learner.state, "state"),
+            "widening": self.widening._asdict(),
             "scaling": {"x": self.scaling.x._asdict(), "y": self.scaling.y._asdict()},
             "donors": self.donors._asdict(),
             "last_target": np.array(self.last_target),
         }
 
     @classmethod
-    def _restored_parts(cls, stored: Stored) -> dict[str, Any]:
+    def _restored_parts(
+        cls, stored: Stored, setup: Setup, pipeline: Pipeline, path: Path
+    ) -> dict[str, Any]:
+        learner = setup.learner(len(pipeline.features))
+        state = setup.restored_state(setup.spec, len(pipeline.features), path, stored["learner"])
         return {
+            "learner": Deployed.resume(learner, state),
+            "widening": Widening(**stored["widening"]),
             "scaling": Scaling(Scale(**stored["scaling"]["x"]), Scale(**stored["scaling"]["y"])),
             "donors": Donors(**stored["donors"]),
             "last_target": float(stored["last_target"]),

@@ -8,6 +8,7 @@ import numpy as np
 
 from clearjax.core.errors import InputError
 from clearjax.core.notices import DataWarning, Notify
+from clearjax.experts.learners import MOST_ROWS
 from clearjax.features.clock import Clock, Span
 from clearjax.features.history import NEVER
 from clearjax.features.known import Query
@@ -16,7 +17,6 @@ from clearjax.model.setup import Setup
 from clearjax.tables.labelled import Observations
 
 MOST_STEPS = 20_000  # in the horizon and the gap together
-MOST_ROWS = 768  # of a period; of more, a sample is learned
 FEWEST_EXAMPLES = 8
 STALE_SHARE, STALEST_CYCLES = 0.25, 14
 MOST_OFF_GRID = 0.02  # of a file's rows

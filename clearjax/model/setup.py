@@ -1,19 +1,24 @@
 """What is fixed when a model is created."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
+from clearjax.core.component import configured
 from clearjax.core.errors import InputError
 from clearjax.core.notices import Notify, ResultsWarning
 from clearjax.core.stored import Stored
 from clearjax.core.user_code import current_hash
+from clearjax.experts.registry import LATEST_EXPERTS
 from clearjax.features.steps import FORECASTING, IN_CONTEXT, ROW_ALONE, Steps
 from clearjax.features.steps.base import FeatureStep
 from clearjax.learners.base import Learner
-from clearjax.methods import Spec, specify
+from clearjax.learners.calibrated import Conformal
+from clearjax.methods import BUILT_IN, METHODS, Spec, specify
 from clearjax.model.options import ForecastOptions
+from clearjax.storage import checkpoint, schema
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,11 +32,15 @@ class Setup:
     columns: tuple[str, ...]  # the inputs, with any group column
     options: ForecastOptions = ForecastOptions()  # noqa: RUF009 (immutable)
     steps: Steps = ROW_ALONE
+    experts: tuple[Spec, ...] = ()  # on its panel, beside the method's own
+    knows_counts: bool = False  # whether whole targets get whole quantiles
     timezone: str = ""
     drop_counters: bool = False
     named: bool = True  # false if the columns' names are our own, made for an array
     first_format: bool = False  # its provisional fit must stay what it was when it was stored
     rival: Learner | None = None  # a backtest's, in place of the method's learner
+    # Each method as it was when the model was stored, by its learner.
+    then: dict[str, Spec] = field(default_factory=dict, compare=False)
 
     @property
     def group(self) -> str:
@@ -44,28 +53,57 @@ class Setup:
     def learner(self, features: int) -> Learner:
         return self.rival or self.spec.build(features, 1)
 
+    def restored_state(self, spec: Spec, features: int, path: Path, arrays: Stored) -> Any:
+        """That of one of its methods' learners. `path` names the file in messages."""
+        like = schema.state_shapes(spec.build(features, 1), features, 1)
+        stored = checkpoint.Checkpoint(path, checkpoint.FORMAT, arrays, None)
+        return schema.restore_state(stored, self.then.get(spec.learner, spec), like)
+
     def stored(self) -> Stored:
-        values = {name: value for name, value in vars(self).items() if name != "rival"}
+        values = {n: value for n, value in vars(self).items() if n not in ("rival", "then")}
         return values | {
             "spec": self.spec._asdict(),
+            "experts": [spec._asdict() for spec in self.experts],
             "options": asdict(self.options),
             "steps": [step.stored() for step in self.steps],
         }
 
     @classmethod
     def restored(cls, stored: Stored, notify: Notify) -> Self:
-        """With today's revision of its method."""
-        then = Spec(**stored["spec"])
-        spec = specify(then.learner, then.settings, then.plugin)
-        if then.code and current_hash(then.code) != spec.code:
-            notify(ResultsWarning(f"The code of {then.learner} has changed since it was saved."))
+        """With today's revision of each method."""
+        then = [Spec(**spec) for spec in (stored["spec"], *stored.get("experts", ()))]
+        spec, *experts = (_as_today(each, notify) for each in then)
         parts: dict[str, Any] = {
             "spec": spec,
+            "experts": tuple(experts),
+            "then": {each.learner: each for each in then},
             "columns": tuple(stored["columns"]),
             "options": ForecastOptions(**stored["options"]),
             "steps": tuple(FeatureStep.restored(step) for step in stored["steps"]),
         }
         return cls(**stored | parts)
+
+
+def is_expert(spec: Spec) -> bool:
+    """Whether it is a built-in expert, which needs a horizon, and no method's learner."""
+    return spec.learner in LATEST_EXPERTS and not spec.code
+
+
+def specify_member(name: str, settings: Mapping[str, Any], plugin: str = "") -> Spec:
+    """An expert or a method, for a model with a horizon. A user's method keeps its name."""
+    if plugin or name not in LATEST_EXPERTS or METHODS.get(name) is not BUILT_IN.get(name):
+        return specify(name, settings, plugin)
+    coverage = configured(Conformal(), settings).coverage
+    return Spec(name, LATEST_EXPERTS[name].revision, {"coverage": coverage})
+
+
+def _as_today(then: Spec, notify: Notify) -> Spec:
+    if is_expert(then):
+        return then
+    spec = specify(then.learner, then.settings, then.plugin)
+    if then.code and current_hash(then.code) != spec.code:
+        notify(ResultsWarning(f"The code of {then.learner} has changed since it was saved."))
+    return spec
 
 
 def default_steps(options: ForecastOptions) -> Steps:

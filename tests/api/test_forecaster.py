@@ -10,8 +10,9 @@ import pytest
 import clearjax
 from clearjax import InputError
 from clearjax.core.quantiles import LEVELS, probits
+from clearjax.experts import pretrained as experts
 from clearjax.features.steps.base import STEPS
-from clearjax.model import experts, setup
+from clearjax.model import setup
 from clearjax.model.file import encode_model
 from tests.support import FARM, TINY, hourly, tiny_forecaster
 
@@ -175,7 +176,7 @@ def test_a_good_expert_takes_over(monkeypatch):
     for day in range(20, 39):
         model.learn(rows[24 * day : 24 * (day + 1)])
     assert (
-        model._model.fit.blend.weight > 0.9
+        model._model.fit.weights_by_lead()["pretrained"].mean() > 0.9
         and error(model.predict(rows[-24:]), rows[-24:]) < even / 3
     )
 

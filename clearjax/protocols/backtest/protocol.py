@@ -17,12 +17,13 @@ from clearjax.core.options import Options, option
 from clearjax.core.unused import unused_option
 from clearjax.features.clock import Span
 from clearjax.learners.base import PREDICTOR
-from clearjax.methods import Spec, specify
+from clearjax.methods import Spec
 from clearjax.model import rivals
 from clearjax.model.issued import IssuedRows
 from clearjax.model.options import JobOptions
 from clearjax.model.replay import Backtest, instant_of
 from clearjax.model.rivals import LIGHTGBM, NAIVE
+from clearjax.model.setup import is_expert, specify_member
 from clearjax.protocols.backtest import files
 from clearjax.protocols.backtest.past import Past
 from clearjax.protocols.backtest.rules import (
@@ -109,12 +110,12 @@ class Backtesting(Protocol):
     def specify(cls, method: str, settings: Mapping[str, Any], plugin: str = "") -> Spec:
         if method in RULE_LEARNERS:
             return Spec(method, RULE_LEARNERS[method].revision, {})
-        return Spec(method, 1, {}) if method in RIVALS else specify(method, settings, plugin)
+        return Spec(method, 1, {}) if method in RIVALS else specify_member(method, settings, plugin)
 
     def prepare(self, unit: Unit) -> Unit:
         if unit.method == LIGHTGBM:
             rivals.require_lightgbm()
-        elif not is_simple(unit.spec.learner):
+        elif not (is_simple(unit.spec.learner) or is_expert(unit.spec)):
             unit.spec.require_stream(unit.method, stored=False)
         return unit
 

@@ -10,7 +10,7 @@ import pytest
 import clearjax
 from clearjax import InputError
 from clearjax.core.notices import ignore
-from clearjax.model import experts
+from clearjax.experts import pretrained as experts
 from clearjax.model.file import load_model
 from experiments import learn
 from tests.support import TINY, TINY_SETTINGS, hourly, learned, predicted, tiny_forecaster
@@ -76,6 +76,10 @@ def stored():
     return load_model(Path("model"), ignore)
 
 
+def weight():
+    return stored().fit.weights_by_lead()["pretrained"].mean()
+
+
 def test_a_name_is_pinned_until_a_revision_is_asked_for(libraries):
     name = experts.pinned("lab/chronos")
     assert name == f"lab/chronos@{FIRST}"
@@ -129,11 +133,11 @@ def test_it_is_added_missed_changed_and_dropped(libraries, monkeypatch, capsys):
         assert predicted(DAYS[16]).equals(own) and "our own alone" in capsys.readouterr().err
         assert learned(DAYS[16], "--pretrained=lab/chronos") == 0
 
-    assert learned(DAYS[17]) == 0 and stored().fit.blend.weight < 0.4
+    assert learned(DAYS[17]) == 0 and weight() < 0.4
     assert learn.main(["--model=model", f"--pretrained=lab/chronos@{SECOND}"]) == 0
-    assert stored().fit.blend.weight == 0.5
+    assert weight() == 0.5
     assert learned(DAYS[17].assign(load=DAYS[17]["load"] + 0.1)) == 0  # which learns days again
-    assert stored().fit.blend.weight == 0.5
+    assert weight() == 0.5
     assert learned(DAYS[18], "--pretrained=") == 0
     assert predicted(DAYS[19])["prediction"].max() < 100 and not stored().setup.options.pretrained
 

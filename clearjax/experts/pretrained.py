@@ -1,8 +1,7 @@
-"""Experts: models that forecast from the history itself, and are blended with the learner.
+"""Chronos-2 (Ansari et al. 2025, arXiv:2510.15821), a pretrained expert.
 
-The one there is, Chronos-2 (Ansari et al. 2025, arXiv:2510.15821), is pretrained. Nothing else
-imports torch. A model stores its expert as SOURCE@REVISION: a name on the hub and its commit, or a
-folder and the hash of its files. Release 2 stored only the source.
+Nothing else imports torch. A model stores it as SOURCE@REVISION: a name on the hub and its commit,
+or a folder and the hash of its files. Release 2 stored only the source.
 """
 
 import functools
@@ -17,18 +16,35 @@ from typing import Any
 
 import numpy as np
 
-from clearjax.core.errors import InputError
 from clearjax.core.quantiles import LEVELS
+from clearjax.experts.base import Assignment, Expert, Unavailable
 from clearjax.features.known import Known
 from clearjax.runtime import devices
 
+PRETRAINED = "pretrained"  # its name on a panel
 CONTEXT, LONGEST = 2048, 1024  # steps before the cut-off, and after it
 NONE = ("", "none")  # the names of no expert
 FILES = ("*.json", "*.safetensors")  # weights in any other form would be a pickle
 PINNED = re.compile(r"(.+)@([0-9a-f]{40})")
 
-# From what is known of some rows to their quantiles, (rows, levels); NaN for a row out of reach.
-Expert = Callable[[Known], np.ndarray]
+
+class Pretrained(Expert):
+    """Reads the history and the inputs as they are, and learns nothing."""
+
+    name = PRETRAINED
+    reads_inputs = True
+    is_slow = True
+
+    def __init__(self, assignment: Assignment, source: str) -> None:
+        super().__init__(assignment)
+        self.source = source
+
+    @property
+    def reach(self) -> int:
+        return CONTEXT - self.assignment.horizon - self.assignment.gap
+
+    def quantiles(self, known: Known) -> np.ndarray:
+        return load_expert(self.source)(known)
 
 
 def pinned(name: str, current: str = "") -> str:
@@ -50,7 +66,7 @@ def pinned(name: str, current: str = "") -> str:
 
 
 @functools.cache
-def load_expert(name: str) -> Expert:
+def load_expert(name: str) -> Callable[[Known], np.ndarray]:
     source, revision = _parts(name)
     with _loading(name):
         folder = _folder(source, revision) if revision else source
@@ -118,12 +134,12 @@ def _loading(name: str) -> Iterator[None]:
     try:
         yield
     except ImportError:
-        raise InputError(
+        raise Unavailable(
             "--pretrained needs chronos-forecasting: install the pretrained extra"
         ) from None
     except Exception as error:  # the hub, its HTTP client and safetensors each have their own
         cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise InputError(
+        raise Unavailable(
             f"--pretrained={name} is no Chronos-2 model that can be loaded: {cause}"
         ) from None
 

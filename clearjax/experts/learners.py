@@ -1,0 +1,93 @@
+"""A method's learner as an expert: today's networks, a plug-in's, or a backtest's rival."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from clearjax.core.quantiles import LEVELS, through_interval
+from clearjax.core.rows import make_rows
+from clearjax.core.stored import Stored
+from clearjax.experts.base import Assignment, Expert, Period
+from clearjax.features import summaries
+from clearjax.features.known import Known
+from clearjax.features.pipeline import Pipeline
+from clearjax.learners.base import BOUNDS, PREDICTOR, QUANTILES, Learner
+from clearjax.runtime.deployed import Deployed
+from clearjax.storage import schema
+
+# Fixed, so that all models of a width share their programs.
+WARMUP_EXAMPLES, BLOCK = 512, 128
+MOST_ROWS = 768  # of a period; of more, a sample is learned
+
+
+class Enlisted(NamedTuple):
+    """A learner, and what an expert must know of its method."""
+
+    learner: Learner
+    seed: int
+    coverage: float  # of its intervals
+    update_steps: int | None  # of the built-in networks, for 24 rows; None for any other learner
+    restore: Callable[[Stored], Any]  # from its stored arrays to its state
+
+
+class LearnerExpert(Expert):
+    """Gives a learner the model's features, and the target in its site's scale."""
+
+    reads_inputs = True
+    may_abstain = False
+
+    def __init__(self, assignment: Assignment, pipeline: Pipeline, enlisted: Enlisted) -> None:
+        super().__init__(assignment)
+        self.pipeline, self.enlisted = pipeline, enlisted
+        self.deployed: Deployed | None = None  # from the end of warm-up on
+        self.collected: tuple[tuple[np.ndarray, np.ndarray], ...] = ()  # examples, until then
+
+    @property
+    def reach(self) -> int:
+        return self.pipeline.reach
+
+    def quantiles(self, known: Known) -> np.ndarray:
+        if self.deployed is None:
+            return np.full((len(known), len(LEVELS)), np.nan)
+        outputs = self.deployed.predict(self.pipeline.shared_rows(known).astype(np.float32))
+        if QUANTILES in outputs:
+            standard = outputs[QUANTILES]
+        else:
+            interval = np.hstack([outputs[name] for name in BOUNDS])
+            standard = through_interval(outputs[PREDICTOR][:, 0], interval, self.enlisted.coverage)
+        return summaries.centre(known)[:, None] + known.scale.spread[:, None] * standard
+
+    def learned(self, period: Period) -> Self:
+        known = period.examples
+        x = self.pipeline.shared_rows(known)
+        y = (period.targets - summaries.centre(known)) / known.scale.spread
+        if self.deployed is None:
+            return self.changed(collected=(*self.collected, (x, y)))
+        return self.changed(deployed=self._trained(self.deployed, x, y, period.rows))
+
+    def warmed_up(self) -> Self:
+        x, y = (np.concatenate(parts) for parts in zip(*self.collected, strict=True))
+        first = make_rows(x[:WARMUP_EXAMPLES], y[:WARMUP_EXAMPLES, None], size=WARMUP_EXAMPLES)
+        deployed = Deployed.start(self.enlisted.learner, self.enlisted.seed, first)
+        if len(y) > WARMUP_EXAMPLES:
+            x, y = x[WARMUP_EXAMPLES:], y[WARMUP_EXAMPLES:]
+            deployed = self._trained(deployed, x, y, len(y))
+        return self.changed(deployed=deployed, collected=())
+
+    def stored(self) -> Stored:
+        assert self.deployed is not None
+        return schema.named(self.deployed.state, "state")
+
+    def restored(self, stored: Stored) -> Self:
+        state = self.enlisted.restore(stored)
+        return self.changed(deployed=Deployed.resume(self.enlisted.learner, state))
+
+    def _trained(self, deployed: Deployed, x: np.ndarray, y: np.ndarray, rows: int) -> Deployed:
+        """After a period's examples, which come from so many distinct rows."""
+        if self.enlisted.update_steps is not None:  # the networks update as each period ends
+            steps = self.enlisted.update_steps * (min(rows, MOST_ROWS) / 24) ** 0.5
+            pace = {"update_every": min(len(y), 2 * MOST_ROWS), "update_steps": math.ceil(steps)}
+            deployed = deployed.with_settings(pace)
+        return deployed.learn(make_rows(x, y[:, None]), BLOCK)[0]

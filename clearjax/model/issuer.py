@@ -1,0 +1,121 @@
+"""From what is known of some rows to their forecast: the panel's blend, calibrated and widened."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from clearjax.core.quantiles import LEVELS, MEDIAN, at_levels, central, probits
+from clearjax.core.stored import Stored
+from clearjax.experts.blend import JUDGED
+from clearjax.experts.panel import Advice, Panel
+from clearjax.experts.pretrained import PRETRAINED
+from clearjax.features.known import Known
+from clearjax.learners.calibration import Calibration
+from clearjax.model.counts import Tally
+from clearjax.model.forecasts import Forecast, Limits, Members
+from clearjax.model.options import Bounds
+from clearjax.model.quantiles import RawQuantiles, first_calibration
+from clearjax.model.trials import Trials
+from clearjax.model.widening import Widening, shifts
+
+LEAST_WIDENING = 1.25  # a smaller factor is mostly chance, and is left to the calibration
+WIDENING_SHARE, FULL_PERIOD = 0.067, 24  # of the weight, for a period of so many rows or more
+
+
+@dataclass(frozen=True)
+class Issuer:
+    """A panel, and the corrections of its quantiles that its own misses have taught."""
+
+    panel: Panel
+    coverage: float
+    tally: Tally | None  # None in a model from before counts got whole quantiles
+    calibration: Calibration = field(default_factory=first_calibration)
+    widening: Widening = field(default_factory=Widening.none)
+
+    def forecast(self, known: Known, advice: Advice, limits: Limits) -> Forecast:
+        return self._finished(known, advice, self._calibrated(known, advice, limits.given), limits)
+
+    def guessed(self, guesses: list[Known], advice: Advice, limits: Limits) -> Forecast:
+        """For rows that lack an input: the mixture of their forecasts with guesses at it."""
+        each = [
+            self._calibrated(known, self.panel.reconsidered(advice, known), limits.given)
+            for known in guesses
+        ]
+        mean = np.mean(each, axis=0)
+        median, doubt = mean[:, [MEDIAN]], np.std(each, axis=0, ddof=1)[:, [MEDIAN]]
+        # The variances of the panel's error and of the guesses add up.
+        sides = np.hypot(mean - median, doubt * probits(LEVELS))
+        mixture = limits.given.clip(median + np.sign(probits(LEVELS)) * sides)
+        return self._finished(guesses[0], advice, mixture, limits)
+
+    def raw(self, known: Known, advice: Advice) -> RawQuantiles:
+        values = advice.blended
+        size = (values[:, MEDIAN] - known.scale.centre) / known.scale.spread
+        return RawQuantiles(values, self.lead_share(known.leads), size)
+
+    def lead_share(self, slots_ahead: np.ndarray) -> np.ndarray:
+        """As a share of the horizon."""
+        assignment = self.panel.own.assignment
+        return np.maximum(slots_ahead - assignment.gap, 0) / assignment.horizon
+
+    def judged(self, trials: Trials) -> Self:
+        """With the calibration and the widening after a period's forecasts."""
+        quantiles, y = trials.entries.quantiles, trials.y
+        if not np.isfinite(quantiles).all():
+            return self
+        share = WIDENING_SHARE * min(1, math.sqrt(len(np.unique(trials.keys)) / FULL_PERIOD))
+        issued = RawQuantiles(quantiles, trials.lead, trials.size)
+        weights = np.full(len(y), share / len(y))
+        return replace(
+            self,
+            calibration=issued.judge(self.calibration, quantiles, y),
+            widening=self.widening.judged(trials.entries.unwidened, y, weights),
+        )
+
+    def having_seen(self, sites: np.ndarray, targets: np.ndarray) -> Self:
+        return replace(self, tally=self.tally.having_seen(sites, targets)) if self.tally else self
+
+    def stored(self) -> Stored:
+        return {
+            "panel": self.panel.stored(),
+            "tally": self.tally._asdict() if self.tally else None,
+            "calibration": self.calibration._asdict(),
+            "widening": self.widening._asdict(),
+        }
+
+    def restored(self, stored: Stored) -> Self:
+        return replace(
+            self,
+            panel=self.panel.restored(stored["panel"]),
+            tally=Tally(**stored["tally"]) if stored["tally"] else None,
+            calibration=Calibration(**stored["calibration"]),
+            widening=Widening(**stored["widening"]),
+        )
+
+    def _calibrated(self, known: Known, advice: Advice, bounds: Bounds) -> np.ndarray:
+        return bounds.clip(self.raw(known, advice).calibrated(self.calibration))
+
+    def _finished(
+        self, known: Known, advice: Advice, calibrated: np.ndarray, limits: Limits
+    ) -> Forecast:
+        interval = at_levels(calibrated, central(self.coverage))
+        factor = self.widening.factor(self.coverage)
+        added = shifts(interval, factor if factor >= LEAST_WIDENING else 1, self.coverage, LEVELS)
+        wider = limits.given.clip(calibrated + added)
+        whole = self.tally.are_counts(known.sites) if self.tally else None
+        judged = advice.quantiles[..., JUDGED].astype(np.float32)
+        members = Members(tuple(self.panel.experts), judged, advice.shares, ())
+        if PRETRAINED in self.panel.experts:
+            members = members._replace(sides=_without_and_with_last(advice, wider))
+        forecast = Forecast.of_quantiles(wider, self.coverage, limits.likely, whole)
+        return forecast._replace(unwidened=interval, members=members)
+
+
+def _without_and_with_last(advice: Advice, final: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The quantiles of the panel without its last expert, corrected alike; and that one's own."""
+    shares = advice.shares[:, :-1] / advice.shares[:, :-1].sum(axis=1, keepdims=True)
+    others = np.sort(Advice(advice.quantiles[:, :-1], shares).blended + final - advice.blended)
+    last = advice.quantiles[:, -1]
+    return others, np.where(np.isnan(last), others, last)
