@@ -57,9 +57,8 @@ def new_panel(
             experts[spec.learner] = kind(assignment)
         elif spec is setup.spec:
             raise InputError(f"{spec.learner} does not suit rows with a step of {Span(clock.step)}")
-    if setup.options.pretrained:
-        experts[PRETRAINED] = Pretrained(assignment, setup.options.pretrained)
-    return Panel.of(experts)
+    panel, source = Panel.of(experts), setup.options.pretrained
+    return panel.with_last(PRETRAINED, Pretrained(assignment, source)) if source else panel
 
 
 def _name_of(spec: Spec) -> str:
