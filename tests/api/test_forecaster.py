@@ -56,14 +56,17 @@ def test_how_the_rows_come_makes_no_difference(model, tmp_path):
 def test_every_day_is_learned_and_scored_as_it_was_issued(model):
     issued, steps = (
         model.predict(DAY),
-        model._model.fit.learner.state.counts["predictor"],
+        model._model.fit.issuer.panel.own.deployed.state.counts["predictor"],
     )
     scores = model.learn(DAY).scores
     assert scores["mae"] == pytest.approx(error(issued, DAY), rel=1e-9)
     assert (
         scores["interval_coverage"] == DAY["load"].between(issued["lower"], issued["upper"]).mean()
     )
-    assert model._model.fit.learner.state.counts["predictor"].updates == steps.updates + 1
+    assert (
+        model._model.fit.issuer.panel.own.deployed.state.counts["predictor"].updates
+        == steps.updates + 1
+    )
 
 
 def test_the_state_stops_growing():
