@@ -55,6 +55,7 @@ PARTS = {
     "fev_bench": panel.fev_bench,
     "short_series": panel.short_series,
     "first_step": panel.first_step,
+    "experts": panel.experts,
     "backtest_speed": forecasts.backtest_speed,
     "many_sites": forecasts.many_sites,
     "windows": windows.windows,

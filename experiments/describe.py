@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
 from clearjax.api.daily import open_model
 from clearjax.core.options import Options, option
 from clearjax.core.text import number
@@ -14,6 +16,8 @@ from clearjax.model.describing import describe
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say, say_json, show_table
+
+SHOWN_TIMES = 5  # of the experts' weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +45,8 @@ def show(call: Call) -> int:
     show_table([["input", "range", "importance"], *lines, *left_out])
     say("\nImportance is a column's share in how far forecasts move when it is shuffled.\n")
     _show_features(about["features"])
+    if about["weights"]:
+        _show_weights(about["weights"])
     if recent := about["recent"]:
         ours, naive = (number(recent.get(name, math.nan)) for name in ("mae", "naive_mae"))
         errors = f"MAE {ours}, a naive forecast's {naive}"
@@ -76,6 +82,18 @@ def _show_features(features: list[dict[str, Any]]) -> None:
         text = f"{step} {revision}: {'; '.join(feature['name'] for feature in own)}"
         say(textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="      "))
     say()
+
+
+def _show_weights(weights: dict[str, Any]) -> None:
+    times = weights["times"]
+    places = np.unique(np.linspace(0, len(times) - 1, SHOWN_TIMES).round().astype(int))
+    lines = [["expert", *(times[place][:10] for place in places), "first lead", "last lead"]]
+    for name, shares in weights["over_time"].items():
+        by_lead = weights["by_lead"][name]
+        shown = *(shares[place] for place in places), by_lead[0], by_lead[-1]
+        lines.append([name, *(f"{share:.0%}" for share in shown)])
+    show_table(lines)
+    say("\nEach expert's weight in the blend over time, and now at the horizon's two ends.\n")
 
 
 def _range(column: dict[str, Any]) -> str:

@@ -1,7 +1,7 @@
 """What a model is, what it has learned from, and how it has been doing."""
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from clearjax.metrics.scoring import score_on_host
 from clearjax.model.forecasts import Track
 from clearjax.model.keys import are_last
 from clearjax.model.model import LiveModel
+from clearjax.model.period_fit import PeriodFit
 from clearjax.model.ranges import TARGET
 from clearjax.model.record import Record
 from clearjax.tables.times import seconds_of
@@ -48,6 +49,7 @@ def describe(model: LiveModel) -> dict[str, Any]:
         "left_out": fit.pipeline.encoding.left_out,
         "directions": fit.pipeline.directions,
         "features": _features(fit.pipeline),
+        "weights": _weights(model),
         "recent": _recent(fit.track),
         "drift": _drift(fit.track),
         "held_back": {
@@ -136,6 +138,21 @@ def _features(pipeline: Pipeline) -> list[dict[str, Any]]:
         for step in pipeline.steps
         for feature in step.features(pipeline.layout)
     ]
+
+
+def _weights(model: LiveModel) -> dict[str, Any]:
+    """Each expert's share in the blend: now, by lead, and at earlier times."""
+    fit = model.current
+    trail = fit.weights()
+    if trail is None or not len(trail.times):
+        return {}
+    by_lead = cast(PeriodFit, fit).weights_by_lead()
+    return {
+        "now": dict(zip(trail.names, trail.shares[-1].tolist(), strict=True)),
+        "by_lead": {name: shares.tolist() for name, shares in by_lead.items()},
+        "times": list(as_text(trail.times, model.table.zone, model.table.has_offsets)),
+        "over_time": dict(zip(trail.names, trail.shares.T.tolist(), strict=True)),
+    }
 
 
 def _recent(track: Track) -> dict[str, float]:

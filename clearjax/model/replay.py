@@ -44,6 +44,13 @@ class Issue(NamedTuple):
     rows: slice  # to forecast
 
 
+class Issued(NamedTuple):
+    """What a method gives at one issue."""
+
+    forecasts: dict[str, IssuedRows]  # by name
+    weights: dict[str, float]  # as `Forecast.weights`
+
+
 @dataclass(frozen=True)
 class Backtest:
     """A table's rows and the times at which forecasts are issued. It can be pickled.
@@ -95,9 +102,7 @@ class Backtest:
     def setup(self) -> Setup:
         return self.model.setup
 
-    def forecasts(
-        self, method: str, spec: Spec, seed: int, notify: Notify
-    ) -> Iterator[dict[str, IssuedRows]]:
+    def forecasts(self, method: str, spec: Spec, seed: int, notify: Notify) -> Iterator[Issued]:
         """Each issue's forecast by name: the method's and, with an expert, those of its members.
 
         `lightgbm` reads only the `coverage` of `spec`. The method of the setup alone
@@ -112,7 +117,7 @@ class Backtest:
             setup = replace(setup, rival=BoostedQuantiles.for_levels(self.levels))
         return self._replayed(replace(self.model, setup=setup), notify if ours else ignore)
 
-    def _replayed(self, model: LiveModel, notify: Notify) -> Iterator[dict[str, IssuedRows]]:
+    def _replayed(self, model: LiveModel, notify: Notify) -> Iterator[Issued]:
         setup, learned, retrained = model.setup, 0, -np.inf
         if setup.rival:
             # Trained once before the start, so that its intervals are calibrated as ours are.
@@ -138,7 +143,8 @@ class Backtest:
                 named[name] = Forecast.of_quantiles(
                     quantiles, setup.coverage, bounds, forecast.whole
                 )
-            yield {name: self._issued_rows(each, bounds, issue) for name, each in named.items()}
+            issued = {name: self._issued_rows(each, bounds, issue) for name, each in named.items()}
+            yield Issued(issued, forecast.weights)
 
     def _learned(self, model: LiveModel, rows: slice, notify: Notify) -> LiveModel:
         learned = model.learn(self.rows.only(rows), ignore, accept=self.accept)

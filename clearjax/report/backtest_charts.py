@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import matplotlib.dates
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from clearjax.core.quantiles import column_of
 from clearjax.report import style
@@ -22,6 +22,8 @@ def charts(chosen: ChosenForecasts, methods: list[str], step: str) -> Iterator[C
     yield _by_lead(chosen, methods, step)
     yield _by_month(chosen, methods)
     yield _calibration(chosen, methods)
+    if not chosen.weights.empty:
+        yield _weights(chosen)
 
 
 def _fan(chosen: ChosenForecasts) -> Chart:
@@ -90,6 +92,23 @@ def _calibration(chosen: ChosenForecasts, methods: list[str]) -> Chart:
     axes.set(xlabel="level of the quantile", xlim=(0, 1))
     caption = "At zero, each quantile has as many targets at or below it as its level says."
     return Chart("calibration", "Calibration", caption, figure)
+
+
+def _weights(chosen: ChosenForecasts) -> Chart:
+    weights = chosen.weights
+    # A forecast's weights hold until the next one's, and the last one's until its end.
+    edges = [*weights.index, chosen.keys["time"].max()]
+    shares = np.vstack([weights, weights.tail(1)]).T
+    figure, (axes,) = style.panels(1, 2.6)
+    bands = axes.stackplot(edges, shares, step="post", colors=style.COLOURS, linewidth=0)
+    names = [style.label(expert) for expert in weights]
+    figure.legend(bands[::-1], names[::-1], loc="outside right upper")
+    axes.set(ylabel="weight", ylim=(0, 1), xlabel=f"{edges[0]:%Y-%m-%d} to {edges[-1]:%Y-%m-%d}")
+    axes.margins(x=0)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _dates(axes)
+    caption = "Each expert's weight in each forecast, as a mean over its sites and lead times."
+    return Chart("weights", "Who has the weight", caption, figure)
 
 
 def _lines(

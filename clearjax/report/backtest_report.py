@@ -155,15 +155,30 @@ class BacktestReport(StudyReport):
         return {name: self.measures.heading(name) for name in (*self.measures.main, *present)}
 
     def sections(self) -> list[Section]:
-        if not self.chosen.has_sites:
-            return []
+        sections = []
+        if not self.chosen.weights.empty:
+            sections.append(self._weights_section())
+        if self.chosen.has_sites:
+            sections.append(self._sites_section())
+        return sections
+
+    def _weights_section(self) -> Section:
+        lines = [
+            [str(expert), *(f"{share:.0%}" for share in (own.iloc[0], own.mean(), own.iloc[-1]))]
+            for expert, own in self.chosen.weights.items()
+        ]
+        header = ["expert", "first forecast", "all forecasts", "last forecast"]
+        note = "Means over sites and lead times."
+        return Section("weights", "The experts' weights", note, [header, *lines])
+
+    def _sites_section(self) -> Section:
         scores = self.chosen.scores
         whole = scores[scores["site"].notna() & scores["lead"].isna()]
         methods = list(self.chosen.outputs)
         errors = whole.pivot(index="site", columns="method", values="mae").reindex(columns=methods)
         lines = [[str(site), *map(number, row)] for site, row in errors.head(MOST_SITES).iterrows()]
         note = "scores.csv has every site and measure."
-        return [Section("sites", "MAE by site", note, [["site", *methods], *lines])]
+        return Section("sites", "MAE by site", note, [["site", *methods], *lines])
 
     def charts(self) -> Iterator["Chart"]:
         from clearjax.report import backtest_charts, summary_charts, sweep_charts, training_charts

@@ -58,11 +58,26 @@ class ChosenForecasts:
 
     @cached_property
     def outputs(self) -> dict[str, IssuedRows]:
-        outputs = {}
-        for name, row in self.firsts.items():
-            unit = self.results.units[identity(row | {"method": row["unit"]}, self.results.record)]
-            outputs[name] = files.load_forecasts(self.folder / unit.path, row["head"])
-        return outputs
+        return {
+            name: files.load_forecasts(self._unit_folder(row), row["head"])
+            for name, row in self.firsts.items()
+        }
+
+    @cached_property
+    def weights(self) -> pd.DataFrame:
+        """Each expert's mean weight in our method's reported forecasts, by their first time.
+
+        It is empty unless that method has a panel of several.
+        """
+        weights = files.load_weights(self._unit_folder(next(iter(self.firsts.values()))))
+        if weights.empty:
+            return weights
+        times = self.keys[self.reported].groupby("issue")["time"].min()
+        return weights.loc[times.index].set_index(times)
+
+    def _unit_folder(self, row: Row) -> Path:
+        unit = identity(row | {"method": row["unit"]}, self.results.record)
+        return self.folder / self.results.units[unit].path
 
     def coverage(self, method: str) -> float:
         """The share that its intervals aim at. A rival without settings has that of ours."""

@@ -30,6 +30,7 @@ FEV_BENCH = {
 }
 # The MASE of statsforecast's AutoETS, refitted at each window. The benchmark does not run it.
 AUTO_ETS = {"fuel": 0.869, "tourism": 0.945, "madrid": 0.947}
+QUICK = ("fuel", "tourism", "madrid", "uci_air_quality_1D", "uci_air_quality_1H")
 SQL = "scaled_quantile_loss"
 
 
@@ -74,6 +75,26 @@ def first_step(context: Context) -> None:
             for method in (OURS, *report_of(study).rules)
         ]
         context.show([["method", "first step", "all steps"], *lines])
+
+
+def experts(context: Context) -> None:
+    """What each expert adds: the scaled quantile loss without it and alone, over the panel's"""
+    lines = [["task", "expert", "mean weight", "without it", "alone"]]
+    for name, study in _backtests(context, TASKS if context.tasks else QUICK):
+        whole, weights = score(study, SQL), chosen_of(study).weights
+        for expert in weights:
+            others = [other for other in weights if other != expert]
+            losses = (_loss_of(panel, name, context) for panel in (others, [expert]))
+            ratios = (f"{loss / whole:.3f}" for loss in losses)
+            lines.append([name, expert, f"{weights[expert].mean():.0%}", *ratios])
+    context.show(lines)
+
+
+def _loss_of(panel: list[str], task: str, context: Context) -> float:
+    """A panel is a method, and the experts beside it."""
+    method, *others = panel
+    study = TASKS[task].backtest(context.series, method=method, experts=others or ["none"])
+    return score(study, SQL, method)
 
 
 def _backtests(context: Context, names: Iterable[str]) -> Iterator[tuple[str, StoredStudy]]:

@@ -1,4 +1,4 @@
-"""A backtest's simple rules, its scaled measures and its verdict."""
+"""A backtest's simple rules, its scaled measures, its verdict, and who has the weight."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,8 @@ import pytest
 import clearjax
 from clearjax.methods import METHODS
 from clearjax.protocols.backtest.protocol import Backtesting
-from tests.support import TINY, hourly
+from experiments import describe
+from tests.support import hourly
 
 pytestmark = pytest.mark.filterwarnings("ignore::clearjax.ClearjaxWarning")
 
@@ -30,16 +31,18 @@ def table():
 
 @pytest.fixture(scope="module")
 def study(table):
+    """Of a panel without networks, which is quick."""
     rows = table.reset_index().melt("time", var_name="site", value_name="load")
     options = {"group": "site", "start": START, "gap": "6h", "quantiles": 19}
-    options |= {"method": "analytic", "methods": "last_week", "metrics": "mase"}
-    return clearjax.backtest(rows, "load", "time", "24h", **TINY | options)
+    options |= {"method": "last_day", "experts": ["persistence", "last_week"]}
+    options |= {"methods": "last_week", "metrics": "mase"}
+    return clearjax.backtest(rows, "load", "time", "24h", **options)
 
 
 def test_the_rules_are_scored_and_only_named_ones_are_written(study, table):
-    methods = ["analytic", "last_week", "persistence", "last_day", "naive"]
+    methods = ["last_day", "last_week", "persistence", "last_day rule", "naive"]
     assert study.results["method"].tolist() == study.scores["method"].unique().tolist() == methods
-    assert study.forecasts["method"].unique().tolist() == ["analytic", "last_week", "naive"]
+    assert study.forecasts["method"].unique().tolist() == ["last_day", "last_week", "naive"]
     assert study.results["rows"].nunique() == 1
 
     issues = table[START:].index.floor("D")
@@ -69,11 +72,36 @@ def test_the_scaled_measures_take_deciles_and_each_sites_past(study, table):
 
 
 def test_the_verdict_names_the_best_rule_in_the_chosen_measure(study):
-    assert "The best of the simple rules is last_week. In MASE, analytic is " in study.verdict
+    assert "The best of the simple rules is last_week. In MASE, last_day is " in study.verdict
     pair, mase = study.comparisons.iloc[0], study.results.set_index("method")["mase"]
     assert pair["difference"] == pytest.approx(mase[pair["first"]] - mase[pair["second"]])
     by_mae = clearjax.load_study(study.folder, metrics=[]).verdict
     assert "last_week, the best of the simple rules" in by_mae and "naive" not in by_mae
+
+
+def test_the_backtest_and_describe_show_the_weight_going_to_the_best_expert(study, table):
+    weights = study._report.chosen.weights
+    assert weights.index.tolist() == pd.date_range(START, periods=3).tolist()
+    np.testing.assert_allclose(weights.sum(axis=1), 1)
+    assert weights.iloc[-1].idxmax() == "last_week"
+    shown = {line[0]: line[-1] for line in study._report.sections()[0].table}
+    assert shown["last_week"] == f"{weights['last_week'].iloc[-1]:.0%}"
+
+    model = clearjax.Forecaster("large", "time", "24h", method="persistence", experts=["last_week"])
+    about = model.learn(table[["large"]].reset_index()).describe()["weights"]
+    shares = about["over_time"]["last_week"]
+    assert about["now"]["last_week"] == shares[-1] > max(0.5, shares[0])
+    assert len(about["times"]) == len(shares) and len(about["by_lead"]["last_week"]) == 24
+
+
+def test_describe_prints_the_weights(table, tmp_path, capsys):
+    model = clearjax.Forecaster("large", "time", "24h", method="persistence", experts=["last_week"])
+    model.learn(table[["large"]].reset_index()).save(tmp_path / "model")
+    assert describe.main([f"--model={tmp_path / 'model'}"]) == 0
+    (line,) = (
+        line for line in capsys.readouterr().out.splitlines() if line.startswith("last_week")
+    )
+    assert line.split()[-3] == f"{model.describe()['weights']['now']['last_week']:.0%}"
 
 
 def planned(data, **options):

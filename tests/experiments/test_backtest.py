@@ -119,7 +119,7 @@ def test_scores_rivals_and_report(capsys):
         )
 
     page = Path("out/report.html").read_text("utf-8")
-    assert page.count("<figure") == 4 and "&lt;b&gt;x" in page and "<b>x" not in page
+    assert page.count("<figure") == 5 and "&lt;b&gt;x" in page and "<b>x" not in page
 
 
 @pytest.mark.parametrize(

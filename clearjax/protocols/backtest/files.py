@@ -14,13 +14,17 @@ KEYS, WRITTEN = ".keys.parquet", ".written.parquet"  # of every forecast row, fo
 FORECASTS_TABLE, SCORES_TABLE = "forecasts.csv", "scores.csv"
 
 
-def save_forecasts(unit_folder: Path, by_head: dict[str, IssuedRows]) -> None:
+def save_forecasts(
+    unit_folder: Path, by_head: dict[str, IssuedRows], weights: pd.DataFrame
+) -> None:
+    """`weights` has a row for each issue and a column for each expert, if there is a panel."""
     arrays = {
         f"{head}/{name}": values
         for head, forecasts in by_head.items()
         for name, values in forecasts._asdict().items()
     }
-    checkpoint.save(unit_folder / FORECASTS, arrays)
+    arrays["weights"] = weights.to_numpy(float)
+    checkpoint.save(unit_folder / FORECASTS, arrays, {"experts": list(weights)})
 
 
 def load_forecasts(unit_folder: Path, head: str) -> IssuedRows:
@@ -28,6 +32,14 @@ def load_forecasts(unit_folder: Path, head: str) -> IssuedRows:
     for loss in ("crps", "decile_loss"):  # which an older folder lacks
         arrays.setdefault(f"{head}/{loss}", np.full(len(arrays[f"{head}/median"]), np.nan))
     return IssuedRows(*(arrays[f"{head}/{name}"] for name in IssuedRows._fields))
+
+
+def load_weights(unit_folder: Path) -> pd.DataFrame:
+    """An older folder has none."""
+    stored = checkpoint.load(unit_folder / FORECASTS)
+    if "weights" not in stored.arrays:
+        return pd.DataFrame()
+    return pd.DataFrame(stored.arrays["weights"], columns=stored.details["experts"])
 
 
 def joined(issues: list[IssuedRows]) -> IssuedRows:

@@ -137,13 +137,14 @@ class Backtesting(Protocol):
         start = compiling.clock()
         if is_simple(unit.spec.learner):
             by_head = {PREDICTOR: self._simple().of(unit.spec.learner)}
+            weights = pd.DataFrame()
             workspace.advance(1)
         else:
-            by_head = self._replay(
+            by_head, weights = self._replay(
                 unit.method, spec, unit.seed, workspace.notify, workspace.advance
             )
         seconds = compiling.clock() - start
-        workspace.keep(files.save_forecasts, workspace.folder / unit.path, by_head)
+        workspace.keep(files.save_forecasts, workspace.folder / unit.path, by_head, weights)
 
         scorer = Scorer(self.keys, self.backtest.levels, self._simple().naive.prediction)
         coverage = spec.settings["coverage"]
@@ -156,13 +157,16 @@ class Backtesting(Protocol):
 
     def _replay(
         self, method: str, spec: Spec, seed: int, notify: Notify, advance: Callable[[float], None]
-    ) -> dict[str, IssuedRows]:
-        issued = defaultdict(list)
-        for named in self.backtest.forecasts(method, spec, seed, notify):
+    ) -> tuple[dict[str, IssuedRows], pd.DataFrame]:
+        """The forecasts by head, and each expert's weight at each issue."""
+        issued, weights = defaultdict(list), []
+        for named, shares in self.backtest.forecasts(method, spec, seed, notify):
+            weights.append(shares)
             for name, forecast in named.items():
                 issued[PREDICTOR if name == method else name].append(forecast)
             advance(1 / len(self.backtest.issues))
-        return {head: files.joined(parts) for head, parts in issued.items()}
+        by_head = {head: files.joined(parts) for head, parts in issued.items()}
+        return by_head, pd.DataFrame(weights).fillna(0)
 
     def _simple(self) -> SimpleForecasts:
         """Every unit is scored against the naive forecast, and it depends on no seed."""
