@@ -38,27 +38,10 @@ class Reservoir(NamedTuple):
 
         `offered` is a mask or, for each row, how many it stands for once the reservoir is full.
         """
-        capacity = len(self.x)
-        arrival = self.seen + jnp.cumsum(offered > 0, dtype=jnp.int32)  # each row's number, from 1
-        if offered.dtype == bool:
-            counts = jnp.int32(1)
-            seen = arrival
-        else:
-            counts = jnp.where(arrival > capacity, offered, offered > 0).astype(jnp.int32)
-            seen = self.seen + jnp.cumsum(counts)
-        drawn = (random_bits % jnp.maximum(seen, 1).astype(jnp.uint32)).astype(jnp.int32)
-        slot = jnp.where(arrival > capacity, drawn // jnp.maximum(counts, 1), arrival - 1)
-        slot = jnp.where(offered > 0, slot, capacity)  # a slot beyond the end drops the row
-        rows = jnp.arange(len(x))
-        # The row for each slot, or -1. Where rows draw the same slot, the last one stays.
-        source = jax.lax.platform_dependent(
-            slot,
-            # A TPU scatters one element at a time.
-            tpu=lambda slot: jnp.where(slot == np.arange(capacity)[:, None], rows, -1).max(axis=1),
-            default=lambda slot: jnp.full(capacity, -1).at[slot].max(rows, mode="drop"),
-        )
+        slots, seen = drawn_slots(self, offered, random_bits)
+        source = last_writers(slots, len(self.x))
         x, y = select(source >= 0, take((x, y), source), (self.x, self.y))
-        return self._replace(x=x, y=y, seen=seen[-1])
+        return self._replace(x=x, y=y, seen=seen)
 
     def offer(self, key: Array, examples: Examples) -> Self:
         """Takes rows that each stand for as many as their weight says."""
@@ -76,3 +59,29 @@ class Reservoir(NamedTuple):
         capacity = len(self.x)
         weight = jnp.maximum(1, self.seen.astype(jnp.float32) / capacity)
         return Examples(self.x, self.y, jnp.where(jnp.arange(capacity) < self.seen, weight, 0))
+
+
+def drawn_slots(reservoir: Reservoir, offered: Array, random_bits: Array) -> tuple[Array, Array]:
+    """Each offered row's slot, beyond the end if it is dropped; and `seen` after them."""
+    capacity = len(reservoir.x)
+    arrival = reservoir.seen + jnp.cumsum(offered > 0, dtype=jnp.int32)  # each row's number, from 1
+    if offered.dtype == bool:
+        counts = jnp.int32(1)
+        seen = arrival
+    else:
+        counts = jnp.where(arrival > capacity, offered, offered > 0).astype(jnp.int32)
+        seen = reservoir.seen + jnp.cumsum(counts)
+    drawn = (random_bits % jnp.maximum(seen, 1).astype(jnp.uint32)).astype(jnp.int32)
+    slots = jnp.where(arrival > capacity, drawn // jnp.maximum(counts, 1), arrival - 1)
+    return jnp.where(offered > 0, slots, capacity), seen[-1]
+
+
+def last_writers(slots: Array, capacity: int) -> Array:
+    """For each slot, the last of the rows that go there, or -1."""
+    rows = jnp.arange(len(slots))
+    return jax.lax.platform_dependent(
+        slots,
+        # A TPU scatters one element at a time.
+        tpu=lambda slots: jnp.where(slots == np.arange(capacity)[:, None], rows, -1).max(axis=1),
+        default=lambda slots: jnp.full(capacity, -1).at[slots].max(rows, mode="drop"),
+    )
