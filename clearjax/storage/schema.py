@@ -74,4 +74,8 @@ def state_shapes(learner: Learner, features: int, outputs: int) -> Any:
     """The learner's state with shapes and types in place of arrays; nothing is computed."""
     x = np.zeros((2, learner.columns(features)), np.float32)
     y = np.zeros((2, outputs), np.float32)
-    return jax.eval_shape(learner.warm_up, np.zeros(2, np.uint32), masked_rows(x, y, x))
+    key, rows = np.zeros(2, np.uint32), masked_rows(x, y, x)
+    if learner.on_host:  # its fields need not be arrays
+        return jax.eval_shape(learner.warm_up, key, rows)
+    # With the learner as an argument, JAX traces once for all models of this shape.
+    return jax.eval_shape(type(learner).warm_up, learner, key, rows)

@@ -76,6 +76,7 @@ class Second(Learner):
         return {"predictor": state.gain * state.level + 0 * x[:, :1]}
 
 
+@pytest.mark.filterwarnings("ignore:The code of level has changed")
 def test_a_state_gains_a_field_with_one_small_migration(tmp_path, monkeypatch):
     monkeypatch.setitem(METHODS, "level", Method(First()))
     (old := ContinualRegressor("level", warmup=100).fit(X, Y[:, 0])).save(tmp_path / "old")
@@ -100,3 +101,19 @@ def test_a_replay_memory_of_revision_1_knows_how_many_rows_it_stands_for():
     arrays = {"m/ticket": tickets, "m/labels": tickets, "n/ticket": [1, 1e30], "n/labels": [0, 0]}
     migrated = migrations.STEPS["replay", 1]({n: np.float32(a) for n, a in arrays.items()})
     assert (migrated["m/seen"], migrated["n/seen"]) == (pytest.approx(5000, rel=0.1), 1)
+
+
+def test_the_shapes_of_a_state_are_traced_once_for_each_size():
+    tracings = []
+
+    class Sums(Learner):
+        gain: float = 1.0
+
+        def warm_up(self, key, rows):
+            tracings.append(rows)
+            return self.gain * rows.x.sum(axis=0)
+
+    asked = [(Sums(1.0), 3), (Sums(2.0), 3), (Sums(1.0), 4)]
+    shapes = [schema.state_shapes(learner, features, 1).shape for learner, features in asked]
+    assert shapes == [(3,), (3,), (4,)]
+    assert len(tracings) == 2
