@@ -28,10 +28,12 @@ def examples(folder):
 
 
 def is_run_by_todays_manual(page):
-    """Then `test_docs` runs the very same program."""
+    """Whether `test_docs` runs the very same blocks in their order, perhaps with new ones too."""
     today = ROOT / "docs" / page.name
-    same_files = page.stem != "extending" or examples(page.parent) == examples(ROOT)
-    return today.exists() and blocks(today) == blocks(page) and same_files
+    if not today.exists():
+        return False
+    same_files = page.stem != "extending" or examples(page.parent).items() <= examples(ROOT).items()
+    return same_files and [each for each in blocks(today) if each in blocks(page)] == blocks(page)
 
 
 def run_here(page):
@@ -54,7 +56,7 @@ def run_here(page):
 )
 def test_a_page_runs_unchanged(page, in_scratch):
     if is_run_by_todays_manual(page):
-        pytest.skip("today's page has the same code")
+        pytest.skip("today's page has all its code")
     if page.stem == "extending":  # it loads plug-ins, so it gets a process of its own
         shutil.copytree(page.parent, ".", dirs_exist_ok=True)
         run_page(page, Path.cwd())
