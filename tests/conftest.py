@@ -1,13 +1,29 @@
+import gc
 import os
 import shutil
 import tempfile
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
-# One compilation cache for all workers and subprocesses, never the user's own. It is thrown away
-# unless CLEARJAX_TEST_CACHE names a folder for it.
+# For the workers and all that they start.
 if "PYTEST_XDIST_WORKER" not in os.environ:
+    # Each core has a worker. More threads would spin while they wait for a core.
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Lowering would record pytest's deep stack for each operation.
+    os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
+    # Compilers allocate much and briefly, so glibc should keep what they free.
+    os.environ["GLIBC_TUNABLES"] = (
+        "glibc.malloc.tcache_count=2000:glibc.malloc.mxfast=0:glibc.malloc.hugetlb=1"
+        ":glibc.malloc.top_pad=67108864:glibc.malloc.mmap_threshold=33554432"
+    )
+    os.environ["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [str(Path(__file__).parent / "startup"), os.environ.get("PYTHONPATH")])
+    )
+    os.environ["DASK_DISTRIBUTED__WORKER__PRELOAD"] = "['tests.startup.keep_traces']"
+    # One compilation cache, never the user's own. It is thrown away unless CLEARJAX_TEST_CACHE
+    # names a folder for it.
     kept = os.environ.get("CLEARJAX_TEST_CACHE")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = kept or tempfile.mkdtemp(prefix="clearjax-tests-")
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
@@ -26,13 +42,20 @@ from clearjax.metrics.regression import MEASURES
 from clearjax.probes import PROBES
 from clearjax.runtime import compiling
 from experiments import run
-from experiments._cli import trace_cache
+from experiments._cli import backend
+from experiments._cli.command import take_over_process
 from tests.support import TINY_FLAGS
 
 
 def pytest_configure():
     # As in a command, so that workers and subprocesses trace each program once.
-    trace_cache.switch_on()
+    take_over_process()
+
+
+def pytest_collection_finish():
+    # A trace is kept under JAX's settings, which the first command would otherwise change.
+    backend.configure()
+    gc.freeze()
 
 
 def pytest_unconfigure():

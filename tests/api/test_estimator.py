@@ -21,7 +21,7 @@ from tests.support import TINY, WARMUP, drifting, in_new_process
 
 X, Y = drifting()
 X, Y = X.astype(float), Y[:, 0].astype(float)
-FRAME = pd.DataFrame(X[:, :5], columns=list("abcde")).assign(site=np.where(X[:, 5] > 0, "n", "s"))
+FRAME = pd.DataFrame(X[:, :4], columns=list("abcd")).assign(site=np.where(X[:, 5] > 0, "n", "s"))
 
 
 def tiny(method="recommended"):

@@ -156,7 +156,7 @@ def test_odd_names_stay_text_and_inside_the_folder(tmp_path, capsys):
     names = {"a": "=1+1", "b": "<b>x</b>", "c": "[red]\x1b[31m", "d": "../x"}
     (tmp_path / "in").mkdir()
     for file in ("=1+1.csv", "...csv"):
-        PLANT.rename(columns=names).to_csv(tmp_path / "in" / file, index=False)
+        PLANT.drop(columns="e").rename(columns=names).to_csv(tmp_path / "in" / file, index=False)
     (tmp_path / "in/...csv").rename(tmp_path / "...csv")
     flags = ["--dataset=table", "--data=in,...csv", "--target=power", "--time=day,hour", "--ablate"]
     assert (
@@ -172,7 +172,7 @@ def test_odd_names_stay_text_and_inside_the_folder(tmp_path, capsys):
 
 @pytest.mark.parametrize("method", ["recommended", "c"])
 def test_run_predicts_as_learn_and_predict_do(tmp_path, method):
-    plant = PLANT[:472].copy()
+    plant = PLANT[:472].drop(columns=["d", "e"])  # seven features, like the other studies
     plant.loc[[5, 60, 99, 130, *range(200, 216)], "b"] = np.nan  # learned, and not counted
     plant.loc[[20, 300], "power"] = plant.loc[[9, 460], "site"] = None
     plant.to_csv("plant.csv", index=False)
