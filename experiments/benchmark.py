@@ -77,9 +77,9 @@ class BenchmarkOptions(Options):
         (4, 16, 64), "Lanes in the lockstep and rate parts.", at_least=1
     )
     series: str = option("", "The folder with the public series of the forecast parts.")
-    tasks: tuple[str, ...] = option(
+    only: tuple[str, ...] = option(
         (),
-        "Only these, in the parts that have several series or tasks.",
+        "The series or tasks to run, in the parts that have several.",
         choices=(*DAY_AHEAD, *TASKS),
     )
     rivals: tuple[str, ...] = option(("lightgbm",), "Those of the gefcom and backtest_speed parts.")
@@ -127,7 +127,7 @@ def benchmark(call: Call) -> int:
                 chosen.rivals,
                 chosen.levels,
                 long_stream,
-                chosen.tasks,
+                chosen.only,
             )
             PARTS[part](context)
             found[part] = context.figures

@@ -117,9 +117,10 @@ def test_a_plug_in_keeps_its_name_and_the_rule_still_runs(monkeypatch):
     assert protocol.specify(protocol.meant_by("last_week"), {}).code
 
 
-def test_the_rules_suit_the_step():
-    days = hourly(60)[::24]
+def test_the_rules_suit_the_step_and_the_tables_length():
+    days = hourly(400)[::24]
     methods = ("forecaster", "persistence", "last_week", "last_year", "naive")
     assert planned(days).methods(()) == methods
+    assert "last_year" not in planned(days[:300]).methods(())
     with pytest.raises(clearjax.InputError, match="last_day does not suit the rows' step of 1d"):
         planned(days, methods=("last_day",))

@@ -33,13 +33,16 @@ def suited_rules(backtest: Backtest, named: tuple[str, ...]) -> dict[str, str]:
     """The learner of each rule that suits the step, by the name that the rule goes by.
 
     That is its own, unless our method or a plug-in has it. A `named` rule must suit the step.
+    Any other is left out if not even the last forecast lies a season after the table's first row.
     """
+    first, last = backtest.rows.times[[0, backtest.issues[-1].rows.stop - 1], 0]
     rules = {}
     for learner, rule in RULE_LEARNERS.items():
         is_plugin = METHODS.get(rule.name) is not BUILT_IN.get(rule.name)
         name = learner if is_plugin or rule.name == backtest.setup.method else rule.name
         if rule.suits(backtest.clock):
-            rules[name] = learner
+            if name in named or rule.season(backtest.clock) <= last - first:
+                rules[name] = learner
         elif name in named:
             raise InputError(f"{name} does not suit the rows' step of {Span(backtest.clock.step)}")
     return rules
