@@ -2,10 +2,11 @@
 
 from clearjax.core.errors import InputError
 from clearjax.experts.base import Expert
+from clearjax.experts.ets import Ets
 from clearjax.experts.rules import RULES
 
 # Beside the networks, in the panel of a new forecast model. Each takes part if it suits the step.
-DEFAULT_EXPERTS: tuple[type[Expert], ...] = (*RULES,)
+DEFAULT_EXPERTS: tuple[type[Expert], ...] = (*RULES, Ets)
 # Earlier revisions stay here, for the models that have them.
 _ALL = (*DEFAULT_EXPERTS,)
 

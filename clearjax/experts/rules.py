@@ -50,9 +50,7 @@ class Rule(Expert):
         day = self._clock.day
         times = known.slots[:, None] - day * (known.leads[:, None] // day + 1 + np.arange(ERRORS))
         errors = known.past(times)[..., 0] - known.past(times - distances[:, None])[..., 0]
-        offsets = even_quantiles(errors)
-        untried = known.scale.spread[:, None] * probits(LEVELS)
-        return values[:, None] + np.where(np.isnan(offsets), untried, offsets)
+        return around(values, errors, known.scale.spread)
 
     def _latest(self, known: Known) -> tuple[np.ndarray, np.ndarray]:
         """Each row's value by the rule, or NaN, and how many slots before the row that lies."""
@@ -133,6 +131,13 @@ class LastYear(Rule):
 
 
 RULES = (Persistence, LastDay, LastWeek, LastYear)
+
+
+def around(medians: np.ndarray, errors: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """Quantiles from each row's past errors or, if it has none, from the target's own spread."""
+    offsets = even_quantiles(errors)
+    untried = spreads[:, None] * probits(LEVELS)
+    return medians[:, None] + np.where(np.isnan(offsets).any(axis=1)[:, None], untried, offsets)
 
 
 def even_quantiles(errors: np.ndarray) -> np.ndarray:
