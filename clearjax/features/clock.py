@@ -4,10 +4,11 @@ import functools
 import math
 import re
 from collections.abc import Callable
-from datetime import date
+from datetime import date, datetime
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from clearjax.core.errors import InputError
 from clearjax.tables.zones import DAY, HOUR, from_wall, utc_offsets
@@ -181,10 +182,21 @@ class Clock(NamedTuple):
         """How many cycles back the latest `count` before the cut-off lie; (rows, count)."""
         return (slots - cutoffs)[:, None] // self.cycle + 1 + np.arange(count)
 
+    def days_of(self, slots: np.ndarray) -> np.ndarray:
+        """The day on which each long step begins. A stamp at a month's end closes its step."""
+        wall, months = self.wall(slots), Span(self.step).months
+        if not months:
+            return (wall // DAY).astype(np.int64)
+        earlier = months - 1 if self.phase % MONTH >= 27 * DAY else 0
+        return _month_start(_month(wall) - earlier) // DAY
+
     def is_holiday(self, days: np.ndarray) -> np.ndarray:
         if not self.holidays:
             return np.zeros(days.shape, bool)
         return _is_among(days, lambda year: holidays_of(self.holidays, year, self.customs))
+
+    def is_moving_holiday(self, days: np.ndarray) -> np.ndarray:
+        return _is_among(days, lambda year: moving_holidays(self.holidays, year))
 
     def is_day_off(self, days: np.ndarray) -> np.ndarray:
         if self.holidays and self.customs:
@@ -218,6 +230,31 @@ def weekdays(days: np.ndarray) -> np.ndarray:
 def holidays_of(place: str, year: int, de_facto: bool = False) -> list[int]:
     """As days from 1970. A place is a country (DE), its part (AU-VIC) or a market (NYSE)."""
     return _days(list(_calendar(place, [year], de_facto)))
+
+
+@functools.cache
+def moving_holidays(place: str, year: int) -> list[int]:
+    """Those that go by the moon: in a year to either side they are over a week from this date."""
+    calendar = _calendar(place, [year - 1, year, year + 1], de_facto=True)
+    moving = []
+    for day in [day for day in calendar if day.year == year]:
+        for name in calendar.get_list(day):
+            others = calendar.get_named(name, lookup="exact")
+            years_apart = np.array([(other - day).days for other in others]) / 365.25
+            in_place = np.abs(years_apart[:, None] - [-1, 1]).min(axis=0) <= 7 / 365.25
+            if len({other.year for other in others}) == 3 and not in_place.all():
+                moving.append(day)
+    return _days(moving)
+
+
+def is_easter(days: np.ndarray) -> np.ndarray:
+    """The Sunday, by the Western rule. It moves trade and travel where it is no holiday too."""
+    return _is_among(days, _easter)
+
+
+@functools.cache
+def _easter(year: int) -> list[int]:
+    return _days([pd.offsets.Easter().rollforward(datetime(year, 1, 1)).date()])
 
 
 @functools.cache

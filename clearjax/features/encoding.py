@@ -8,6 +8,7 @@ import pandas as pd
 from clearjax.core.errors import InputError
 from clearjax.core.stored import Stored
 from clearjax.features.columns import (
+    FEWEST_COMPLETE,
     MOST_CATEGORIES,
     Frame,
     categories,
@@ -19,6 +20,7 @@ from clearjax.features.columns import (
 from clearjax.features.layout import Input
 
 MOST_FEATURES, MOST_VALUES = 2000, 20_000
+MOST_LATE = 8  # empty columns that a place is kept for
 PRIOR_ROWS = 2  # that pull a value's mean target toward zero
 
 TargetSums = dict[str, tuple[int, float]]  # each value's count and sum of targets
@@ -34,6 +36,8 @@ class Encoding(NamedTuple):
     categories: dict[str, list[str] | None]  # of each column in use; None for numbers
     left_out: dict[str, str]  # the other columns, and why
     means: dict[str, TargetSums]  # by column; replaced, never changed
+    # Columns that were empty in warm-up. Each is one input: its number, or its text's mean target.
+    late: tuple[str, ...] = ()
 
     @classmethod
     def fit(cls, frame: pd.DataFrame, warmup: int, *, counters: bool, means: bool = True) -> Self:
@@ -53,9 +57,28 @@ class Encoding(NamedTuple):
                 sums[name] = {}
         return cls(found, left_out, sums)
 
+    def awaiting(self, frame: pd.DataFrame) -> Self:
+        """With places for the columns that warm-up mostly lacked. They still count as left out."""
+        gappy = [name for name in self.left_out if frame[name].notna().mean() < FEWEST_COMPLETE]
+        empty = [name for name in gappy if frame[name].isna().all()]
+        numbers = [name for name in gappy if name not in empty and is_numeric(frame[name])]
+        late = tuple(empty[:MOST_LATE])
+        return self._replace(
+            categories=self.categories | dict.fromkeys(numbers) | {name: [] for name in late},
+            means=self.means | {name: {} for name in late},
+            late=late,
+        )
+
+    def using(self, name: str) -> Self:
+        """With an awaited column no longer left out."""
+        return self._replace(
+            left_out={key: why for key, why in self.left_out.items() if key != name}
+        )
+
     @classmethod
     def restored(cls, stored: Stored) -> Self:
-        return cls(dict(stored["categories"]), stored["left_out"], dict(stored["means"]))
+        late = tuple(stored.get("late", ()))
+        return cls(dict(stored["categories"]), stored["left_out"], dict(stored["means"]), late)
 
     def stored(self) -> Stored:
         # As lists, since the columns' order matters.
@@ -63,6 +86,16 @@ class Encoding(NamedTuple):
             "categories": list(self.categories.items()),
             "left_out": self.left_out,
             "means": list(self.means.items()),
+            "late": self.late,
+        }
+
+    @property
+    def in_use(self) -> dict[str, list[str] | None]:
+        """`categories` without the awaited columns. A late one holds text if it has means."""
+        return {
+            name: None if name in self.late and not self.means[name] else values
+            for name, values in self.categories.items()
+            if name not in self.left_out
         }
 
     @property
@@ -75,12 +108,15 @@ class Encoding(NamedTuple):
             else:
                 inputs += [Input(f"{name} is {value}", name) for value in values]
         for name in self.means:
-            inputs.append(Input(f"mean target of its {name}", name, from_target=True))
+            if name in self.late:
+                inputs.append(Input(name, name, from_target=True, late=True))
+            else:
+                inputs.append(Input(f"mean target of its {name}", name, from_target=True))
         return inputs
 
     def complete(self, frame: pd.DataFrame) -> np.ndarray:
         """Which rows have every number."""
-        return complete_rows(frame[list(self.categories)])
+        return complete_rows(frame[list(self.in_use)])
 
     def require_inputs(self) -> None:
         if not 0 < (count := len(self.inputs)) <= MOST_FEATURES:
@@ -91,10 +127,12 @@ class Encoding(NamedTuple):
         if not self.categories:
             return np.empty((rows, 0))
         self.require_inputs()
-        parts, means = [], []
+        parts, means = [], list[np.ndarray | list[float]]()
         for name, values in self.categories.items():
             column = frame[name]
-            if values is not None:
+            if name in self.late and is_numeric(column):
+                means.append(np.asarray(column))
+            elif values is not None:
                 text = folded(pd.Series(column))
                 parts += [text.isin([value]).to_numpy() for value in values]
                 if name in self.means:
@@ -124,6 +162,8 @@ class Encoding(NamedTuple):
         self, name: str, column: pd.Series | np.ndarray, y: np.ndarray
     ) -> tuple[TargetSums, np.ndarray]:
         """A column's sums after these rows, and each row's mean from before it."""
+        if name in self.late and is_numeric(column):
+            return self.means[name], np.asarray(column)
         text, sums, means = folded(pd.Series(column)), dict(self.means[name]), np.zeros(len(y))
         others = np.flatnonzero(text.notna() & ~text.isin(self.categories[name]))
         for row, value in zip(others, text.iloc[others], strict=True):

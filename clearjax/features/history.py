@@ -46,6 +46,10 @@ class History(NamedTuple):
         values[self.keys[places] != keys] = np.nan
         return values
 
+    def targets(self) -> Self:
+        """Without the inputs."""
+        return type(self)(self.keys, self.values[:, :1])
+
     def with_rows(self, keys: np.ndarray, values: np.ndarray) -> Self:
         """A new value replaces an old one, unless it is missing."""
         keys, first = np.unique(keys, return_index=True)

@@ -9,6 +9,7 @@ import numpy as np
 from clearjax.features.history import NEVER, History, keys_of
 from clearjax.features.layout import Layout
 from clearjax.features.scaling import Scale
+from clearjax.features.sparse import Readings, Slots
 
 AT_ONCE = 2048  # rows
 
@@ -53,6 +54,7 @@ class Known:
         self._history = history
         self._query = query
         self._summaries: dict[object, Any] = {}
+        self._readings: dict[int, Readings] = {}
 
     def __len__(self) -> int:
         return len(self.slots)
@@ -64,7 +66,9 @@ class Known:
 
     def only(self, rows: np.ndarray | slice) -> "Known":
         scale = Scale(*(part[rows] for part in self.scale))
-        return Known(self.layout, self._history, self._query.only(rows), self.inputs[rows], scale)
+        part = Known(self.layout, self._history, self._query.only(rows), self.inputs[rows], scale)
+        part._readings = self._readings
+        return part
 
     def in_parts(self) -> list["Known"]:
         """Few enough rows at a time to bound the memory of their features."""
@@ -75,23 +79,47 @@ class Known:
     def past(self, slots: np.ndarray) -> np.ndarray:
         """The target and all inputs at (rows, times) of each row's site: (rows, times, columns)."""
         values = self._history.at(keys_of(self.sites[:, None], slots))
+        self._read_sparse(values, self.sites[:, None], slots, [self._before_cutoff])
         values[slots >= self.cutoffs[:, None]] = np.nan
         return values
 
+    def targets(self, slots: np.ndarray) -> np.ndarray:
+        """The target alone, as (rows, times)."""
+        values = self._history.targets().at(keys_of(self.sites[:, None], slots))[..., 0]
+        return np.where(slots < self.cutoffs[:, None], values, np.nan)
+
     def ahead(self, slots: np.ndarray, sites: np.ndarray | None = None) -> np.ndarray:
         """Likewise for the inputs that are known ahead, and for any sites."""
-        keys = keys_of(self.sites[:, None] if sites is None else sites, slots)
-        given = (self._query.firsts[:, None] <= slots) & (slots < self._query.ends[:, None])
-        known = given | (slots < self.cutoffs[:, None])
-        return np.where(
-            known[..., None], self._history.at(keys)[..., self.layout.ahead_columns], np.nan
-        )
+        sites = self.sites[:, None] if sites is None else sites
+        first, end = self._query.firsts[:, None], self._query.ends[:, None]
+        values = self._history.at(keys_of(sites, slots))
+        self._read_sparse(values, sites, slots, [self._before_cutoff, (first, end)])
+        known = ((first <= slots) & (slots < end)) | (slots < self.cutoffs[:, None])
+        return np.where(known[..., None], values[..., self.layout.ahead_columns], np.nan)
 
     def by_origin(self) -> tuple["Known", np.ndarray]:
         """One row for each site and cut-off, and which of those stands for each row."""
         origins = keys_of(self.sites, self.cutoffs)
         _, first, index = np.unique(origins, return_index=True, return_inverse=True)
         return self.only(first), index
+
+    @property
+    def _before_cutoff(self) -> Slots:
+        return np.array(-NEVER), self.cutoffs[:, None]
+
+    def _read_sparse(
+        self, values: np.ndarray, sites: np.ndarray, slots: np.ndarray, spans: list[Slots]
+    ) -> None:
+        """Replaces the history's sparse columns by what can be told of them from those spans."""
+        for column, sparse in self.layout.sparse.items():
+            if not sparse.spread:
+                values[..., column] = np.nan
+                continue
+            if column not in self._readings:
+                self._readings[column] = Readings.of(self._history, column)
+            keys = keys_of(sites, slots)
+            read = self._readings[column].at(keys, spans, self.layout.clock, sparse.held)
+            values[..., column] = sparse.standardised(read)
 
 
 def shared(summarise: Callable[[Known], Summary]) -> Callable[[Known], Summary]:

@@ -1,12 +1,13 @@
 """What warm-up fixes about a table, and all that a feature step needs to name its columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from clearjax.features.clock import Clock
+from clearjax.features.sparse import Sparse
 
 
 class Input(NamedTuple):
@@ -16,6 +17,7 @@ class Input(NamedTuple):
     source: str  # the table's column
     from_target: bool = False  # whether it is a mean of earlier targets
     observed: bool = False  # whether it is known only for the past
+    late: bool = False  # whether it was empty throughout warm-up
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Layout:
     inputs: tuple[Input, ...]
     grid: Clock | None  # None if no step reads the time
     sites: int  # in warm-up; 0 without a group column
+    sparse: dict[int, Sparse] = field(default_factory=dict)  # by their places in a history
 
     @property
     def clock(self) -> Clock:
@@ -44,6 +47,12 @@ class Layout:
     def ahead_columns(self) -> np.ndarray:
         """Their places in a history."""
         return 1 + np.flatnonzero([not each.observed for each in self.inputs])
+
+    @cached_property
+    def needed(self) -> np.ndarray:
+        """Which of those a forecast needs: all but the sparse ones that are not in use yet."""
+        unused = [column for column, sparse in self.sparse.items() if not sparse.spread]
+        return ~np.isin(self.ahead_columns, unused)
 
     @cached_property
     def observed_columns(self) -> np.ndarray:

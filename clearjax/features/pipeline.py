@@ -17,6 +17,7 @@ from clearjax.features.history import History, keys_of
 from clearjax.features.known import Known, Query, shared
 from clearjax.features.layout import Layout
 from clearjax.features.scaling import Scale
+from clearjax.features.sparse import Sparse, is_coarse
 from clearjax.features.steps import Steps
 from clearjax.features.steps.base import Feature
 from clearjax.features.wind import Wind
@@ -26,7 +27,7 @@ from clearjax.features.wind import Wind
 class Pipeline:
     """An encoding of the columns, and the steps that make features of them.
 
-    Warm-up fixes all of it but the mean targets of text values.
+    Warm-up fixes all of it but the mean targets of text values, and which sparse inputs are in use.
     """
 
     encoding: Encoding
@@ -35,12 +36,34 @@ class Pipeline:
     wind: Wind = field(default_factory=Wind)
     observed: tuple[str, ...] = ()  # the columns that are known only for the past
     sites: int = 0  # in warm-up; 0 without a group column
+    sparse: dict[int, Sparse] = field(default_factory=dict)  # by their places in a history
 
     def on_clock(self, clock: Clock, warmup: Frame, directions: Collection[str]) -> Self:
         """For rows with times, among which it also finds those of the wind."""
         x = self.encoding.encode(warmup, len(warmup))
         wind = Wind.find(self.encoding, x, self.observed, directions)
         return replace(self, clock=clock, wind=wind)
+
+    def with_sparse(self, warmup: Frame, keys: np.ndarray) -> Self:
+        """With the inputs marked that are awaited, or of a coarser step than these rows."""
+        order, sources = np.argsort(keys), set(self.encoding.left_out)
+        for name in self.encoding.in_use:
+            if is_coarse(keys[order][warmup[name].notna().to_numpy()[order]]):
+                sources.add(name)
+        inputs = enumerate(self.layout.inputs, 1)
+        return replace(self, sparse={at: Sparse() for at, each in inputs if each.source in sources})
+
+    def adopting(self, history: History, end: int) -> Self:
+        """With any sparse input in use that most of the latest rows before this slot have."""
+        pipeline = self
+        for column in [column for column, sparse in self.sparse.items() if not sparse.spread]:
+            source, encoding = self.layout.inputs[column - 1].source, pipeline.encoding
+            found = Sparse.fit(history, column, end, self.layout.clock)
+            if found.spread:
+                is_text = encoding.using(source).in_use[source] is not None
+                sparse = pipeline.sparse | {column: Sparse(0.0, 1.0) if is_text else found}
+                pipeline = replace(pipeline, encoding=encoding.using(source), sparse=sparse)
+        return pipeline
 
     @classmethod
     def restored(cls, stored: Stored, steps: Steps) -> Self:
@@ -51,6 +74,7 @@ class Pipeline:
             Wind(**stored["wind"]),
             tuple(stored["observed"]),
             stored["sites"],
+            {column: Sparse(*values) for column, *values in stored.get("sparse", ())},
         )
 
     def stored(self) -> Stored:
@@ -61,6 +85,7 @@ class Pipeline:
             "wind": self.wind._asdict(),
             "observed": self.observed,
             "sites": self.sites,
+            "sparse": [[column, *sparse] for column, sparse in self.sparse.items()],
         }
 
     @cached_property
@@ -68,7 +93,7 @@ class Pipeline:
         observed = set(map(plain, self.observed))
         inputs = self.wind.inputs(self.encoding.inputs)
         marked = (each._replace(observed=plain(each.source) in observed) for each in inputs)
-        return Layout(tuple(marked), self.clock, self.sites)
+        return Layout(tuple(marked), self.clock, self.sites, self.sparse)
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -98,7 +123,10 @@ class Pipeline:
         """For rows that the history holds. A site's cut-off follows its last target."""
         query = query._replace(cutoffs=history.origins(query.sites, query.cutoffs))
         inputs = history.at(keys_of(query.sites, query.slots))[:, self.layout.ahead_columns]
-        return Known(self.layout, history, query, inputs, scale)
+        known = Known(self.layout, history, query, inputs, scale)
+        if self.sparse:
+            known.inputs = known.ahead(query.slots[:, None])[:, 0]
+        return known
 
     def rows(self, known: Known) -> np.ndarray:
         """(rows, features)."""

@@ -99,6 +99,12 @@ class Sites(NamedTuple):
         sums[sites] = 0
         return self._replace(sums=sums)
 
+    def with_scale(self, site: int, centre: float, spread: float) -> Self:
+        """As if that site's targets had had this mean and deviation."""
+        sums = self.sums.copy()
+        sums[site] = centre, 1, 0, spread**2
+        return self._replace(sums=sums)
+
     def scale(self, sites: np.ndarray) -> Scale:
         """A site without a target yet gets that of the median site."""
         seen, scale = self.counts > 0, _scale(self.sums)

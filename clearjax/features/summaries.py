@@ -53,6 +53,13 @@ def weighted_means(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
         return (weights @ np.where(known, values, 0)) / (weights @ known.astype(float))
 
 
+def medians(values: np.ndarray, axis: int) -> np.ndarray:
+    """Past any NaN. It is far quicker than NumPy's own on many short rows."""
+    ranked, count = np.sort(values, axis), np.sum(~np.isnan(values), axis, keepdims=True)
+    low, high = (np.take_along_axis(ranked, at, axis) for at in ((count - 1) // 2, count // 2))
+    return np.squeeze(low + high, axis) / 2
+
+
 def filled(values: np.ndarray, *fallbacks: np.ndarray | float) -> np.ndarray:
     """Where a value is missing, the first of the fallbacks that is not."""
     for fallback in fallbacks:

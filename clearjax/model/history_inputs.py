@@ -19,6 +19,8 @@ from clearjax.tables.labelled import Observations
 class HistoryInputs:
     """A history holds its inputs standardised as in warm-up, and its targets as they came.
 
+    Sparse inputs stay as they came too, since warm-up may not show their scale.
+
     A text value is coded by its mean target. That of a row leaves out every target that a forecast
     of the row's period might not have known.
     """
@@ -32,7 +34,12 @@ class HistoryInputs:
     def fit(cls, pipeline: Pipeline, schedule: Schedule, rows: Observations) -> Self:
         mean, deviation = float(np.nanmean(rows.target)), float(np.nanstd(rows.target) or 1)
         unscaled = cls(Scale.identity(len(pipeline.layout.inputs)), mean, deviation)
-        return replace(unscaled, scale=Scale.fit(unscaled._encoded(pipeline, schedule, rows)[2]))
+        x = unscaled._encoded(pipeline, schedule, rows)[2]
+        sparse = [column - 1 for column in pipeline.sparse]
+        x[:, sparse] = 0  # which leaves them as they come
+        scale = Scale.fit(x)
+        scale.limit[sparse] = np.finfo(np.float32).max
+        return replace(unscaled, scale=scale)
 
     @classmethod
     def restored(cls, stored: Stored) -> Self:

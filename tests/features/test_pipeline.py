@@ -15,6 +15,7 @@ from clearjax.features.scaling import Scale
 from clearjax.features.sites import Sites
 from clearjax.features.steps import FORECASTING, IN_CONTEXT
 from clearjax.features.steps.base import STEPS
+from clearjax.features.steps.calendar import StepCalendar
 from clearjax.features.wind import Wind
 from tests.support import hourly
 
@@ -70,7 +71,8 @@ def test_a_step_names_its_columns_and_reads_only_what_is_known_and_within_reach(
     too_early = slots[:, None] < cutoff - pipeline.reach
     np.testing.assert_array_equal(rows(too_late | too_early), rows(False))
     names = [feature.name for feature in pipeline.features]
-    assert len(set(names)) == len(names) == rows(False).shape[1] > 0
+    assert len(set(names)) == len(names) == rows(False).shape[1]
+    assert names or step is StepCalendar  # which is for longer steps
 
 
 def test_every_step_is_in_use_and_the_guard_is_what_hides_the_future():

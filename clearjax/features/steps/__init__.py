@@ -18,6 +18,8 @@ FORECASTING: Steps = (
     target.TargetScale(),
     calendar.Lead(),
     calendar.Calendar(),
+    calendar.MonthPlace(),
+    calendar.StepCalendar(),
     sites.SiteMarks(),
     inputs.LikelyInputs(),
     inputs.InputChanges(),

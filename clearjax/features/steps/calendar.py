@@ -1,13 +1,15 @@
 """Features of a row's time."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
 
-from clearjax.features.clock import Clock, weekdays
+from clearjax.features import months
+from clearjax.features.clock import MONTH, Clock, is_easter, weekdays
 from clearjax.features.known import Known
 from clearjax.features.layout import Layout
-from clearjax.features.steps.base import CALENDAR, Feature, FeatureStep
+from clearjax.features.steps.base import CALENDAR, PAST, Feature, FeatureStep
 from clearjax.tables.zones import DAY
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -50,6 +52,88 @@ class WeekCalendar(Calendar):
 
     name = "week_calendar"
     has_year = False
+
+
+class MonthPlace(FeatureStep):
+    """How near the day is to each end of its month, and its place's effect in earlier months."""
+
+    name = "month_place"
+
+    def features(self, layout: Layout) -> list[Feature]:
+        if layout.clock.step > DAY:
+            return []
+        counts = [Feature(name, CALENDAR) for name in months.COUNTS]
+        return [*counts, Feature("target: at this place in the month", PAST)]
+
+    def __call__(self, known: Known) -> np.ndarray:
+        clock = known.layout.clock
+        if clock.step > DAY:
+            return np.empty((len(known), 0))
+        places = months.places(clock, clock.wall(known.slots) // DAY)
+        nearness = np.where(places > 0, 0.5**places, 0)
+        return np.column_stack([nearness, months.effects(known) / known.scale.spread])
+
+    def reach(self, layout: Layout) -> int:
+        clock = layout.clock
+        return (
+            0
+            if clock.step > DAY
+            else math.ceil((7 * months.weeks_read(clock) + 2) * DAY / clock.step)
+        )
+
+
+class StepCalendar(FeatureStep):
+    """The days that fall into a step longer than a day: working days, holidays and Easter.
+
+    A stamp may stand for the start of its week or for the end, and people buy ahead of a holiday,
+    so the steps to each side count too.
+    """
+
+    name = "step_calendar"
+
+    def features(self, layout: Layout) -> list[Feature]:
+        names = self._columns(layout.clock, np.zeros(1, np.int64))
+        return [Feature(name, CALENDAR) for name in names]
+
+    def __call__(self, known: Known) -> np.ndarray:
+        columns = self._columns(known.layout.clock, known.slots)
+        return np.column_stack([np.empty((len(known), 0)), *columns.values()])
+
+    def _columns(self, clock: Clock, slots: np.ndarray) -> dict[str, np.ndarray]:
+        if not DAY < clock.step < 12 * MONTH:
+            return {}
+        first, end = clock.days_of(np.array([slots.min() - clock.cycle - 1, slots.max() + 2]))
+        days = np.arange(first, end)
+
+        def count(marked: np.ndarray, shift: int = 0) -> np.ndarray:
+            before = np.append(0, np.cumsum(marked))
+            start, stop = (clock.days_of(slots + shift + more) - first for more in (0, 1))
+            return before[stop] - before[start]
+
+        columns = {}
+        if clock.step < MONTH:
+            opens_month = months.places(clock, days)[:, 0] == 1
+            columns["a month begins"] = count(opens_month)
+            columns["a month began in the step before"] = count(opens_month, -1)
+        if clock.holidays or clock.step % (7 * DAY):
+            working = ~clock.is_day_off(days)
+            columns["working days"] = count(working)
+            columns["working days, less a cycle before"] = count(working) - count(
+                working, -clock.cycle
+            )
+        if clock.holidays:
+            kinds = {
+                "holidays": clock.is_holiday(days),
+                "moving holidays": clock.is_moving_holiday(days),
+                "Easter": is_easter(days),
+            }
+            for name, marked in kinds.items():
+                columns[name] = count(marked)
+                columns[f"{name} a cycle before"] = count(marked, -clock.cycle)
+                if clock.step < MONTH:
+                    columns[f"{name} in the step before"] = count(marked, -1)
+                    columns[f"{name} in the step after"] = count(marked, 1)
+        return columns
 
 
 class Lead(FeatureStep):

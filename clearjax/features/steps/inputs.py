@@ -98,9 +98,10 @@ class InputChanges(FeatureStep):
         return (summaries.CYCLES + 1) * layout.clock.cycle
 
     def _changes(self, layout: Layout) -> tuple[str, ...]:
-        if len(layout.ahead) <= FEW_INPUTS:
+        count = sum(not each.late for each in layout.ahead)  # those may never come
+        if count <= FEW_INPUTS:
             return ALL_CHANGES
-        return MAIN_CHANGES if len(layout.ahead) <= MANY_INPUTS else ()
+        return MAIN_CHANGES if count <= MANY_INPUTS else ()
 
 
 class ObservedInputs(FeatureStep):
