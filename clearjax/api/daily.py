@@ -167,7 +167,7 @@ def predict_table(
     """For each row of the table or, without one, for the rows up to the horizon."""
     model, table = reading.with_bounds(model, job), None
     if data is None:
-        rows = model.current.coming_rows()
+        rows = reading.coming_rows(model)
     else:
         model, table, rows = reading.table_to_predict(model, data, job, notify)
     values = np.full((len(rows), len(OUTPUTS) + len(levels)), np.nan)
@@ -183,7 +183,7 @@ def predict_table(
         notify(f"The fit is provisional until the model has {model.warmup_needs}.")
     outputs = pd.DataFrame(values, columns=[*OUTPUTS, *map(column_of, levels)])
     failed = int(np.sum(placed & ~np.isfinite(values).all(axis=1)))
-    return Predictions(model, table, rows, outputs, issued, failed)
+    return Predictions(model, table, reading.as_stamped(model, rows), outputs, issued, failed)
 
 
 def _record_of(

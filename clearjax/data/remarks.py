@@ -27,14 +27,15 @@ def on_pipeline(pipeline: Pipeline, rows: Observations, notify: Notify) -> None:
         notify(f"  step: {Span(clock.step)}; calendar: {zone}{holidays}")
     if not (encoding.categories or encoding.left_out):
         return
-    used = [_described(name, pipeline) for name in encoding.categories]
+    used = [_described(name, pipeline) for name in encoding.in_use]
     notify(f"  features: {listed(used) or 'none'}")
     if left_out := {**rows.left_out, **encoding.left_out}:
         notify(f"  left out: {listed([f'{name} ({why})' for name, why in left_out.items()])}")
     sample = rows.only(slice(SAMPLED))
     sample = sample.only(encoding.complete(sample.features) & sample.has_target)
     x, sources = encoding.encode(sample.features, len(sample)), [i.source for i in encoding.inputs]
-    for warning in checks.leak_warnings(x, sample.target, sources):
+    whole = np.flatnonzero(~np.isnan(x).any(axis=0))  # an awaited column is not
+    for warning in checks.leak_warnings(x[:, whole], sample.target, [sources[at] for at in whole]):
         notify(warning)
 
 
@@ -65,7 +66,7 @@ def on_seasons(times: np.ndarray, errors: np.ndarray, notify: Notify, hint: str 
 
 
 def _described(name: str, pipeline: Pipeline) -> str:
-    values = pipeline.encoding.categories[name]
+    values = pipeline.encoding.in_use[name]
     if values is not None:
         return f"{name} (text, {len(values) or 'many'} values)"
     return f"{name} (a direction)" if name in pipeline.directions else name

@@ -31,6 +31,10 @@ class SiteWeeks(NamedTuple):
         weeks = cls(0, {}).having_seen(instants, names, timezone)
         return weeks._replace(weekday=max(weeks.of_sites.values()))
 
+    @property
+    def staggered(self) -> bool:
+        return len({*self.of_sites.values()}) > 1
+
     def having_seen(self, instants: np.ndarray, names: pd.Series, timezone: str) -> Self:
         """With the commonest weekday of each new site."""
         placed = np.isfinite(instants)

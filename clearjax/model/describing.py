@@ -110,7 +110,7 @@ def _columns(
     """The most important first."""
     encoding, total = pipeline.encoding, sum(effects.values()) or 1
     kinds: dict[str, dict[str, Any]] = {}
-    for name, values in encoding.categories.items():
+    for name, values in encoding.in_use.items():
         if values is None:
             kind = "direction" if name in pipeline.directions else "number"
             kinds[name] = {"kind": kind, **ranges[name]}

@@ -121,8 +121,11 @@ class Fit:
         """Each row's learned target if it can be corrected, else NaN; and which are too old."""
         return np.full(len(rows), np.nan), np.zeros(len(rows), bool)
 
-    def coming_rows(self) -> Observations:
-        """The rows to forecast when none are given."""
+    def coming_rows(self, *, staggered: bool = False) -> Observations:
+        """The rows to forecast when none are given.
+
+        If the sites' steps are `staggered`, some have yet to end the one that others have ended.
+        """
         raise InputError("--data is needed")
 
     def weights(self) -> WeightTrail | None:

@@ -18,19 +18,22 @@ def warn_of_weak_rows(
     notify: Notify,
     *,
     origins: np.ndarray,
+    ends: np.ndarray,
     lacking: np.ndarray,
     unseen: np.ndarray,
 ) -> None:
-    """For each row: the slot after its site's last target; if it lacks an input; if it is new."""
+    """For each row: the slots after its site's last target and after its site's horizon, whether it
+    lacks an input, and whether its site is new.
+    """
     clock = schedule.clock
-    distinct, index = np.unique(origins, return_inverse=True)
-    ends = np.array([schedule.end_of(int(origin) + schedule.gap) for origin in distinct])
-    beyond = query.slots >= ends[index]
+    beyond = query.slots >= ends
     last = as_text(clock.instants(origins[[beyond.argmax()]] - 1), clock.timezone)[0]
     off = f"are off the model's step of {Span(clock.step)}, and get the nearest one's forecast"
     past = "are not after the last target learned, so are no true forecasts"
     stale = f"lie beyond the horizon of {schedule.span}, since the history ends at {last}"
-    new = "are of a site that has no history yet, and get a typical site's forecast"
+    new = (
+        "are of a site that has no history yet, and get a typical site's forecast for their inputs"
+    )
     faults = {
         off: ~clock.slots(rows.times[:, 0])[1],
         past: query.slots < origins,

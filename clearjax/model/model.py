@@ -76,12 +76,24 @@ class LiveModel:
     def text_columns(self) -> dict[str, bool | None]:
         """Whether each needed column holds text. In warm-up, numbers may yet turn out as codes."""
         if self.fit:
-            categories = self.fit.pipeline.encoding.categories
-            return {name: categories.get(name) is not None for name in self.needed_columns}
+            return self.kinds_in(self.fit)
         kinds: dict[str, bool | None] = dict.fromkeys(self.needed_columns)
         for name, column in self.journal.rows.features.items():
             if not is_numeric(column) and column.notna().any():
                 kinds[name] = True
+        return kinds
+
+    def kinds_in(self, fit: Fit) -> dict[str, bool | None]:
+        """Whether each column of a fit holds text. For a late one, its values tell."""
+        encoding, ranges = fit.pipeline.encoding, self.journal.ranges
+        kinds: dict[str, bool | None] = {
+            name: encoding.categories.get(name) is not None for name in fit.columns
+        }
+        for name in encoding.late:
+            if not np.isnan(ranges.pooled.low[ranges.columns.index(name)]):
+                kinds[name] = False
+            elif name in encoding.left_out:
+                kinds[name] = None
         return kinds
 
     @property

@@ -29,10 +29,12 @@ from clearjax.features.encoding import Encoding
 from clearjax.features.history import NEVER, History, keys_of, sites_and_slots
 from clearjax.features.known import AT_ONCE as PART
 from clearjax.features.known import Known, Query
+from clearjax.features.newcomers import Properties, lend
 from clearjax.features.pipeline import Pipeline
 from clearjax.features.sites import Sites
 from clearjax.features.steps.base import PAST
 from clearjax.features.steps.sites import MOST_PEERS
+from clearjax.features.timetable import Timetable
 from clearjax.model.counts import Tally
 from clearjax.model.fit import SHUFFLED, Fit, Judged, Retime, WarmUp
 from clearjax.model.forecast_warnings import warn_of_weak_rows
@@ -48,6 +50,7 @@ from clearjax.tables.labelled import Observations
 from clearjax.tables.zones import DAY
 
 WARMUP_DAYS, WARMUP_STEPS = 14, 28  # the second for steps of a day or more
+OPENING_DAYS = 21  # the longest warm-up of a series with opening hours
 # What can be corrected: so many days or longer steps, but of a large table only the fewer.
 WINDOW, SHORTEST_WINDOW, WINDOW_ROWS = 28, 8, 250_000
 AT_ONCE = 200_000  # rows that are encoded together; it bounds the memory
@@ -83,6 +86,8 @@ class PeriodFit(Fit):
         on_grid(clock, rows, ignore)  # which refuses rows without a regular step
         slots = clock.slots(rows.times[:, 0])[0]
         with_target, steps = np.unique(slots[rows.has_target]), _warmup_steps(setup, clock)
+        if setup.flexible and not setup.warmup and clock.step < DAY:
+            steps = min(steps, _opening_steps(with_target, clock) or steps)
         if len(with_target) < steps:
             return WarmUp(0, None)
         end = clock.period_start(int(clock.periods(with_target[steps - 1 : steps])[0]) + 1)
@@ -119,16 +124,18 @@ class PeriodFit(Fit):
         rows = rows.only(clock.slots(rows.times[:, 0])[1])
         sites, numbers = Sites.of().of_rows(rows.features, setup.group, len(rows))
         pipeline = _fit_pipeline(setup, clock, rows, sites)
+        slots = clock.slots(rows.times[:, 0])[0]
+        if setup.flexible:
+            pipeline = pipeline.with_sparse(rows.features, keys_of(numbers, slots))
         inputs = HistoryInputs.fit(pipeline, schedule, rows)
         inputs, pipeline, values = inputs.values(pipeline, schedule, rows)
-        slots = clock.slots(rows.times[:, 0])[0]
         history = pipeline.empty_history().with_rows(keys_of(numbers, slots), values)
 
         numbers, slots = numbers[rows.has_target], slots[rows.has_target]
         sites = sites.having_seen(numbers, rows.target[rows.has_target])[0]
         fit = cls(
             setup=setup,
-            pipeline=pipeline,
+            pipeline=pipeline.adopting(history, int(slots.max()) + 1),
             sites=sites,
             history=history,
             provisional=end is None,
@@ -154,6 +161,12 @@ class PeriodFit(Fit):
     @cached_property
     def schedule(self) -> Schedule:
         return Schedule.of(self.setup, self.clock)
+
+    @cached_property
+    def timetable(self) -> Timetable:
+        if self.setup.flexible:
+            return Timetable.of(self.history, self.clock)
+        return Timetable.always(self.clock)
 
     @property
     def reach(self) -> int:
@@ -201,12 +214,19 @@ class PeriodFit(Fit):
         values, ahead = np.full_like(new.values, np.nan), self.pipeline.layout.ahead_columns
         values[:, ahead] = new.values[:, ahead]
         fit = replace(fit, history=self.history.with_rows(new.keys, values))
+        if np.isnan(values[:, ahead]).any() and self.setup.flexible and self.setup.group:
+            completed = fit._properties().completing(History(new.keys, fit.history.at(new.keys)))
+            fit = replace(fit, history=fit.history.with_rows(*completed))
         origins = fit._origins(new.sites)
         query = self.schedule.query(new.sites, new.slots, origins, self.now)
-        lacking = np.isnan(fit.history.at(new.keys)[:, ahead]).any(axis=1)
+        lacking = np.isnan(fit._known(query).inputs[:, self.pipeline.layout.needed]).any(axis=1)
         unseen = fit.sites.counts[query.sites] == 0
-        weak = {"origins": origins, "lacking": lacking, "unseen": unseen}
+        ends = self.schedule.ends_of(self._firsts(new.sites, origins))
+        weak = {"origins": origins, "ends": ends, "lacking": lacking, "unseen": unseen}
         warn_of_weak_rows(rows, self.schedule, query, notify, **weak)
+        newcomers = np.setdiff1d(query.sites[unseen], self.pending.sites)
+        if len(newcomers) and self.setup.flexible:
+            return fit._first_forecast(newcomers, query, limits, notify, lacking)
         return fit._forecast(query, limits, notify, lacking=lacking)
 
     def effects(self, limits: Limits) -> dict[str, float]:
@@ -261,7 +281,9 @@ class PeriodFit(Fit):
 
     def covers(self, rows: Observations) -> np.ndarray:
         slots = self.clock.slots(rows.times[:, 0])[0]
-        return (self.now <= slots) & (slots < self.schedule.end_of(self.now + self.schedule.gap))
+        sites = self.sites.of_rows(rows.features, self.setup.group, len(rows))[1]
+        ends = self.schedule.ends_of(self._firsts(sites, np.full(len(rows), self.now)))
+        return (self.now <= slots) & (slots < ends)
 
     def recalls(self, rows: Observations) -> tuple[np.ndarray, np.ndarray]:
         sites = self.sites.of_rows(rows.features, self.setup.group, len(rows))[1]
@@ -271,18 +293,24 @@ class PeriodFit(Fit):
         targets = self.history.at(keys_of(sites, slots))[:, 0]
         return np.where(too_old, np.nan, targets), too_old
 
-    def coming_rows(self) -> Observations:
-        """Each site's rows up to the horizon. Any inputs must have come with the rows learned."""
-        layout, first = self.pipeline.layout, self.now + self.schedule.gap
-        given = self.history.values[self.history.slots >= first][:, layout.ahead_columns]
-        if layout.ahead and np.isnan(given).all():
-            inputs = ", ".join(dict.fromkeys(each.source for each in layout.ahead))
-            raise InputError(f"--data is needed, with the times to forecast and {inputs}")
-        slots, names = np.arange(first, self.schedule.end_of(first)), [*self.sites.names.values()]
-        times = np.repeat(self.clock.instants(slots), len(names))[:, None].astype(float)
+    def coming_rows(self, *, staggered: bool = False) -> Observations:
+        """Each site's open times up to the horizon. Inputs must have come with the rows learned."""
+        self._require_inputs()
+        names = np.array([*self.sites.names.values()], object)
+        every = np.arange(len(names))
+        origins = np.full(len(names), self.now)
+        if staggered:
+            origins = np.maximum(self._origins(every), self.now - 1)
+        firsts = self._firsts(every, origins)
+        ends = self.schedule.ends_of(firsts)
+        span = np.arange(firsts.min(), ends.max())[:, None]
+        steps, sites = np.nonzero(
+            (firsts <= span) & (span < ends) & self.timetable.is_open(every, span)
+        )
+        times = self.clock.instants(span[steps, 0])[:, None].astype(float)
         frame = pd.DataFrame(np.nan, range(len(times)), self.columns)
         if self.setup.group:
-            frame[self.setup.group] = pd.array(np.tile(names, len(slots)), "string")
+            frame[self.setup.group] = pd.array(names[sites], "string")
         return Observations(frame, np.full(len(frame), np.nan), times, np.arange(len(frame)) + 2)
 
     def stored(self) -> Stored:
@@ -374,6 +402,7 @@ class PeriodFit(Fit):
             fit,
             sites=fit.sites.having_seen(rows.sites[~new], targets[~new])[0],
             history=fit._trimmed_history(number),
+            pipeline=self.pipeline.adopting(self.history, self.clock.period_start(number + 1)),
             issuer=replace(
                 self.issuer.judged(trials).having_seen(rows.sites, targets), panel=panel
             ),
@@ -449,6 +478,40 @@ class PeriodFit(Fit):
         """The slot after each site's last target; for a new site, after any site's."""
         return self.history.origins(sites, np.full(len(sites), self.now))
 
+    def _firsts(self, sites: np.ndarray, origins: np.ndarray) -> np.ndarray:
+        """The slot at which each site's horizon begins: after the gap, when it next opens."""
+        return self.timetable.next_open(sites, origins + self.schedule.gap)
+
+    def _properties(self) -> Properties:
+        return Properties.of(self.history, self.pipeline.layout, len(self.sites.names))
+
+    def _require_inputs(self) -> None:
+        """Those that a forecast needs and a site's past does not tell."""
+        layout = self.pipeline.layout
+        columns = layout.ahead_columns[layout.needed]
+        if self.setup.flexible:
+            columns = np.setdiff1d(columns, self._properties().columns)
+        given = self.history.values[self.history.slots >= self.now + self.schedule.gap]
+        if len(columns) and np.isnan(given[:, columns]).all():
+            inputs = ", ".join(dict.fromkeys(layout.inputs[at - 1].source for at in columns))
+            raise InputError(f"--data is needed, with the times to forecast and {inputs}")
+
+    def _first_forecast(
+        self, new: np.ndarray, query: Query, limits: Limits, notify: Notify, lacking: np.ndarray
+    ) -> Forecast:
+        """For rows among which are some of new sites, which are lent a past."""
+        loan = lend(self.history, self.sites, new, self.pipeline.layout, self.inputs.scale)
+        fit = replace(self, history=loan.history, sites=loan.sites)
+        forecast = fit._forecast(query, limits, notify, lacking=lacking)
+        quantiles = limits.given.clip(loan.doubted(query.sites, forecast.quantiles))
+        wider = Forecast.of_quantiles(quantiles, self.setup.coverage, limits.likely, forecast.whole)
+        own = np.isin(query.sites, new)[:, None]
+        return forecast._replace(
+            outputs=np.where(own, wider.outputs, forecast.outputs),
+            quantiles=np.where(own, wider.quantiles, forecast.quantiles),
+            unwidened=np.where(own, wider.unwidened, forecast.unwidened),
+        )
+
     def _known(self, query: Query) -> Known:
         return self.pipeline.known(self.history, query, self.sites.scale(query.sites))
 
@@ -515,10 +578,18 @@ def _warmup_steps(setup: Setup, clock: Clock) -> int:
     return setup.warmup or (WARMUP_DAYS * clock.day if clock.step < DAY else WARMUP_STEPS)
 
 
+def _opening_steps(with_target: np.ndarray, clock: Clock) -> int | None:
+    """Those in the first weeks, once they have passed, of a series with opening hours."""
+    early = with_target[with_target < with_target[:1] + OPENING_DAYS * clock.day]
+    timetable = Timetable.of(History(early, np.zeros((len(early), 1))), clock)
+    return len(early) if len(early) < len(with_target) and len(timetable.regular) else None
+
+
 def _fit_pipeline(setup: Setup, clock: Clock, rows: Observations, sites: Sites) -> Pipeline:
     frame = rows.features.drop(columns=setup.group or [])
+    encoding = Encoding.fit(frame, len(frame), counters=setup.drop_counters)
     return Pipeline(
-        Encoding.fit(frame, len(frame), counters=setup.drop_counters),
+        encoding.awaiting(frame) if setup.flexible else encoding,
         setup.steps,
         observed=setup.options.observed,
         sites=len(sites.names) if setup.group else 0,

@@ -12,7 +12,9 @@ from clearjax.core.notices import DataWarning, Notify
 from clearjax.core.text import plain
 from clearjax.core.unused import unused_settings
 from clearjax.experts import pretrained
+from clearjax.features.weeks import SiteWeeks
 from clearjax.methods import Spec, specify
+from clearjax.model.fit import Fit
 from clearjax.model.members import FORECASTER, further_experts
 from clearjax.model.model import LiveModel
 from clearjax.model.options import ForecastOptions, JobOptions, ModelOptions
@@ -67,13 +69,18 @@ def first_table(data: Data, job: JobOptions, notify: Notify) -> Reading:
         steps=default_steps(options),
         experts=further_experts(spec, options.experts, job.settings) if options.horizon else (),
         knows_counts=bool(options.horizon),
+        flexible=bool(options.horizon),
         timezone=table.zone,
         drop_counters=not columns.features,
     )
     written = TableFormat(
         columns, table.known_spelling(), job.screen.duplicates, tuple(table.columns)
     )
-    return Reading(replace(LiveModel.new(setup), table=written, bounds=job.bounds), table, rows)
+    if options.horizon and options.group:
+        weeks = SiteWeeks.find(rows.times[:, 0], rows.features[options.group], table.zone)
+        written = replace(written, weeks=weeks)
+    model = replace(LiveModel.new(setup), table=written, bounds=job.bounds)
+    return _in_time_order(_on_one_weekday(Reading(model, table, rows)))
 
 
 def next_table(model: LiveModel, data: Data, job: JobOptions, notify: Notify) -> Reading:
@@ -86,13 +93,16 @@ def next_table(model: LiveModel, data: Data, job: JobOptions, notify: Notify) ->
     if model.journal.last_time is not None and "offsets" not in model.table.spelling:
         table.earlier["offsets"] = _had_offsets(model, table)
     duplicates = job.screen.duplicates if "duplicates" in job.given else model.table.duplicates
-    known = model.text_columns
+    known = {
+        name: text for name, text in model.text_columns.items() if _is_read(name, model.fit, table)
+    }
     rows = _rows(table, columns, options, duplicates, known, notify)
     rows = replace(rows, features=rows.features.set_axis(list(known), axis=1))
+    rows = replace(rows, features=rows.features.reindex(columns=model.needed_columns))
     _warn_of_new_columns(model, table, notify)
     model = _in_step_with(table, model)
     written = replace(model.table, columns=columns, duplicates=duplicates)
-    return Reading(replace(model, table=written), table, rows)
+    return _in_time_order(_on_one_weekday(Reading(replace(model, table=written), table, rows)))
 
 
 def table_to_predict(model: LiveModel, data: Data, job: JobOptions, notify: Notify) -> Reading:
@@ -101,9 +111,11 @@ def table_to_predict(model: LiveModel, data: Data, job: JobOptions, notify: Noti
     options, categories = model.setup.options, model.current.pipeline.encoding.categories
     time = model.table.columns.time if options.reads_time else ()
     table = Table(data, time or categories, job.spelling, model.table.earlier)
-    columns = {
-        name: np.nan if name in options.observed else table.values(name, text=values is not None)
-        for name, values in categories.items()
+    kinds = model.kinds_in(model.current)
+    columns = dict.fromkeys(categories, np.nan) | {
+        name: table.values(name, kinds[name])
+        for name in categories
+        if name not in options.observed and _is_read(name, model.current, table)
     }
     sites = table.sites(options.group) if options.group else None
     if sites is not None:
@@ -117,9 +129,23 @@ def table_to_predict(model: LiveModel, data: Data, job: JobOptions, notify: Noti
     table.report(notify)
     _warn_of_new_columns(model, table, notify)
     frame = pd.DataFrame(columns, range(len(table)))
-    return Reading(
-        model, table, Observations(frame, np.full(len(table), np.nan), times, table.lines)
-    )
+    rows = Observations(frame, np.full(len(table), np.nan), times, table.lines)
+    return _on_one_weekday(Reading(model, table, rows))
+
+
+def coming_rows(model: LiveModel) -> Observations:
+    """Those to predict without a table."""
+    weeks = model.table.weeks
+    return model.current.coming_rows(staggered=bool(weeks and weeks.staggered))
+
+
+def as_stamped(model: LiveModel, rows: Observations) -> Observations:
+    """A model's rows, with each site's week on the site's own weekday."""
+    if not model.table.weeks:
+        return rows
+    sites = rows.features[model.setup.group]
+    times = model.table.weeks.as_stamped(rows.times[:, 0], sites, model.table.zone)
+    return replace(rows, times=times[:, None])
 
 
 def times_to_record(model: LiveModel, table: Table) -> np.ndarray:
@@ -190,6 +216,29 @@ def _rows(
         late_inputs=known is not None,
     )
     return labelled.without_repeats(rows, table, group, duplicates)
+
+
+def _is_read(name: str, fit: Fit | None, table: Table) -> bool:
+    """A table need not have a column that is not in use yet."""
+    return not (fit and name in fit.pipeline.encoding.left_out) or bool(table.matches(name))
+
+
+def _on_one_weekday(reading: Reading) -> Reading:
+    model, table, rows = reading
+    if not model.table.weeks:
+        return reading
+    stamps = rows.times[:, 0], rows.features[model.setup.group], table.zone
+    weeks = model.table.weeks.having_seen(*stamps)
+    rows = replace(rows, times=weeks.aligned(*stamps)[:, None])
+    return Reading(replace(model, table=replace(model.table, weeks=weeks)), table, rows)
+
+
+def _in_time_order(reading: Reading) -> Reading:
+    model, _, rows = reading
+    if not model.table.weeks:
+        return reading
+    order = np.lexsort([labelled.site_codes(rows.features, model.setup.group), rows.times[:, 0]])
+    return reading._replace(rows=rows.only(order))
 
 
 def _refuse_changes(model: LiveModel, job: JobOptions, notify: Notify) -> None:

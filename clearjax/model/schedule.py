@@ -46,6 +46,10 @@ class Schedule(NamedTuple):
         end = self.clock.after(self.clock.instants(np.array([first]))[0], self.span)
         return max(first + 1, self.clock.first_from(end))
 
+    def ends_of(self, firsts: np.ndarray) -> np.ndarray:
+        distinct, index = np.unique(firsts, return_inverse=True)
+        return np.array([self.end_of(first) for first in distinct.tolist()], np.int64)[index]
+
     def examples(
         self, period: int, sites: np.ndarray, slots: np.ndarray, seed: int
     ) -> tuple[Query, np.ndarray]:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from clearjax.core.stored import Stored
+from clearjax.features.weeks import SiteWeeks
 from clearjax.tables.options import Columns
 from clearjax.tables.table import zone_of
 
@@ -17,6 +18,7 @@ class TableFormat:
     spelling: Mapping[str, Any] = field(default_factory=dict)  # as `Table.known_spelling` gives it
     duplicates: str = "refuse"
     header: tuple[str, ...] = ()  # all columns of the first table
+    weeks: SiteWeeks | None = None  # for weekly rows of several sites
 
     @property
     def earlier(self) -> dict[str, Any]:
@@ -33,9 +35,12 @@ class TableFormat:
         return bool(self.spelling.get("offsets"))
 
     def stored(self) -> Stored:
-        return asdict(self)
+        return asdict(self) | {"weeks": self.weeks._asdict() if self.weeks else None}
 
     @classmethod
     def restored(cls, stored: Stored) -> Self:
         columns = Columns(**stored["columns"])
-        return cls(columns, stored["spelling"], stored["duplicates"], tuple(stored["header"]))
+        weeks = SiteWeeks(**stored["weeks"]) if stored.get("weeks") else None
+        return cls(
+            columns, stored["spelling"], stored["duplicates"], tuple(stored["header"]), weeks
+        )
