@@ -221,5 +221,7 @@ def _remark_on(learned: Learned, before: LiveModel, notify: Notify) -> None:
     remarks.on_markers(rows, before.table.columns.target, notify)
     if fit and not before.fit:
         remarks.on_pipeline(fit.pipeline, rows, notify)
+    elif fit and before.fit:
+        remarks.on_new_inputs(fit.pipeline, before.fit.pipeline, notify)
     if not before.setup.options.reads_time:
         remarks.on_seasons(learned.times, learned.track.target - learned.track.prediction, notify)

@@ -39,6 +39,12 @@ def on_pipeline(pipeline: Pipeline, rows: Observations, notify: Notify) -> None:
         notify(warning)
 
 
+def on_new_inputs(pipeline: Pipeline, before: Pipeline, notify: Notify) -> None:
+    """Those that warm-up lacked, and that have come into use."""
+    if new := [name for name in pipeline.encoding.in_use if name not in before.encoding.in_use]:
+        notify(f"  new features, which forecasts now need: {listed(new)}")
+
+
 def on_markers(rows: Observations, target: str, notify: Notify) -> None:
     """Values that stand apart as markers of missing ones do."""
     numeric = {name: c.to_numpy() for name, c in rows.features.select_dtypes(float).items()}
