@@ -77,7 +77,7 @@ def test_late_inputs_are_used_once_they_come_and_needed_only_then(tmp_path):
     past, week = rows[:-7], rows[-7:].drop(columns="remark")
 
     model = networks("7d").learn(rows[:35]).learn(rows[35:38][["time", "load"]])
-    assert len(model.predict()) == 7
+    assert len(model.predict(record=False)) == 7
     assert set(model.describe()["left_out"]) == {"price", "offer", "remark"}
     model = reopened(model.learn(rows[38:45]), tmp_path).learn(rows[45:55])
     at_once = networks("7d").learn(rows[:55])
