@@ -147,5 +147,6 @@ def filter_weights(forecasts: np.ndarray, targets: np.ndarray, cycles: np.ndarra
     shares = counts / (sizes + usual[:, None] + TINY)
     losses = (shares[:, None] @ errors)[:, 0] + TINY
     powers = SHARPNESS * np.sqrt(counts.sum(axis=1)) / (1 + cycles)  # far-sighted trials overlap
-    weights = (losses.min(axis=1, keepdims=True) / losses) ** powers[:, None]
+    # `**` rounds some powers differently for a single row.
+    weights = np.exp(powers[:, None] * np.log(losses.min(axis=1, keepdims=True) / losses))
     return weights / weights.sum(axis=1, keepdims=True)

@@ -96,8 +96,8 @@ class Bank:
             for season in seasons:
                 seasonal[..., view] += season.ahead(series, origins, leads[:, None])
 
-        damping = 0.5 ** (1 / self._half_lives[[form.damping for form in FORMS]])
-        steps = (1 - damping ** (leads[:, None] + 1)) / (1 - damping)
+        rates = np.log(0.5) / self._half_lives[[form.damping for form in FORMS]]
+        steps = np.expm1(rates * (leads[:, None] + 1)) / np.expm1(rates)  # a geometric sum
         forecasts = self._trends[starts]
         forecasts *= steps[:, None, None]
         forecasts += self._levels[starts]

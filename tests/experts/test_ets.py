@@ -85,10 +85,10 @@ def test_weights_are_a_power_of_the_inverse_error():
 @pytest.mark.parametrize("clock", [HOURS, BERLIN, DAYS, WEEKS, MONTHS, YEARS])
 def test_a_row_depends_on_its_reach_alone_and_on_no_other_row(clock):
     random = np.random.default_rng(1)
-    series = 50 + random.normal(size=(2, 1200)).cumsum(axis=1)
+    series = 50 + random.normal(size=(2, 1600)).cumsum(axis=1)
     series[random.random(series.shape) < 0.1] = np.nan
-    first = 480_560 - 1100 if clock.step == HOUR else -1000  # the clock goes back at 480,553
-    sites, cutoffs = random.integers(2, size=40), first + random.integers(1080, 1120, size=40)
+    first = 480_560 - 1500 if clock.step == HOUR else -1000  # the clock goes back at 480,553
+    sites, cutoffs = random.integers(2, size=40), first + random.integers(1480, 1520, size=40)
     slots = cutoffs + random.integers(12, size=40)
     together = forecast(Ets, clock, series, slots, cutoffs, sites, first)
     assert (np.diff(together) > 0).all()
