@@ -12,6 +12,7 @@ from clearjax.core.stored import Stored
 from clearjax.experts.base import Assignment, Expert, Period
 from clearjax.features import summaries
 from clearjax.features.known import Known
+from clearjax.features.layout import Layout
 from clearjax.features.pipeline import Pipeline
 from clearjax.learners.base import BOUNDS, PREDICTOR, QUANTILES, Learner
 from clearjax.runtime.deployed import Deployed
@@ -20,6 +21,7 @@ from clearjax.storage import schema
 # Fixed, so that all models of a width share their programs.
 WARMUP_EXAMPLES, BLOCK = 512, 128
 MOST_ROWS = 768  # of a period; of more, a sample is learned
+USUAL_ROWS, USUAL_EXAMPLES = 24, 32  # of one site's day of hours, which the networks' defaults suit
 
 
 class Enlisted(NamedTuple):
@@ -86,8 +88,21 @@ class LearnerExpert(Expert):
 
     def _trained(self, deployed: Deployed, x: np.ndarray, y: np.ndarray, rows: int) -> Deployed:
         """After a period's examples, which come from so many distinct rows."""
+        block = BLOCK
         if self.enlisted.update_steps is not None:  # the networks update as each period ends
-            steps = self.enlisted.update_steps * (min(rows, MOST_ROWS) / 24) ** 0.5
+            steps = self.enlisted.update_steps * (min(rows, MOST_ROWS) / USUAL_ROWS) ** 0.5
             pace = {"update_every": min(len(y), 2 * MOST_ROWS), "update_steps": math.ceil(steps)}
             deployed = deployed.with_settings(pace)
-        return deployed.learn(make_rows(x, y[:, None]), BLOCK)[0]
+            # A block holds a whole period, since each call copies their memory.
+            block = max(BLOCK, USUAL_EXAMPLES * workload(period_rows(self.assignment.layout)))
+        return deployed.learn(make_rows(x, y[:, None]), block)[0]
+
+
+def period_rows(layout: Layout) -> int:
+    """Those that are learned from a period, if every site of warm-up has all of its own."""
+    return min(max(layout.sites, 1) * layout.clock.day, MOST_ROWS)
+
+
+def workload(rows: float) -> int:
+    """Rows in units of `USUAL_ROWS`. It is rounded up to a power of two, for few shapes."""
+    return 2 ** max(0, math.ceil(math.log2(rows / USUAL_ROWS)))

@@ -46,7 +46,7 @@ def new_panel(
         rival = setup.rival if spec is setup.spec else None
         if rival or not is_expert(spec):
             learner = rival or spec.build(len(pipeline.features), 1)
-            paced = spec.learner in (FORECASTER, NETWORKS) and not (spec.code or rival)
+            paced = is_networks(spec) and not rival
             restore = partial(setup.restored_state, spec, len(pipeline.features), path)
             steps = spec.settings["update_steps"] if paced else None
             enlisted = Enlisted(learner, setup.seed, spec.settings["coverage"], steps, restore)
@@ -59,6 +59,10 @@ def new_panel(
             raise InputError(f"{spec.learner} does not suit rows with a step of {Span(clock.step)}")
     panel, source = Panel.of(experts), setup.options.pretrained
     return panel.with_last(PRETRAINED, Pretrained(assignment, source)) if source else panel
+
+
+def is_networks(spec: Spec) -> bool:
+    return spec.learner in (FORECASTER, NETWORKS) and not spec.code
 
 
 def _name_of(spec: Spec) -> str:

@@ -330,7 +330,8 @@ class LiveModel:
                 journal = journal.anchored(anchor, first)
         else:
             journal, fit, judged = self._learned_again(journal, limits, notify)
-        model, issued = replace(self, journal=journal, fit=fit), self.issued
+        setup = fit.setup if fit else self.setup  # with the settings that its warm-up chose
+        model, issued = replace(self, setup=setup, journal=journal, fit=fit), self.issued
         if journal.anchor:
             issued = journal.anchor.still_needed(issued, model.oldest_time)
         return replace(model, record=self.record.since(model.oldest_time), issued=issued), judged

@@ -45,6 +45,7 @@ from clearjax.model.members import new_panel
 from clearjax.model.record import Entries, Record
 from clearjax.model.schedule import Schedule, clock_of, on_grid
 from clearjax.model.setup import Setup
+from clearjax.model.sizing import sized
 from clearjax.model.trials import Trials
 from clearjax.tables.labelled import Observations
 from clearjax.tables.zones import DAY
@@ -130,6 +131,7 @@ class PeriodFit(Fit):
         inputs = HistoryInputs.fit(pipeline, schedule, rows)
         inputs, pipeline, values = inputs.values(pipeline, schedule, rows)
         history = pipeline.empty_history().with_rows(keys_of(numbers, slots), values)
+        setup = sized(setup, pipeline)
 
         numbers, slots = numbers[rows.has_target], slots[rows.has_target]
         sites = sites.having_seen(numbers, rows.target[rows.has_target])[0]

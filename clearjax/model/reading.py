@@ -19,6 +19,7 @@ from clearjax.model.members import FORECASTER, further_experts
 from clearjax.model.model import LiveModel
 from clearjax.model.options import ForecastOptions, JobOptions, ModelOptions
 from clearjax.model.setup import Setup, default_steps, is_expert, overridden, specify_member
+from clearjax.model.sizing import left_open
 from clearjax.model.table_format import TableFormat
 from clearjax.tables import labelled, timing
 from clearjax.tables.labelled import Observations
@@ -70,6 +71,7 @@ def first_table(data: Data, job: JobOptions, notify: Notify) -> Reading:
         experts=further_experts(spec, options.experts, job.settings) if options.horizon else (),
         knows_counts=bool(options.horizon),
         flexible=bool(options.horizon),
+        left_open=left_open(job.settings, job.overrides) if options.horizon else (),
         timezone=table.zone,
         drop_counters=not columns.features,
     )

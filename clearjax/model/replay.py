@@ -1,7 +1,7 @@
 """Replays the daily job of `learn` and `predict` over a table's past."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -102,14 +102,18 @@ class Backtest:
     def setup(self) -> Setup:
         return self.model.setup
 
-    def forecasts(self, method: str, spec: Spec, seed: int, notify: Notify) -> Iterator[Issued]:
+    def forecasts(
+        self, method: str, spec: Spec, seed: int, notify: Notify, axes: Collection[str] = ()
+    ) -> Iterator[Issued]:
         """Each issue's forecast by name: the method's and, with an expert, those of its members.
 
         `lightgbm` reads only the `coverage` of `spec`. The method of the setup alone
-        gets the expert, and gives notices, since every method has the same rows.
+        gets the expert, and gives notices, since every method has the same rows. `axes` names
+        the settings of `spec` that a grid or `--set` gave.
         """
         ours = method == self.setup.method
-        setup = replace(self.setup, method=method, spec=spec, seed=seed)
+        left_open = tuple(name for name in self.setup.left_open if name not in axes)
+        setup = replace(self.setup, method=method, spec=spec, seed=seed, left_open=left_open)
         if not ours:
             experts = further_experts(spec, (), {}) if method != LIGHTGBM else ()
             setup = replace(setup, experts=experts, options=replace(setup.options, pretrained=""))

@@ -37,6 +37,7 @@ class Setup:
     # Whether it takes times, inputs and sites as they come: closed hours, late or coarse inputs,
     # and fixed properties. Release 2 did not.
     flexible: bool = False
+    left_open: tuple[str, ...] = ()  # the networks' settings that its warm-up chooses
     timezone: str = ""
     drop_counters: bool = False
     named: bool = True  # false if the columns' names are our own, made for an array
@@ -81,6 +82,7 @@ class Setup:
             "experts": tuple(experts),
             "then": {each.learner: each for each in then},
             "columns": tuple(stored["columns"]),
+            "left_open": tuple(stored.get("left_open", ())),
             "options": ForecastOptions(**stored["options"]),
             "steps": tuple(FeatureStep.restored(step) for step in stored["steps"]),
         }

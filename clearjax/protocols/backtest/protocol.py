@@ -140,9 +140,7 @@ class Backtesting(Protocol):
             weights = pd.DataFrame()
             workspace.advance(1)
         else:
-            by_head, weights = self._replay(
-                unit.method, spec, unit.seed, workspace.notify, workspace.advance
-            )
+            by_head, weights = self._replay(unit, spec, workspace.notify, workspace.advance)
         seconds = compiling.clock() - start
         workspace.keep(files.save_forecasts, workspace.folder / unit.path, by_head, weights)
 
@@ -156,11 +154,12 @@ class Backtesting(Protocol):
         return [UnitResult(rows, seconds)]
 
     def _replay(
-        self, method: str, spec: Spec, seed: int, notify: Notify, advance: Callable[[float], None]
+        self, unit: Unit, spec: Spec, notify: Notify, advance: Callable[[float], None]
     ) -> tuple[dict[str, IssuedRows], pd.DataFrame]:
         """The forecasts by head, and each expert's weight at each issue."""
         issued, weights = defaultdict(list), []
-        for named, shares in self.backtest.forecasts(method, spec, seed, notify):
+        method, axes = unit.method, dict(unit.cell)
+        for named, shares in self.backtest.forecasts(method, spec, unit.seed, notify, axes):
             weights.append(shares)
             for name, forecast in named.items():
                 issued[PREDICTOR if name == method else name].append(forecast)
