@@ -4,18 +4,19 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
+from clearjax.methods import specify
 from clearjax.runtime import compiling
 from clearjax.runtime.group import Group
 from clearjax.study import cluster, runner
 from experiments import reproduce, run, sweep
-from tests.support import ROOT, TINY_FLAGS, read_results, write_farm
+from tests.support import ROOT, TINY, TINY_FLAGS, read_results, write_farm
 
+UNREAD = tuple(f"--{name}=" for name in TINY.keys() - specify("c", {}).settings.keys())
 SWEEP = [
-    *TINY_FLAGS,
+    *(flag for flag in TINY_FLAGS if not flag.startswith(UNREAD)),
     *("--methods=b,c", "--seeds=8"),
     *("--grid=threshold_factor=0.5,0.95", "--grid=novelty_buffer=20,40"),
 ]
@@ -28,13 +29,6 @@ def swept(folder, *flags):
 
 def finished(folder):
     return len(list(folder.rglob("metrics.json")))
-
-
-def wait_for_a_unit(folder):
-    deadline = time.monotonic() + 300
-    while not finished(folder):
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 @pytest.fixture(scope="module")
@@ -91,11 +85,22 @@ def test_dask_workers_killed_at_the_start_and_midway(expected, tmp_path):
     assert read_results(tmp_path / "out") == read_results(expected)
 
 
+KILLED_AFTER_A_UNIT = """
+import os, signal
+from experiments import sweep
+replace = os.replace
+def replace_and_die(source, target):
+    replace(source, target)
+    if os.path.basename(target) == "metrics.json":
+        os.kill(os.getpid(), signal.SIGKILL)
+os.replace = replace_and_die
+sweep.main.as_program()
+"""
+
+
 def test_killed_and_resumed(expected, tmp_path):
-    command = [sys.executable, "-m", "experiments.sweep", *SWEEP, f"--out={tmp_path}"]
-    with subprocess.Popen(command, cwd=ROOT) as process:
-        wait_for_a_unit(tmp_path)
-        process.kill()
+    command = [sys.executable, "-c", KILLED_AFTER_A_UNIT, *SWEEP, f"--out={tmp_path}"]
+    assert subprocess.run(command, cwd=ROOT).returncode == -signal.SIGKILL
     assert 0 < finished(tmp_path) < UNITS
     assert swept(tmp_path) == 0
     assert read_results(tmp_path) == read_results(expected)
@@ -184,12 +189,15 @@ def test_bad_flags(tmp_path, capsys, flag, cause):
 def test_the_ready_studies_parse(name, tmp_path, capsys):
     flags = [f"--flagfile={ROOT}/experiments/{name}.flags", "--dry_run", f"--out={tmp_path}/out"]
     assert sweep.main(flags) == 0
-    assert "to compute" in capsys.readouterr().out and not (tmp_path / "out").exists()
+    shown = capsys.readouterr()
+    assert "to compute" in shown.out and not (tmp_path / "out").exists()
+    assert "has no effect" not in shown.err
 
 
 def test_reproduce_passes_an_untouched_sweep(expected, capsys):
     assert reproduce.main([str(expected)]) == 0
-    assert capsys.readouterr().out.endswith("identical\n")
+    shown = capsys.readouterr()
+    assert shown.out.endswith("identical\n") and "has no effect" not in shown.err
 
 
 def test_reproduce_catches_a_changed_result_and_changed_data(tmp_path, capsys):
