@@ -4,6 +4,7 @@ The regressions differ in their view of a window, in how long they remember, and
 targets share their weights. A target's own weights are pulled toward the shared ones.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ from clearjax.core.branching import unbatched_on_cpu, when
 from clearjax.core.component import setting
 from clearjax.core.rows import Rows, select
 from clearjax.learners.base import PREDICTOR, Outputs, Trace
+from clearjax.learners.window_ridge.regressions import MEMBERS, Algebra, Regressions, shares
 from clearjax.learners.window_ridge.views import WILD, Profile, View, views
 from clearjax.learners.windowed import WindowLearner
 from clearjax.learners.windows import learn_in_windows
@@ -22,18 +24,7 @@ from clearjax.nets.networks import column_products, matmul
 
 BATCH = 64  # windows that are learned together
 REFIT_EVERY = 4  # batches, after the first few
-LONG_MEMORY = 20  # times the short one; forgetting a little keeps float32 sums exact enough
 OUTLYING = 1.5  # errors of persistence, in a window's spreads, from which it counts less
-SHARPNESS = 12  # a member with 6% more error than the best gets half its weight
-JITTER = 1e-6  # of the trace, so that the factor exists
-
-
-class Regressions(NamedTuple):
-    """Of one view. The first axis is the memory: long, then short."""
-
-    sums: Array  # (2, targets, columns, columns + horizon)
-    shared: Array  # (2, a view's own columns, horizon)
-    own: Array  # (2, targets, columns, horizon)
 
 
 class WindowRidgeState(NamedTuple):
@@ -61,7 +52,7 @@ class WindowRidge(WindowLearner[WindowRidgeState]):
             jnp.zeros((BATCH, width), jnp.float32) for width in (window.features, window.outputs)
         )
         regressions = {name: _untrained(view) for name, view in views(window, x, profile).items()}
-        errors = jnp.zeros((1 + 4 * len(regressions), len(window.targets)), jnp.float32)
+        errors = jnp.zeros((1 + MEMBERS * len(regressions), len(window.targets)), jnp.float32)
         first = WindowRidgeState(jnp.int32(0), jnp.int32(0), x, y, profile, regressions, errors)
         return self.learn(first, rows)[0]
 
@@ -69,16 +60,14 @@ class WindowRidge(WindowLearner[WindowRidgeState]):
         return learn_in_windows(state, rows, BATCH, self._observe, self._due, self._update_if_due)
 
     def predict(self, state: WindowRidgeState, x: Array) -> Outputs:
-        errors = state.errors + 1e-12
-        weights = (errors.min(axis=0) / errors) ** SHARPNESS
-        weights /= weights.sum(axis=0)
+        weights = shares(state.errors)
         # The members are linear, so their weights are blended, and each view is applied once.
         forecast = weights[0][:, None, None] * self._persistence(x)
-        of_views = weights[1:].reshape(-1, 2, 2, weights.shape[1])
+        of_views = weights[1:].reshape(-1, MEMBERS, weights.shape[1])
         seen = views(self.window, x, state.profile)
         for (name, view), own in zip(seen.items(), of_views, strict=True):
-            blended = (own[..., None, None] * _weights(state.regressions[name])).sum(axis=(0, 1))
-            forecast += own.sum(axis=(0, 1))[:, None, None] * view.base
+            blended = (own[..., None, None] * state.regressions[name].weights).sum(axis=0)
+            forecast += own.sum(axis=0)[:, None, None] * view.base
             forecast += matmul(view.columns, blended)
         return {PREDICTOR: forecast.transpose(1, 2, 0).reshape(len(x), -1)}
 
@@ -105,9 +94,8 @@ class WindowRidge(WindowLearner[WindowRidgeState]):
         after = {}
         for name, view in views(self.window, state.x, state.profile).items():
             regressions = state.regressions[name]
-            weights = _weights(regressions).reshape(4, *regressions.own.shape[1:])
-            errors.append(jnp.square(y - view.base - matmul(view.columns, weights)))
-            after[name] = regressions._replace(sums=self._sums(regressions.sums, view, y))
+            errors.append(jnp.square(y - view.base - matmul(view.columns, regressions.weights)))
+            after[name] = regressions.adding(_sums(view, y), self.ridge_half_life / BATCH)
         # Errors are capped, lest one marker decide the blend for weeks.
         recent = jnp.minimum(jnp.concatenate(errors), WILD**2).mean(axis=(2, 3))
         batches = state.row // BATCH
@@ -119,49 +107,27 @@ class WindowRidge(WindowLearner[WindowRidgeState]):
             errors=0.5 ** (BATCH / self.blend_half_life) * state.errors + recent,
         )
 
-    def _sums(self, sums: Array, view: View, y: Array) -> Array:
-        change, columns = y - view.base, view.columns
-        size = jnp.sqrt(jnp.square(change).mean(axis=2, keepdims=True))
-        weight = 1 / jnp.maximum(view.spread, size / OUTLYING)
-        more = jax.vmap(column_products)(weight * columns, jnp.concatenate([columns, change], 2))
-        half_lives = self.ridge_half_life * jnp.array([LONG_MEMORY, 1.0])
-        return (0.5 ** (BATCH / half_lives))[:, None, None, None] * sums + more
-
     def _all_solved(self, regressions: dict[str, Regressions]) -> dict[str, Regressions]:
-        return {name: self._solved(each) for name, each in regressions.items()}
-
-    def _solved(self, regressions: Regressions) -> Regressions:
-        columns, own_columns = regressions.own.shape[2], regressions.shared.shape[1]
-        gram, moments = regressions.sums[..., :columns], regressions.sums[..., columns:]
-        shared = jax.vmap(_solve, (0, 0, None))(
-            gram[..., :own_columns, :own_columns].sum(axis=1),
-            moments[..., :own_columns, :].sum(axis=1),
-            self.shared_ridge,
-        )
-        left = moments - matmul(gram[..., :own_columns], shared[:, None])
-        own = jax.vmap(jax.vmap(_solve, (0, 0, None)), (0, 0, None))(gram, left, self.own_ridge)
-        return regressions._replace(shared=shared, own=own)
+        return {
+            name: each.solved(Algebra(matmul, _solve), self.shared_ridge, self.own_ridge)
+            for name, each in regressions.items()
+        }
 
 
 def _untrained(view: View) -> Regressions:
     targets, _, columns = view.columns.shape
-    horizon = view.base.shape[2]
-    return Regressions(
-        jnp.zeros((2, targets, columns, columns + horizon), jnp.float32),
-        jnp.zeros((2, view.own.shape[2], horizon), jnp.float32),
-        jnp.zeros((2, targets, columns, horizon), jnp.float32),
-    )
+    untrained = Regressions.untrained(targets, columns, view.own.shape[2], view.base.shape[2])
+    return jax.tree.map(jnp.asarray, untrained)
 
 
-def _weights(regressions: Regressions) -> Array:
-    """(memories, shared or own, targets, columns, horizon)."""
-    peers = regressions.own.shape[2] - regressions.shared.shape[1]
-    shared = jnp.pad(regressions.shared, [(0, 0), (0, peers), (0, 0)])[:, None]
-    shared = jnp.broadcast_to(shared, regressions.own.shape)
-    return jnp.stack([shared, shared + regressions.own], axis=1)
+def _sums(view: View, y: Array) -> Array:
+    change, columns = y - view.base, view.columns
+    size = jnp.sqrt(jnp.square(change).mean(axis=2, keepdims=True))
+    weight = 1 / jnp.maximum(view.spread, size / OUTLYING)
+    return jax.vmap(column_products)(weight * columns, jnp.concatenate([columns, change], 2))
 
 
+@partial(jnp.vectorize, signature="(c,c),(c,h)->(c,h)")
 @unbatched_on_cpu
-def _solve(gram: Array, moments: Array, ridge: float) -> Array:
-    regular = gram + (ridge + JITTER * jnp.trace(gram)) * jnp.eye(len(gram), dtype=gram.dtype)
-    return cho_solve((jnp.linalg.cholesky(regular, symmetrize_input=False), True), moments)
+def _solve(gram: Array, moments: Array) -> Array:
+    return cho_solve((jnp.linalg.cholesky(gram, symmetrize_input=False), True), moments)
