@@ -73,6 +73,8 @@ def on_seasons(times: np.ndarray, errors: np.ndarray, notify: Notify, hint: str 
 
 def _described(name: str, pipeline: Pipeline) -> str:
     values = pipeline.encoding.in_use[name]
+    if values is not None and name in pipeline.encoding.late:
+        return f"{name} (text)"
     if values is not None:
         return f"{name} (text, {len(values) or 'many'} values)"
     return f"{name} (a direction)" if name in pipeline.directions else name

@@ -15,6 +15,7 @@ from clearjax.features.known import Query
 from clearjax.features.sites import Sites
 from clearjax.model.setup import Setup
 from clearjax.tables.labelled import Observations
+from clearjax.tables.zones import DAY
 
 MOST_STEPS = 20_000  # in the horizon and the gap together
 FEWEST_EXAMPLES = 8
@@ -90,7 +91,15 @@ class Schedule(NamedTuple):
 def clock_of(setup: Setup, rows: Observations) -> Clock:
     first = rows.only(slice(CLOCK_ROWS))
     sites = Sites.of().of_rows(first.features, setup.group, len(first))[1]
-    return Clock.fit(first.times[:, 0], sites, setup.timezone, setup.options.holidays)
+    instants = first.times[:, 0]
+    clock = Clock.fit(instants, sites, setup.timezone, setup.options.holidays)
+    if setup.flexible and DAY < clock.step < 7 * DAY:
+        # Rows on some weekdays, such as Monday, Wednesday and Friday, are days with a timetable.
+        daily = clock._replace(step=DAY).aligned(instants)
+        used = np.unique(daily.slots(instants)[0] % 7)
+        if len(used) < 7 and np.mean(~clock.slots(instants)[1]) > MOST_OFF_GRID:
+            return daily
+    return clock
 
 
 def on_grid(clock: Clock, rows: Observations, notify: Notify) -> Observations:

@@ -43,6 +43,13 @@ def test_each_site_is_forecast_on_its_own_days():
     assert found.to_dict() == {"office": [5, 6, 7, 8, 9], "shop": [3, 4, 6, 7, 8, 9]}
 
 
+def test_three_days_a_week_are_days_and_no_step_of_two():
+    days = pd.date_range("2024-01-01", "2024-02-02")
+    model = Forecaster("load", "time", "7d", method="last_week")
+    coming = model.learn(table(days[days.day_of_week.isin([0, 2, 4])])).predict()
+    assert coming["time"].dt.day.tolist() == [5, 7, 9]
+
+
 def test_after_a_weekend_the_next_opening_hours_are_within_the_horizon():
     hours = pd.date_range("2024-01-01", "2024-01-29 23:00", freq="h")
     rows = table(hours[(hours.day_of_week < 5) & (hours.hour >= 9) & (hours.hour < 17)])
