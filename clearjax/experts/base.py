@@ -44,6 +44,7 @@ class Expert:
 
     name: ClassVar[str]
     revision: ClassVar[int] = 1
+    first_weight: ClassVar[float] = 1.0  # in the blend, until it has been judged
     reads_inputs: ClassVar[bool] = False  # those that are known ahead
     may_abstain: ClassVar[bool] = True  # otherwise NaN from it is a failure
     is_slow: ClassVar[bool] = False  # then it is asked for real forecasts, and for no replays
@@ -65,6 +66,10 @@ class Expert:
     def quantiles(self, known: Known) -> np.ndarray:
         """(rows, `LEVELS`) in the target's units, rising; NaN for a row that it cannot forecast."""
         raise NotImplementedError
+
+    def replayed(self, period: Period, rows: np.ndarray) -> np.ndarray:
+        """Its quantiles for some of a period's examples."""
+        return self.quantiles(period.examples.only(rows))
 
     def learned(self, period: Period) -> Self:
         """An expert that reads only the history has nothing to learn."""

@@ -61,6 +61,10 @@ class LearnerExpert(Expert):
             standard = through_interval(outputs[PREDICTOR][:, 0], interval, self.enlisted.coverage)
         return summaries.centre(known)[:, None] + known.scale.spread[:, None] * standard
 
+    def replayed(self, period: Period, rows: np.ndarray) -> np.ndarray:
+        """From the features of all examples, which learning needs too."""
+        return self.quantiles(period.examples)[rows]
+
     def learned(self, period: Period) -> Self:
         known = period.examples
         x = self.pipeline.shared_rows(known)

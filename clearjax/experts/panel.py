@@ -9,11 +9,9 @@ from clearjax.core.notices import ForecastWarning, Notify, ignore
 from clearjax.core.quantiles import LEVELS, probits
 from clearjax.core.stored import Stored
 from clearjax.experts.base import Assignment, Expert, Period, Unavailable
-from clearjax.experts.blend import Evidence, OnlineBlend, band_of, mixed
+from clearjax.experts.blend import JUDGED, Evidence, OnlineBlend, band_of, mixed
 from clearjax.experts.trail import WeightTrail
 from clearjax.features.known import Known
-
-FIRST_SHARE = 0.5  # that the first expert starts with, at least
 
 
 class Advice(NamedTuple):
@@ -40,9 +38,8 @@ class Panel:
 
     @classmethod
     def of(cls, experts: dict[str, Expert]) -> Self:
-        prior = np.full(len(experts), (1 - FIRST_SHARE) / max(1, len(experts) - 1))
-        prior[0] = FIRST_SHARE
-        blend = OnlineBlend.start(prior / prior.sum())
+        weights = np.array([expert.first_weight for expert in experts.values()])
+        blend = OnlineBlend.start(weights / weights.sum())
         return cls(experts, blend, WeightTrail.empty(tuple(experts)))
 
     @property
@@ -65,6 +62,18 @@ class Panel:
                 notify(ForecastWarning(f"{error}. The forecast is our own alone"))
         return self._weighed(known, quantiles)
 
+    def replayed(self, period: Period, rows: np.ndarray) -> Advice:
+        """For some of a period's examples, before it has learned them."""
+        quantiles = np.full((len(rows), len(self.experts), len(LEVELS)), np.nan)
+        for place, expert in enumerate(self.experts.values()):
+            if not expert.is_slow:
+                quantiles[:, place] = expert.replayed(period, rows)
+        return self._weighed(period.examples.only(rows), quantiles)
+
+    def evidence(self, known: Known, advice: Advice, targets: np.ndarray) -> Evidence:
+        bands, quantiles = self.bands(known.leads), advice.quantiles[..., JUDGED]
+        return Evidence(known.sites, bands, quantiles, targets, known.scale.spread)
+
     def reconsidered(self, advice: Advice, known: Known) -> Advice:
         """For the same rows with other inputs."""
         quantiles = advice.quantiles.copy()
@@ -83,7 +92,14 @@ class Panel:
 
     def weights_by_lead(self) -> np.ndarray:
         """(leads of the horizon, experts), as a mean over the sites."""
-        return self.blend.by_band()[band_of(np.arange(self.own.assignment.horizon))]
+        slow = np.array([expert.is_slow for expert in self.experts.values()])
+        leads = np.arange(self.own.assignment.horizon)
+        return self.blend.by_band(self.blend.awake | slow)[band_of(leads)]
+
+    def bands(self, slots_ahead: np.ndarray) -> np.ndarray:
+        """The blend's, for rows so far beyond their cut-off. Past the horizon it is the last."""
+        _, horizon, gap = self.own.assignment
+        return band_of(np.minimum(slots_ahead - gap, horizon - 1))
 
     def learned(self, period: Period) -> Self:
         experts = {name: expert.learned(period) for name, expert in self.experts.items()}
@@ -108,7 +124,7 @@ class Panel:
         return {
             # By place, since a plug-in's name may be any text.
             "experts": {str(i): each.stored() for i, each in enumerate(self.experts.values())},
-            "blend": self.blend._asdict(),
+            "blend": self.blend.stored(),
             "trail": {"times": self.trail.times, "shares": self.trail.shares},
         }
 
@@ -118,7 +134,7 @@ class Panel:
             for place, (name, expert) in enumerate(self.experts.items())
         }
         trail = WeightTrail(tuple(experts), **stored["trail"])
-        return type(self)(experts, OnlineBlend(**stored["blend"]), trail)
+        return type(self)(experts, OnlineBlend.restored(stored["blend"]), trail)
 
     def _weighed(self, known: Known, quantiles: np.ndarray) -> Advice:
         awake = np.isfinite(quantiles).all(axis=2)
@@ -126,5 +142,4 @@ class Panel:
             silent, scale = ~awake.any(axis=1), known.scale
             usual = scale.centre[silent, None] + scale.spread[silent, None] * probits(LEVELS)
             quantiles[silent, 0], awake[silent, 0] = usual, True
-        leads = known.leads - self.own.assignment.gap
-        return Advice(quantiles, self.blend.shares(known.sites, leads, awake))
+        return Advice(quantiles, self.blend.shares(known.sites, self.bands(known.leads), awake))

@@ -23,6 +23,8 @@ class Rule(Expert):
     time of day when it looked equally far back.
     """
 
+    first_weight = 0.03  # a rule is seldom the best, and then it soon shows
+
     @classmethod
     def season(cls, clock: Clock) -> int:
         """In seconds, and at least a step."""
@@ -77,7 +79,7 @@ class Rule(Expert):
         return slots[:, None] - np.round(seasons * season / clock.step).astype(np.int64)
 
 
-class Persistence(Rule):
+class LastValue(Rule):
     """The latest target."""
 
     name = "persistence"
@@ -130,7 +132,7 @@ class LastYear(Rule):
         return max(year, clock.step)
 
 
-RULES = (Persistence, LastDay, LastWeek, LastYear)
+RULES = (LastValue, LastDay, LastWeek, LastYear)
 
 
 def around(medians: np.ndarray, errors: np.ndarray, spreads: np.ndarray) -> np.ndarray:

@@ -190,7 +190,7 @@ def _issuer(old: _OldFile) -> Stored:
     calibration["corrections"] = calibration["corrections"] * weights[0]
     panel = {
         "experts": experts,
-        "blend": OnlineBlend.start(weights)._asdict(),
+        "blend": OnlineBlend.start(weights).stored(),
         "trail": {"times": np.empty(0), "shares": np.empty((0, len(weights)))},
     }
     widening = Widening.none()._asdict()

@@ -19,7 +19,7 @@ from clearjax.core.notices import Notice, Notify, ignore
 from clearjax.core.quantiles import MEDIAN
 from clearjax.core.stored import Stored
 from clearjax.experts.base import Assignment, Period
-from clearjax.experts.blend import JUDGED, Evidence
+from clearjax.experts.blend import Evidence
 from clearjax.experts.panel import Advice, Panel
 from clearjax.experts.pretrained import PRETRAINED, Pretrained
 from clearjax.experts.trail import WeightTrail
@@ -43,7 +43,7 @@ from clearjax.model.history_inputs import HistoryInputs
 from clearjax.model.issuer import Issuer
 from clearjax.model.members import new_panel
 from clearjax.model.record import Entries, Record
-from clearjax.model.schedule import Schedule, clock_of, on_grid
+from clearjax.model.schedule import FEWEST_EXAMPLES, Schedule, clock_of, on_grid
 from clearjax.model.setup import Setup
 from clearjax.model.sizing import sized
 from clearjax.model.trials import Trials
@@ -151,8 +151,10 @@ class PeriodFit(Fit):
             own = periods == number
             period = fit._period(number, numbers[own], slots[own])[0]
             if len(panel.experts) > 1:  # those that can already forecast show what they are worth
-                advice = panel.advice(period.examples, replay=True)
-                panel = panel.judged(fit._replayed_evidence(period, advice), fit._end_of(number))
+                replayed = np.arange(max(period.rows, FEWEST_EXAMPLES))
+                known, advice = period.examples.only(replayed), panel.replayed(period, replayed)
+                evidence = panel.evidence(known, advice, period.targets[replayed])
+                panel = panel.judged(evidence, fit._end_of(number))
             panel = panel.learned(period)
         return fit._with_panel(panel.warmed_up())
 
@@ -390,11 +392,15 @@ class PeriodFit(Fit):
         evidence, panel = fit._issued_evidence(trials), self.issuer.panel
         trials = trials._replace(entries=trials.entries.for_panel(0))
         if unissued.any():
-            advice = panel.advice(period.examples, replay=True)
-            trials = trials.followed_by(fit._replayed(period, advice, unissued, limits))
-            replayed = fit._replayed_evidence(period, advice)
-            keys = keys_of(period.examples.sites, period.examples.slots)
-            evidence = evidence.followed_by(replayed.only(~np.isin(keys, issued.keys)))
+            # A period of few rows also teaches the blend by its further examples, at other leads.
+            own = np.arange(unissued.sum())
+            chosen = np.append(np.flatnonzero(unissued), np.arange(period.rows, FEWEST_EXAMPLES))
+            known, y = period.examples.only(chosen), period.targets[chosen]
+            advice = panel.replayed(period, chosen)
+            evidence = evidence.followed_by(panel.evidence(known, advice, y))
+            trials = trials.followed_by(
+                fit._replayed(known.only(own), advice.only(own), y[own], limits)
+            )
 
         panel = panel.judged(evidence, self._end_of(number)).learned(period)
         last = trials.last()
@@ -447,27 +453,18 @@ class PeriodFit(Fit):
         lead, y = self.issuer.lead_share(slots - cutoffs), self.history.at(issued.keys)[:, 0]
         return Trials(issued.keys, cutoffs, lead, size, issued.entries, y)
 
-    def _replayed(
-        self, period: Period, advice: Advice, wanted: np.ndarray, limits: Limits
-    ) -> Trials:
-        """The forecasts that the wanted ones of a period's first examples would have had."""
-        rows = np.flatnonzero(wanted)
-        known, advice = period.examples.only(rows), advice.only(rows)
+    def _replayed(self, known: Known, advice: Advice, y: np.ndarray, limits: Limits) -> Trials:
+        """The forecasts that some of a period's examples would have had."""
         entries = Entries.of(self.issuer.forecast(known, advice, limits), np.nan, np.nan)
         _, lead, size = self.issuer.raw(known, advice)
         keys = keys_of(known.sites, known.slots)
-        return Trials(keys, known.cutoffs, lead, size, entries.for_panel(0), period.targets[rows])
+        return Trials(keys, known.cutoffs, lead, size, entries.for_panel(0), y)
 
     def _issued_evidence(self, trials: Trials) -> Evidence:
         sites, slots = sites_and_slots(trials.keys)
-        leads = slots - trials.cutoffs - self.schedule.gap
+        bands = self.issuer.panel.bands(slots - trials.cutoffs)
         members = trials.entries.for_panel(len(self.issuer.panel.experts)).members
-        return Evidence(sites, leads, members, trials.y, self.sites.scale(sites).spread)
-
-    def _replayed_evidence(self, period: Period, advice: Advice) -> Evidence:
-        known = period.examples
-        leads, quantiles = known.leads - self.schedule.gap, advice.quantiles[..., JUDGED]
-        return Evidence(known.sites, leads, quantiles, period.targets, known.scale.spread)
+        return Evidence(sites, bands, members, trials.y, self.sites.scale(sites).spread)
 
     def _trimmed_history(self, period: int) -> History:
         """Without what no forecast after this period reads."""

@@ -11,6 +11,7 @@ import clearjax
 from clearjax import InputError
 from clearjax.core.quantiles import LEVELS, probits
 from clearjax.experts import pretrained as experts
+from clearjax.experts import trail
 from clearjax.features.steps.base import STEPS
 from clearjax.model import setup
 from clearjax.model.file import encode_model
@@ -69,7 +70,8 @@ def test_every_day_is_learned_and_scored_as_it_was_issued(model):
     )
 
 
-def test_the_state_stops_growing():
+def test_the_state_stops_growing(monkeypatch):
+    monkeypatch.setattr(trail, "MOST_POINTS", 16)
     model, rows = tiny_forecaster(), hourly(110)
     sizes = [len(encode_model(model.learn(part)._model)) for part in (rows[: 24 * 88], rows)]
     assert sizes[1] == pytest.approx(sizes[0], abs=64)

@@ -4,7 +4,7 @@ import pytest
 
 from clearjax.core.quantiles import LEVELS, MEDIAN, probits
 from clearjax.experts.base import Assignment
-from clearjax.experts.rules import RULES, LastDay, LastWeek, LastYear, Persistence, even_quantiles
+from clearjax.experts.rules import RULES, LastDay, LastValue, LastWeek, LastYear, even_quantiles
 from clearjax.features.clock import MONTH, Clock
 from clearjax.features.layout import Layout
 from clearjax.tables.zones import DAY, HOUR
@@ -12,8 +12,8 @@ from tests.experts.series import forecast
 
 HOURS, DAYS, WEEKS, MONTHS = (Clock(step, 0) for step in (HOUR, DAY, 7 * DAY, MONTH))
 SEASONS = [
-    (Persistence, HOURS, 1),
-    (Persistence, MONTHS, 1),
+    (LastValue, HOURS, 1),
+    (LastValue, MONTHS, 1),
     (LastDay, HOURS, 24),
     (LastWeek, HOURS, 168),
     (LastWeek, DAYS, 7),
@@ -68,14 +68,14 @@ def test_the_local_time_is_kept_when_the_clock_changes(rule, day, hours):
 def test_monday_follows_friday_in_a_series_of_working_days():
     hours = np.arange(24 * 14)
     series = np.where(hours // 24 % 7 < 5, hours, np.nan)
-    assert forecast(Persistence, HOURS, series, 336 + 9, 336)[0, MEDIAN] == 11 * 24 + 23
+    assert forecast(LastValue, HOURS, series, 336 + 9, 336)[0, MEDIAN] == 11 * 24 + 23
     assert forecast(LastDay, HOURS, series, 336 + 9, 336)[0, MEDIAN] == 11 * 24 + 9
 
 
 def test_the_interval_of_a_random_walk_grows_with_the_root_of_the_lead():
     walks = np.random.default_rng(2).normal(size=(300, 100)).cumsum(axis=1)
     for steps in (1, 4):
-        quantiles = forecast(Persistence, DAYS, walks, 99 + steps, 100, sites=np.arange(300))
+        quantiles = forecast(LastValue, DAYS, walks, 99 + steps, 100, sites=np.arange(300))
         offsets = (quantiles - walks[:, -1:]).mean(axis=0)
         np.testing.assert_allclose(offsets, np.sqrt(steps) * probits(LEVELS), rtol=0.08, atol=1e-9)
 

@@ -16,7 +16,7 @@ from clearjax.model.screen import screen
 from clearjax.tables.labelled import site_codes
 
 
-class Past(NamedTuple):
+class TablePast(NamedTuple):
     """All the table's targets, and the forecast rows with their cut-offs."""
 
     history: History

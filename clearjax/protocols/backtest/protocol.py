@@ -25,7 +25,7 @@ from clearjax.model.replay import Backtest, instant_of
 from clearjax.model.rivals import LIGHTGBM, NAIVE
 from clearjax.model.setup import is_expert, specify_member
 from clearjax.protocols.backtest import files
-from clearjax.protocols.backtest.past import Past
+from clearjax.protocols.backtest.past import TablePast
 from clearjax.protocols.backtest.rules import (
     RULE_LEARNERS,
     SimpleForecasts,
@@ -177,7 +177,7 @@ class Backtesting(Protocol):
 
 
 def _with_scales(keys: pd.DataFrame, backtest: Backtest) -> pd.DataFrame:
-    past = Past.of(backtest)
+    past = TablePast.of(backtest)
     windows = keys.groupby([keys["issue"], past.query.sites]).ngroup()
     return keys.assign(window=windows, scale=past.scales(backtest.clock.cycle))
 

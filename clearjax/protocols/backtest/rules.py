@@ -19,7 +19,7 @@ from clearjax.model.replay import Backtest
 from clearjax.model.rivals import NAIVE, seasonal_naive
 from clearjax.model.schedule import Schedule
 from clearjax.protocols.backtest import files
-from clearjax.protocols.backtest.past import Past, parts_by_bounds
+from clearjax.protocols.backtest.past import TablePast, parts_by_bounds
 
 # By what a folder records as their learner. A rule's bare name may be another method's.
 RULE_LEARNERS: dict[str, type[Rule]] = {f"{rule.name} rule": rule for rule in RULES}
@@ -55,7 +55,7 @@ class SimpleForecasts:
     """
 
     def __init__(self, backtest: Backtest, scales: np.ndarray) -> None:
-        self._backtest, self._past = backtest, Past.of(backtest)
+        self._backtest, self._past = backtest, TablePast.of(backtest)
         self._spreads = np.nan_to_num(scales)  # for a rule that has yet to make an error
         self._parts = list(parts_by_bounds(backtest))
         self.naive = self._issued(self._by_naive)
