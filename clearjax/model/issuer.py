@@ -31,6 +31,7 @@ class Issuer:
     panel: Panel
     coverage: float
     tally: Tally | None  # None in a model from before counts got whole quantiles
+    overlap: float  # the periods that a forecast spans; 1 in such a model
     calibration: Calibration = field(default_factory=first_calibration)
     widening: Widening = field(default_factory=Widening.none)
 
@@ -70,7 +71,7 @@ class Issuer:
         weights = np.full(len(y), share / len(y))
         return replace(
             self,
-            calibration=issued.judge(self.calibration, quantiles, y),
+            calibration=issued.judge(self.calibration, quantiles, y, self.overlap),
             widening=self.widening.judged(trials.entries.unwidened, y, weights),
         )
 

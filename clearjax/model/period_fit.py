@@ -563,8 +563,11 @@ class PeriodFit(Fit):
 def _new_issuer(setup: Setup, pipeline: Pipeline, path: Path = Path()) -> Issuer:
     schedule = Schedule.of(setup, pipeline.layout.clock)
     assignment = Assignment(pipeline.layout, schedule.horizon, schedule.gap)
-    tally = Tally.empty() if setup.knows_counts else None
-    return Issuer(new_panel(setup, pipeline, assignment, path), setup.coverage, tally)
+    panel = new_panel(setup, pipeline, assignment, path)
+    if not setup.flexible:
+        return Issuer(panel, setup.coverage, tally=None, overlap=1)
+    overlap = max(1, (schedule.horizon + schedule.gap) // schedule.clock.day)
+    return Issuer(panel, setup.coverage, Tally.empty(), overlap)
 
 
 def _tells_its_step(setup: Setup, rows: Observations) -> bool:

@@ -45,10 +45,19 @@ class RawQuantiles(NamedTuple):
         corrections = calibration.corrections[self._groups(calibration)].sum(axis=1)
         return np.sort(self.values + width[:, None] * corrections, axis=1)
 
-    def judge(self, calibration: Calibration, issued: np.ndarray, y: np.ndarray) -> Calibration:
-        """The calibration after one period's targets, and the quantiles issued for them."""
+    def judge(
+        self, calibration: Calibration, issued: np.ndarray, y: np.ndarray, overlap: float
+    ) -> Calibration:
+        """The calibration after one period's targets, and the quantiles issued for them.
+
+        The `overlap` is how many periods a forecast spans. Their misses are alike and are seen
+        late, so they count less: by that much as a shift, and by its root as a change of width.
+        """
         # A target that lies on a bound, as its quantile does, is no miss.
         slopes = np.where(y[:, None] == issued, 0, np.array(LEVELS) - (y[:, None] < issued))
+        if overlap > 1:
+            shift = (slopes + slopes[:, ::-1]) / 2
+            slopes = shift / overlap + (slopes - shift) / np.sqrt(overlap)
         members = (self._groups(calibration)[:, :, None] == np.arange(KINDS.sum())).any(axis=1)
         # By each group's usual share of the rows, so that every row counts alike.
         expected = np.maximum(len(y) / np.repeat(KINDS, KINDS), 1)

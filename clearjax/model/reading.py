@@ -69,7 +69,6 @@ def first_table(data: Data, job: JobOptions, notify: Notify) -> Reading:
         options=options,
         steps=default_steps(options),
         experts=further_experts(spec, options.experts, job.settings) if options.horizon else (),
-        knows_counts=bool(options.horizon),
         flexible=bool(options.horizon),
         left_open=left_open(job.settings, job.overrides) if options.horizon else (),
         timezone=table.zone,

@@ -33,7 +33,6 @@ class Setup:
     options: ForecastOptions = ForecastOptions()  # noqa: RUF009 (immutable)
     steps: Steps = ROW_ALONE
     experts: tuple[Spec, ...] = ()  # on its panel, beside the method's own
-    knows_counts: bool = False  # whether whole targets get whole quantiles
     # Whether it takes times, inputs and sites as they come: closed hours, late or coarse inputs,
     # and fixed properties. Release 2 did not.
     flexible: bool = False
