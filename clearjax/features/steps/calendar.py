@@ -55,23 +55,19 @@ class WeekCalendar(Calendar):
 
 
 class MonthPlace(FeatureStep):
-    """How near the day is to each end of its month, and its place's effect in earlier months."""
+    """The effect that the day's place in its month has had in earlier months."""
 
     name = "month_place"
 
     def features(self, layout: Layout) -> list[Feature]:
         if layout.clock.step > DAY:
             return []
-        counts = [Feature(name, CALENDAR) for name in months.COUNTS]
-        return [*counts, Feature("target: at this place in the month", PAST)]
+        return [Feature("target: at this place in the month", PAST)]
 
     def __call__(self, known: Known) -> np.ndarray:
-        clock = known.layout.clock
-        if clock.step > DAY:
+        if known.layout.clock.step > DAY:
             return np.empty((len(known), 0))
-        places = months.places(clock, clock.wall(known.slots) // DAY)
-        nearness = np.where(places > 0, 0.5**places, 0)
-        return np.column_stack([nearness, months.effects(known) / known.scale.spread])
+        return (months.effects(known) / known.scale.spread)[:, None]
 
     def reach(self, layout: Layout) -> int:
         clock = layout.clock
