@@ -27,6 +27,7 @@ SHARED_RIDGE, OWN_RIDGE = 30.0, 8.0
 HALF_LIFE, ERROR_HALF_LIFE = 90, 60  # in periods; the first is the short memory's
 OUTLYING = 1.0  # typical errors, from which a row counts less
 LEAST_ERROR = 0.01  # in volatilities
+FEWEST_CYCLES = 3  # before an example; with fewer, its window has no sound scale
 REFIT_EVERY = 7  # periods, at most
 NUMPY = Algebra(np.matmul, np.linalg.solve)
 
@@ -69,6 +70,7 @@ class WindowRidge(Expert):
         groups = np.where(from_midnight, by_time, by_lead)
         # A row that was to start at midnight but has an earlier origin is no example of that.
         usable = np.isfinite(changes) & ~(from_midnight & (by_time == by_lead))
+        usable &= view.cycles >= FEWEST_CYCLES
         if not usable.any():
             return self
         columns, volatility = view.columns[usable], view.volatility[usable]

@@ -38,6 +38,7 @@ class View(NamedTuple):
     volatility: np.ndarray
     units: Units  # of the target, in which all the above are
     origins: np.ndarray
+    cycles: np.ndarray  # how many earlier ones have a target at the row's time
 
 
 def reach_of(clock: Clock) -> int:
@@ -80,7 +81,8 @@ def view_of(rows: Reader) -> View:
     at_this_time = filled(weighted_means(weights[:, -1:], distances)[:, 0, 0], window.volatility)
     volatility = (at_this_time + window.volatility) / 2 + LEAST_VOLATILITY
     tamed = filled(np.column_stack(columns), 0).clip(-WILD, WILD)
-    return View(tamed, base, volatility, units, window.origins)
+    known_cycles = np.isfinite(earlier[..., 0]).sum(axis=1)
+    return View(tamed, base, volatility, units, window.origins, known_cycles)
 
 
 def _calendar(clock: Clock, days: np.ndarray) -> np.ndarray:
