@@ -39,6 +39,7 @@ def describe(model: LiveModel) -> dict[str, Any]:
         "method": setup.method,
         "learner": setup.spec.learner,
         "revision": setup.spec.revision,
+        "settings": dict(setup.spec.settings),
         "horizon": setup.options.horizon or None,
         "provisional": fit.provisional,
         "rows_learned": model.rows_learned,

@@ -35,9 +35,10 @@ class Trials(NamedTuple):
         """Each row's last forecast, which is the one that is scored."""
         return self.only(are_last(self.keys[:, None]))
 
-    def telling(self) -> "Trials":
+    @property
+    def telling(self) -> np.ndarray:
         """Those and a row's earlier ones within the horizon, or long leads would get none."""
-        return self.only(are_last(self.keys[:, None]) | (self.lead < 1))
+        return are_last(self.keys[:, None]) | (self.lead < 1)
 
     def track(self, history: History, clock: Clock, usual: np.ndarray) -> Track:
         """Its naive forecast is the latest target at the row's time of the cycle, else `usual`."""

@@ -1,0 +1,116 @@
+"""The whole panel: against its own members, its leaks, its names, and counts."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import clearjax
+from clearjax import InputError
+from clearjax.core.notices import ignore
+from clearjax.core.quantiles import MEDIAN
+from clearjax.experts.blend import JUDGED
+from clearjax.experts.registry import LATEST_EXPERTS
+from clearjax.learners.forecaster.learner import QuantileNetworks
+from clearjax.model.options import JobOptions
+from clearjax.model.reading import table_to_predict
+from tests.support import hourly, tiny_forecaster
+
+pytestmark = pytest.mark.filterwarnings("ignore::clearjax.DataWarning")
+
+
+def whole_forecast(model, rows):
+    live = model._model
+    return live.predict(table_to_predict(live, rows, JobOptions.of({}), ignore).rows, ignore)[0]
+
+
+def drawn(seed, days):
+    """A trend, a break, a walk, two seasons and noise, each there or not."""
+    random, rows = np.random.default_rng(seed), hourly(days, seed)
+    day = np.arange(len(rows)) / 24
+    parts = [
+        0.8 * day,
+        random.choice([-25, 25]) * (day > random.uniform(15, days - 16)),
+        np.cumsum(random.normal(size=len(rows))),
+        8 * np.sin(2 * np.pi * day),
+        6 * (rows["time"].dt.day_of_week >= 5),
+        3 * rows["weather"],
+    ]
+    load = sum(part for part in parts if random.random() < 0.5)
+    return rows.assign(load=100 + load + random.normal(size=len(rows)))
+
+
+def errors_beside_the_experts(rows, days):
+    model, ours, theirs = tiny_forecaster(accept=True).learn(rows[: -24 * days]), [], []
+    for day in np.split(np.arange(-24 * days, 0), days):
+        forecast, y = whole_forecast(model, rows.iloc[day]), rows["load"].to_numpy()[day]
+        ours.append(forecast.quantiles[:, MEDIAN] - y)
+        theirs.append(forecast.members.quantiles[..., JUDGED.index(MEDIAN)] - y[:, None])
+        model.learn(rows.iloc[day])
+    return np.abs(ours).mean(), np.abs(theirs).mean(axis=(0, 1))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_after_warm_up_it_is_within_a_tenth_of_its_best_expert(seed):
+    ours, theirs = errors_beside_the_experts(drawn(seed, 40), days=10)
+    assert len(theirs) == 6 and ours < 1.1 * theirs.min()
+
+
+def daily(days):
+    return hourly(days // 24 + 1)[:days].assign(time=pd.date_range("2022-01-01", periods=days))
+
+
+def without_networks(horizon="7d", **options):
+    return clearjax.Forecaster(
+        "load", "time", horizon, method="ets", experts=["default"], **options
+    )
+
+
+@pytest.mark.parametrize("step", ["hours", "days"])
+def test_no_expert_and_no_weight_knows_what_comes_after_the_cut_off(step):
+    """The model is given the later rows too, without their targets, as for their inputs."""
+    rows, known = (hourly(18), 24 * 17) if step == "hours" else (daily(378), 371)
+
+    def members(since):
+        changed = rows.assign(load=rows["load"] + 0.5 * (rows.index >= since))
+        model = tiny_forecaster() if step == "hours" else without_networks(warmup=known - 3)
+        model.learn(changed.assign(load=changed["load"].mask(rows.index >= known)))
+        return whole_forecast(model, changed[known:]).members
+
+    untouched, later, earlier = members(len(rows)), members(known), members(known - 400)
+    assert {*untouched.names, "last_year", "last_day"} >= set(LATEST_EXPERTS)
+    assert np.isfinite(untouched.quantiles).all()
+    assert np.array_equal(later.quantiles, untouched.quantiles)
+    assert np.array_equal(later.shares, untouched.shares)
+    assert (earlier.quantiles != untouched.quantiles).any(axis=(0, 2)).all()
+
+
+def test_an_expert_is_a_method_and_a_plug_in_joins_the_panel(tmp_path):
+    rows = hourly(16)
+    alone = clearjax.Forecaster("load", "time", "24h", method="last_day").learn(rows[:-24])
+    assert whole_forecast(alone, rows[-24:]).members.names == ("last_day",)
+    assert alone.describe()["weights"] == {}
+    with pytest.raises(InputError, match="last_year does not suit rows with a step of 1h"):
+        clearjax.Forecaster("load", "time", "24h", method="last_year").learn(rows)
+    with pytest.raises(InputError, match="unknown method 'etss'"):
+        tiny_forecaster(experts=["etss"]).learn(rows)
+
+    settings = tiny_forecaster()._given.items()
+    tiny = {name: value for name, value in settings if hasattr(QuantileNetworks, name)}
+    clearjax.register_method("mine", QuantileNetworks(**tiny))
+    model = tiny_forecaster(experts=["persistence", "mine"]).learn(rows[:-24])
+    model.save(tmp_path / "model")
+    assert list(model.describe()["weights"]["now"]) == ["networks", "persistence", "mine"]
+    again = clearjax.Forecaster.load(tmp_path / "model")
+    assert again.predict(rows[-24:]).equals(model.predict(rows[-24:]))
+
+
+def test_counts_get_whole_quantiles_and_other_sites_do_not():
+    random, times = np.random.default_rng(0), pd.date_range("2024-01-01", periods=70)
+    sales = random.poisson(3, (2, 70)) * (random.random((2, 70)) < 0.25)
+    sites = {"spares": sales[0], "rain": sales[1] * random.random(70)}
+    rows = pd.concat(pd.DataFrame({"time": times, "site": n, "load": y}) for n, y in sites.items())
+    forecast = without_networks(group="site").learn(rows).predict(quantiles=19).set_index("site")
+    spares, rain = (forecast.loc[name].drop(columns=["time", "prediction"]) for name in sites)
+    assert (spares % 1 == 0).all(axis=None) and (rain["q0.95"] % 1 != 0).all()
+    assert (spares[["lower", "q0.25", "q0.5"]] == 0).all(axis=None) and spares["q0.95"].min() >= 2
+    assert forecast.loc["spares", "prediction"].mean() == pytest.approx(sales[0].mean(), rel=0.35)
