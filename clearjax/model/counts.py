@@ -4,6 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from clearjax.experts.panel import Advice
+
 FRACTIONS = 0.01  # the share that a count may have, as from values that someone filled in
 TELLING = 8  # targets other than 0; a site with fewer is a count only if all sites together are
 
@@ -34,3 +36,9 @@ class Tally(NamedTuple):
         """With zeros for any new ones."""
         more = np.zeros(max(0, sites.max(initial=0) + 1 - len(self.nonzero)))
         return [np.append(each, more) for each in self]
+
+
+def with_zeros(quantiles: np.ndarray, advice: Advice) -> np.ndarray:
+    """Counts' quantiles, with 0 where most of the weight says 0. A mean of 0 and 3 would be 1."""
+    votes = (advice.shares[..., None] * (advice.quantiles < 0.5)).sum(axis=1)
+    return np.where(votes > 0.5, np.minimum(quantiles, 0), quantiles)

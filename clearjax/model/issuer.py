@@ -13,7 +13,7 @@ from clearjax.experts.panel import Advice, Panel
 from clearjax.experts.pretrained import PRETRAINED
 from clearjax.features.known import Known
 from clearjax.learners.calibration import Calibration
-from clearjax.model.counts import Tally
+from clearjax.model.counts import Tally, with_zeros
 from clearjax.model.forecasts import Forecast, Limits, Members
 from clearjax.model.options import Bounds
 from clearjax.model.quantiles import RawQuantiles, first_calibration
@@ -106,6 +106,8 @@ class Issuer:
         added = shifts(interval, factor if factor >= LEAST_WIDENING else 1, self.coverage, LEVELS)
         wider = limits.given.clip(calibrated + added)
         whole = self.tally.are_counts(known.sites) if self.tally else None
+        if whole is not None:
+            wider[whole] = limits.given.clip(with_zeros(wider[whole], advice.only(whole)))
         judged = advice.quantiles[..., JUDGED].astype(np.float32)
         members = Members(tuple(self.panel.experts), judged, advice.shares, ())
         if PRETRAINED in self.panel.experts:

@@ -52,11 +52,11 @@ def errors_beside_the_experts(rows, days):
 @pytest.mark.parametrize("seed", range(4))
 def test_after_warm_up_it_is_within_a_tenth_of_its_best_expert(seed):
     ours, theirs = errors_beside_the_experts(drawn(seed, 40), days=10)
-    assert len(theirs) == 6 and ours < 1.1 * theirs.min()
+    assert len(theirs) == 7 and ours < 1.1 * theirs.min()
 
 
-def daily(days):
-    return hourly(days // 24 + 1)[:days].assign(time=pd.date_range("2022-01-01", periods=days))
+def weekly(weeks):
+    return hourly(3)[:weeks].assign(time=pd.date_range("2022-01-03", periods=weeks, freq="7D"))
 
 
 def without_networks(horizon="7d", **options):
@@ -65,21 +65,22 @@ def without_networks(horizon="7d", **options):
     )
 
 
-@pytest.mark.parametrize("step", ["hours", "days"])
+@pytest.mark.parametrize("step", ["hours", "weeks"])
 def test_no_expert_and_no_weight_knows_what_comes_after_the_cut_off(step):
     """The model is given the later rows too, without their targets, as for their inputs."""
-    rows, known = (hourly(18), 24 * 17) if step == "hours" else (daily(378), 371)
+    rows, known = (hourly(18), 24 * 17) if step == "hours" else (weekly(64), 60)
 
     def members(since):
         changed = rows.assign(load=rows["load"] + 0.5 * (rows.index >= since))
-        model = tiny_forecaster() if step == "hours" else without_networks(warmup=known - 3)
+        model = tiny_forecaster() if step == "hours" else without_networks("28d")
         model.learn(changed.assign(load=changed["load"].mask(rows.index >= known)))
         return whole_forecast(model, changed[known:]).members
 
-    untouched, later, earlier = members(len(rows)), members(known), members(known - 400)
-    assert {*untouched.names, "last_year", "last_day"} >= set(LATEST_EXPERTS)
-    assert np.isfinite(untouched.quantiles).all()
-    assert np.array_equal(later.quantiles, untouched.quantiles)
+    untouched, later, earlier = members(len(rows)), members(known), members(0)
+    assert {*untouched.names, "last_year", "last_day", "last_week"} >= set(LATEST_EXPERTS)
+    awake = np.isfinite(untouched.quantiles).all(axis=(0, 2))
+    assert awake.sum() == (7 if step == "hours" else 4)  # the ridge needs years of weeks
+    assert np.array_equal(later.quantiles, untouched.quantiles, equal_nan=True)
     assert np.array_equal(later.shares, untouched.shares)
     assert (earlier.quantiles != untouched.quantiles).any(axis=(0, 2)).all()
 
