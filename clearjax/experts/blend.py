@@ -29,7 +29,7 @@ FIRST_PERIODS = 10  # in which that is higher
 USUAL_OVER = 300  # periods
 LARGEST_STEP = 0.5  # as Bernstein's correction needs
 POOLED_SHARE, SITE_SHARE = 0.001, 0.03  # for each period, as are the next
-TO_EXPERTS, TO_MIX = 0.001, 0.02
+TO_EXPERTS, TO_MIX = 0.003, 0.02
 KEENNESS, LARGEST_LOG_RATIO = 0.7, 2.0  # of the choice between the mix and the experts
 
 

@@ -62,7 +62,7 @@ def test_it_finds_the_mix_that_beats_every_expert():
 
 def test_it_moves_within_days_after_a_break_and_comes_back():
     settled = after(300, [0.0, 5.0])
-    broken = after(7, [30.0, 0.0], settled)
+    broken = after(6, [30.0, 0.0], settled)
     assert shares(settled)[1] < 0.03 and shares(broken)[1] > 0.8
     assert shares(after(12, [0.0, 5.0], broken))[1] < 0.1
 
