@@ -75,7 +75,7 @@ def decode_model(content: bytes, path: Path, notify: Notify) -> LiveModel:
         restored(fit) or anchor,
         Record.restored(stored["record"]),
         Record.restored(stored["issued"]),
-        TableFormat.restored(stored["table"]),
+        TableFormat.restored(stored["table"], setup.group),
         Bounds(*stored["bounds"].tolist()),
         stored["rows_learned"],
         stored["rows_skipped"],

@@ -77,6 +77,8 @@ def first_table(data: Data, job: JobOptions, notify: Notify) -> Reading:
     written = TableFormat(
         columns, table.known_spelling(), job.screen.duplicates, tuple(table.columns)
     )
+    if options.group:
+        written = replace(written, site_keys=(options.group,))
     if options.horizon and options.group:
         weeks = SiteWeeks.find(rows.times[:, 0], rows.features[options.group], table.zone)
         written = replace(written, weeks=weeks)

@@ -1,0 +1,1 @@
+"""From a table of another shape to one with a row for each time and site."""
