@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 import tempfile
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -37,8 +38,10 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
 
 from clearjax import plugins
 from clearjax.data.sources import DATASETS
+from clearjax.features.steps.base import STEPS
 from clearjax.methods import METHODS
 from clearjax.metrics.regression import MEASURES
+from clearjax.model import migration, reading
 from clearjax.probes import PROBES
 from clearjax.runtime import compiling
 from experiments import run
@@ -73,6 +76,13 @@ def own_registries():
     for registry, entries in zip(registries, before, strict=True):
         registry.clear()
         registry.update(entries)
+
+
+@pytest.fixture
+def forecasts_of_release_2(monkeypatch):
+    """New forecast models are those that release 2 made, which must go on as they did."""
+    steps = tuple(STEPS[name, 1]() for name in migration.FORECAST_STEPS)
+    monkeypatch.setattr(reading, "_with_panel", lambda setup, job: replace(setup, steps=steps))
 
 
 @pytest.fixture

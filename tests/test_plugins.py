@@ -251,7 +251,7 @@ def test_several_targets_work_or_are_refused_by_name(tmp_path):
             with pytest.raises(clearjax.InputError, match=f"{method} needs windows"):
                 clearjax.make_learner(method, 7, 2)
             continue
-        if method in ("trees", "analytic", "recommended", "forecaster"):
+        if method in ("trees", "analytic", "recommended", "forecaster", "networks"):
             with pytest.raises(clearjax.InputError, match=f"{method} takes one target"):
                 clearjax.make_learner(method, 7, 2)
             continue

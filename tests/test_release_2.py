@@ -106,7 +106,9 @@ def test_a_pickled_estimator_predicts_what_it_did_and_goes_on(name, rows, suffix
 
 @pytest.mark.parametrize("suffix", LOADERS)
 @pytest.mark.parametrize(("name", "rows"), [("fitted", 24 * 16), ("unfitted", 0)])
-def test_a_pickled_forecaster_predicts_what_it_did_and_goes_on(name, rows, suffix):
+def test_a_pickled_forecaster_predicts_what_it_did_and_goes_on(name, rows, suffix, request):
+    if not rows:  # it has no model yet, and would get today's
+        request.getfixturevalue("forecasts_of_release_2")
     model = LOADERS[suffix](PICKLES / f"forecaster-{name}.{suffix}")
     table = pd.read_csv(PICKLES / "load.csv", parse_dates=["time"])
     after = outputs_then("forecaster", name, "after", parse_dates=["time"])
@@ -117,7 +119,7 @@ def test_a_pickled_forecaster_predicts_what_it_did_and_goes_on(name, rows, suffi
     assert_same(model.learn(table[rows:-24]).predict(table[-24:], LEVELS), after, AFTER_LEARNING)
 
 
-def test_a_pickled_forecaster_keeps_its_options_for_a_new_fit():
+def test_a_pickled_forecaster_keeps_its_options_for_a_new_fit(forecasts_of_release_2):
     model = joblib.load(PICKLES / "forecaster-fitted.joblib")
     table = pd.read_csv(PICKLES / "load.csv", parse_dates=["time"])
     expected = outputs_then("forecaster", "unfitted", "after", parse_dates=["time"])
@@ -158,7 +160,9 @@ def test_a_run_that_dropped_rows_with_empty_inputs_still_reproduces(tmp_path, ca
     assert report.main([str(folder)]) == 0
 
 
-def test_a_backtest_runs_again_in_its_folder_and_gives_what_it_did(tmp_path):
+def test_a_backtest_runs_again_in_its_folder_and_gives_what_it_did(
+    tmp_path, forecasts_of_release_2
+):
     folder = shutil.copytree(SAMPLES / "backtest", tmp_path / "backtest")
     for name in ("forecasts.csv", "scores.csv"):
         (folder / name).write_text("stale\n")

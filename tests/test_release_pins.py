@@ -14,7 +14,7 @@ ERRORS = ["prediction_error", "fitting_error", "prequential_error", "mae", "inte
 
 
 @pytest.mark.parametrize("job", compare_release.JOBS)
-def test_a_job_gives_its_pinned_results(job, in_scratch):
+def test_a_job_gives_its_pinned_results(job, in_scratch, forecasts_of_release_2):
     compare_release.JOBS[job](small=True)
     pins = sorted((STORED / "pins/small" / job).glob("*.csv"))
     assert pins

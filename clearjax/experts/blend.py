@@ -129,7 +129,7 @@ class OnlineBlend(NamedTuple):
             resized(self.first),
             self.pooled._replace(weights=resized(self.pooled.weights)),
             self.own._replace(weights=resized(self.own.weights)),
-            np.zeros((len(self.alone), kept + added)),
+            np.pad(self.alone[:, :kept], [(0, 0), (0, added)]) / (1 + added),
             np.append(self.awake[:kept], np.ones(added, bool)),
         )
 

@@ -41,7 +41,7 @@ class Ets(Expert):
 
     def quantiles(self, known: Known) -> np.ndarray:
         # A window starts at a multiple of the stride, so near cut-offs share a run of the filters.
-        keys = keys_of(known.sites, known.cutoffs // self._stride)
+        keys = keys_of(known.sites, self._run_starts(known.cutoffs))
         order = np.lexsort((known.cutoffs, keys))
         runs = np.unique(keys[order], return_inverse=True)[1]
         parts = runs // max(1, SLOTS_AT_ONCE // self.reach)
@@ -76,6 +76,12 @@ class Ets(Expert):
         slots = self._memory + self.assignment.horizon + self.assignment.gap
         return self._stride * math.ceil(slots / self._stride)
 
+    def _run_starts(self, cutoffs: np.ndarray) -> np.ndarray:
+        """By the local clock, so that a model that learns its time zone late gives the same."""
+        clock = self._clock
+        local = clock.wall(cutoffs) // clock.step if clock.day > 1 else cutoffs
+        return cutoffs - local % self._stride
+
     def _quantiles(self, known: Known, series: np.ndarray) -> np.ndarray:
         """For rows in the order of their run, which `series` numbers, and of their cut-off."""
         values, origins, leads = self._read(known, series)
@@ -104,7 +110,7 @@ class Ets(Expert):
         Times follow the local clock, so that a season keeps its place when the clock changes.
         """
         latest = known.only(np.flatnonzero(np.diff(series, append=-1)))
-        firsts = latest.cutoffs - latest.cutoffs % self._stride - self._window
+        firsts = self._run_starts(latest.cutoffs) - self._window
         slots = firsts[:, None] + np.arange(self.reach)
         targets = latest.past(slots)[..., 0]
         clock = self._clock

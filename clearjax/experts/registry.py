@@ -5,10 +5,10 @@ from clearjax.experts.base import Expert
 from clearjax.experts.climatology import Climatology
 from clearjax.experts.ets import Ets
 from clearjax.experts.rules import RULES
-from clearjax.experts.window_ridge.expert import WindowRidge
+from clearjax.experts.window_ridge.expert import RidgeExpert
 
 # Beside the networks, in the panel of a new forecast model. Each takes part if it suits the step.
-DEFAULT_EXPERTS: tuple[type[Expert], ...] = (*RULES, Climatology, Ets, WindowRidge)
+DEFAULT_EXPERTS: tuple[type[Expert], ...] = (*RULES, Climatology, Ets, RidgeExpert)
 # Earlier revisions stay here, for the models that have them.
 _ALL = (*DEFAULT_EXPERTS,)
 

@@ -11,7 +11,7 @@ from clearjax.features.known import Known
 from clearjax.tables.zones import DAY
 
 WEEK = 7 * DAY
-SEARCHED = 8  # seasons, and at least so many days, in which a rule looks for a target
+SEARCHED, SEARCHED_YEARS = 8, 2  # seasons, and at least so many days, in which a rule looks
 TRIED_AT_ONCE = 16  # seasons
 ERRORS = 56  # one for each day, or longer step
 
@@ -33,8 +33,9 @@ class Rule(Expert):
     @property
     def reach(self) -> int:
         clock, horizon, gap = self._clock, self.assignment.horizon, self.assignment.gap
-        searched = math.ceil((self._searched + 1) * self.season(clock) / clock.step)
-        return searched + horizon + gap + (ERRORS + 1) * clock.day
+        season = math.ceil(self.season(clock) / clock.step)
+        errors = (ERRORS + 1) * clock.day + season + horizon + gap
+        return max((self._searched + 1) * season + clock.hour, errors)
 
     def quantiles(self, known: Known) -> np.ndarray:
         return np.vstack([self._quantiles(part) for part in known.in_parts()])
@@ -45,13 +46,16 @@ class Rule(Expert):
 
     @property
     def _searched(self) -> int:
-        return SEARCHED * max(1, DAY // self.season(self._clock))
+        season = self.season(self._clock)
+        return SEARCHED_YEARS if season > WEEK else SEARCHED * max(1, DAY // season)
 
     def _quantiles(self, known: Known) -> np.ndarray:
         values, distances = self._latest(known)
         day = self._clock.day
         times = known.slots[:, None] - day * (known.leads[:, None] // day + 1 + np.arange(ERRORS))
-        errors = known.past(times)[..., 0] - known.past(times - distances[:, None])[..., 0]
+        sources = times - distances[:, None]
+        errors = known.targets(times) - known.targets(sources)
+        errors[sources < known.cutoffs[:, None] - self.reach] = np.nan
         return around(values, errors, known.scale.spread)
 
     def _latest(self, known: Known) -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +70,7 @@ class Rule(Expert):
                 break
             further = np.arange(first, min(first + TRIED_AT_ONCE, self._searched + 1))
             times = self._seasons_back(known.slots[rows], nearest[rows, None] + further)
-            targets = known.only(rows).past(times)[..., 0]
+            targets = known.only(rows).targets(times)
             latest = np.arange(len(rows)), np.isnan(targets).argmin(axis=1)
             values[rows] = targets[latest]
             distances[rows] = known.slots[rows] - times[latest]

@@ -68,12 +68,11 @@ def first_table(data: Data, job: JobOptions, notify: Notify) -> Reading:
         columns=tuple(rows.features),
         options=options,
         steps=default_steps(options),
-        experts=further_experts(spec, options.experts, job.settings) if options.horizon else (),
-        flexible=bool(options.horizon),
-        left_open=left_open(job.settings, job.overrides) if options.horizon else (),
         timezone=table.zone,
         drop_counters=not columns.features,
     )
+    if options.horizon:
+        setup = _with_panel(setup, job)
     written = TableFormat(
         columns, table.known_spelling(), job.screen.duplicates, tuple(table.columns)
     )
@@ -186,6 +185,16 @@ def warn_of_unused_settings(setup: Setup, job: JobOptions, notify: Notify) -> No
         job.settings, {setup.method: setup.spec} | _with_settings(setup)
     ):
         notify(warning)
+
+
+def _with_panel(setup: Setup, job: JobOptions) -> Setup:
+    """With what a new forecast model has, and one of release 2 lacks."""
+    return replace(
+        setup,
+        experts=further_experts(setup.spec, setup.options.experts, job.settings),
+        flexible=True,
+        left_open=left_open(job.settings, job.overrides),
+    )
 
 
 def _with_settings(setup: Setup) -> dict[str, Spec]:

@@ -95,9 +95,9 @@ def test_the_same_command_resumes_and_any_other_starts_afresh(monkeypatch):
     PAST.to_csv("past.csv", index=False)
     replays, forecasts = [], Backtest.forecasts
 
-    def counted(self, method, spec, seed, notify):
+    def counted(self, method, spec, seed, *more, **named):
         replays.append((method, seed))
-        return forecasts(self, method, spec, seed, notify)
+        return forecasts(self, method, spec, seed, *more, **named)
 
     def seeds_replayed(*flags):
         replays.clear()

@@ -15,6 +15,7 @@ from clearjax.experts import trail
 from clearjax.features.steps.base import STEPS
 from clearjax.model import setup
 from clearjax.model.file import encode_model
+from clearjax.storage import differences
 from tests.support import FARM, TINY, hourly, tiny_forecaster
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -73,7 +74,8 @@ def test_every_day_is_learned_and_scored_as_it_was_issued(model):
 def test_the_state_stops_growing(monkeypatch):
     monkeypatch.setattr(trail, "MOST_POINTS", 16)
     model, rows = tiny_forecaster(), hourly(110)
-    sizes = [len(encode_model(model.learn(part)._model)) for part in (rows[: 24 * 88], rows)]
+    monkeypatch.setattr(differences, "LEAST_SAVING", 10**9)  # how much that saves varies
+    sizes = [len(encode_model(model.learn(part)._model)) for part in (rows[: 24 * 102], rows)]
     assert sizes[1] == pytest.approx(sizes[0], abs=64)
 
 

@@ -5,7 +5,7 @@ from clearjax.core.quantiles import LEVELS, MEDIAN, probits
 from clearjax.experts.base import Assignment, Period
 from clearjax.experts.window_ridge import expert as module
 from clearjax.experts.window_ridge.errors import Errors
-from clearjax.experts.window_ridge.expert import NUMPY, WindowRidge
+from clearjax.experts.window_ridge.expert import NUMPY, RidgeExpert
 from clearjax.features.clock import MONTH, Clock
 from clearjax.features.history import History, keys_of
 from clearjax.features.known import Known, Query
@@ -34,7 +34,7 @@ class Table:
         return Known(self.layout, self.history, query, inputs, Scale.identity(len(slots)))
 
     def learned(self, periods, expert=None):
-        expert, day = expert or WindowRidge(self.assignment), self.clock.day
+        expert, day = expert or RidgeExpert(self.assignment), self.clock.day
         for start in day * np.array(periods):
             sites, slots = np.nonzero(~np.isnan(self.values[:, start : start + day, 0]))
             if len(sites):
@@ -110,7 +110,7 @@ def test_no_bit_depends_on_how_rows_are_cut_into_calls(table, expert):
 
 
 def test_a_restored_expert_goes_on_with_the_same_bits(table, expert):
-    restored = WindowRidge(table.assignment).restored(expert.stored())
+    restored = RidgeExpert(table.assignment).restored(expert.stored())
     first, second = (table.learned(range(64, 68), each) for each in (expert, restored))
     np.testing.assert_equal(first.stored(), second.stored())
     known = table.known(0, 8 * 68 + np.arange(8), 8 * 68)
@@ -134,7 +134,7 @@ def test_rows_that_it_cannot_forecast_are_nan(table, expert):
     beyond = 8 + 8 * module.STALE_CYCLES
     known = table.known(0, [600 + beyond - 1, 600 + beyond, 0], [600, 600, 0])
     assert np.isnan(expert.quantiles(known)).all(axis=1).tolist() == [False, True, True]
-    for young in (WindowRidge(table.assignment), table.learned([0])):
+    for young in (RidgeExpert(table.assignment), table.learned([0])):
         assert np.isnan(young.quantiles(known)).all()
 
 
@@ -160,8 +160,8 @@ def test_many_short_series_share_a_trend_and_a_season():
 
 @pytest.mark.parametrize(("inputs", "horizon", "most"), [(6, 24, 0.6e6), (100, 20_000, 2e6)])
 def test_the_state_is_bounded(inputs, horizon, most):
-    values = np.random.default_rng(3).normal(size=(1, 72, 1 + inputs))
-    stored = Table(values, HOUR, horizon).learned([2]).stored()
+    values = np.random.default_rng(3).normal(size=(1, 120, 1 + inputs))
+    stored = Table(values, HOUR, horizon).learned([4]).stored()
     parts = [stored["errors"], *stored["regressions"].values()]
     assert len(parts) == 3
     assert sum(array.nbytes for part in parts for array in part.values()) < most

@@ -20,7 +20,7 @@ def test_it_finds_the_width_of_each_lead_time_after_a_drift():
         level, y = random.normal(size=24), random.normal(size=24) * (0.7 + lead) * (1 + (day > 300))
         raw = RawQuantiles(NORMAL, lead, level)
         issued = raw.calibrated(calibration)
-        calibration = raw.judge(calibration, issued, y)
+        calibration = raw.judge(calibration, issued, y, overlap=1)
         held.append((issued[:, 1] <= y) & (y <= issued[:, -2]))
     by_quarter_of_the_day = np.reshape(held[700:], (-1, 4, 6)).mean(axis=(0, 2))
     assert by_quarter_of_the_day == pytest.approx(0.9, abs=0.025)

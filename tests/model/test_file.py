@@ -21,5 +21,5 @@ def test_a_model_comes_back_bit_for_bit_from_a_smaller_file(monkeypatch):
     monkeypatch.setattr(differences, "LEAST_SAVING", 10**9)
     plain = encode_model(model)
     assert encode_model(again) == plain
-    memory = jax.tree.leaves(model.fit.learner.state.model.memory.reservoir)
+    memory = jax.tree.leaves(model.fit.issuer.panel.own.deployed.state.model.memory.reservoir)
     assert len(plain) - len(small) > 0.5 * sum(part.nbytes for part in memory)

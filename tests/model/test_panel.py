@@ -29,7 +29,7 @@ def drawn(seed, days):
     day = np.arange(len(rows)) / 24
     parts = [
         0.8 * day,
-        random.choice([-25, 25]) * (day > random.uniform(15, days - 16)),
+        random.choice([-25, 25]) * (day > random.uniform(15, days - 22)),
         np.cumsum(random.normal(size=len(rows))),
         8 * np.sin(2 * np.pi * day),
         6 * (rows["time"].dt.day_of_week >= 5),
@@ -51,7 +51,7 @@ def errors_beside_the_experts(rows, days):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_after_warm_up_it_is_within_a_tenth_of_its_best_expert(seed):
-    ours, theirs = errors_beside_the_experts(drawn(seed, 40), days=10)
+    ours, theirs = errors_beside_the_experts(drawn(seed, 44), days=16)
     assert len(theirs) == 7 and ours < 1.1 * theirs.min()
 
 

@@ -147,7 +147,7 @@ def test_earlier_forecasts_of_a_row_calibrate_their_own_leads():
             ahead = LOAD[24 * number : 24 * (number + 3)]
             model.predict(off(ahead, np.repeat([0, 0, shift], 24)))
             scores = model.learn(day(number)).scores
-        return scores, model._model.fit.calibration.corrections
+        return scores, model._model.fit.issuer.calibration.corrections
 
     (scores, usual), (other_scores, shifted) = corrections(0), corrections(8)
     assert other_scores["mae"] == pytest.approx(scores["mae"], rel=0.1)

@@ -13,7 +13,7 @@ from clearjax.core.quantiles import LEVELS
 from clearjax.core.stored import Stored
 from clearjax.experts.base import Assignment, Expert, Period
 from clearjax.experts.window_ridge.errors import Errors
-from clearjax.experts.window_ridge.view import WILD, View, reach_of, view_of
+from clearjax.experts.window_ridge.view import WILD, RowView, reach_of, view_of
 from clearjax.experts.window_ridge.window import Reader
 from clearjax.features.history import keys_of
 from clearjax.features.known import Known
@@ -32,7 +32,7 @@ REFIT_EVERY = 7  # periods, at most
 NUMPY = Algebra(np.matmul, np.linalg.solve)
 
 
-class WindowRidge(Expert):
+class RidgeExpert(Expert):
     """A linear forecast from the latest window, earlier cycles and the inputs, for all sites."""
 
     name = "window_ridge"
@@ -129,7 +129,7 @@ class WindowRidge(Expert):
         values = median[:, None] + view.volatility[:, None] * self._error_quantiles[groups]
         return view.units.undo(values.clip(-WILD, WILD)[..., None])[..., 0]
 
-    def _groups(self, rows: Reader, view: View) -> tuple[np.ndarray, np.ndarray]:
+    def _groups(self, rows: Reader, view: RowView) -> tuple[np.ndarray, np.ndarray]:
         """Each row's group by lead; and its group by time of day, or else the same again."""
         firsts = view.origins + self.assignment.gap
         leads = rows.slots - firsts
@@ -158,7 +158,7 @@ class WindowRidge(Expert):
         """
         examples, sites, start = period.examples, period.sites, int(period.sites.slots[0])
         distinct = np.unique(keys_of(examples.sites, examples.slots), return_index=True)[1]
-        random = np.random.default_rng(start + 2**40)
+        random = np.random.default_rng(int(self._clock.periods(sites.slots[:1])[0]) + 2**40)
         count = min(len(distinct), ROWS_OF_A_SITE * len(sites), MOST_ROWS)
         for_groups = np.tile(distinct, (self._sizes["any_time"], 1))
         rows = random.permuted(for_groups, axis=1)[:, :count]

@@ -12,9 +12,9 @@ from clearjax.experts.window_ridge.window import (
     PROFILES,
     SILENT_CYCLES,
     ByName,
+    Lookback,
     Reader,
     Units,
-    Window,
     profile_weights,
     years_of,
 )
@@ -30,7 +30,7 @@ WILD = 8  # a distance that only a marker or a break has
 LEAST_VOLATILITY = 0.02
 
 
-class View(NamedTuple):
+class RowView(NamedTuple):
     """Regression problems, one for each row. A forecast is `base` plus what is regressed."""
 
     columns: np.ndarray  # (rows, columns)
@@ -46,8 +46,8 @@ def reach_of(clock: Clock) -> int:
     return (max([CYCLES, *years_of(clock)]) + SILENT_CYCLES + 4) * clock.cycle
 
 
-def view_of(rows: Reader) -> View:
-    clock, window = rows.known.layout.clock, Window.read(rows)
+def view_of(rows: Reader) -> RowView:
+    clock, window = rows.known.layout.clock, Lookback.read(rows)
     units = window.units.of_columns([0])
     cycles = clock.known_cycles(rows.slots, window.origins, CYCLES)
     times = clock.cycles_back(rows.slots, cycles)
@@ -82,7 +82,7 @@ def view_of(rows: Reader) -> View:
     volatility = (at_this_time + window.volatility) / 2 + LEAST_VOLATILITY
     tamed = filled(np.column_stack(columns), 0).clip(-WILD, WILD)
     known_cycles = np.isfinite(earlier[..., 0]).sum(axis=1)
-    return View(tamed, base, volatility, units, window.origins, known_cycles)
+    return RowView(tamed, base, volatility, units, window.origins, known_cycles)
 
 
 def _calendar(clock: Clock, days: np.ndarray) -> np.ndarray:
@@ -91,7 +91,7 @@ def _calendar(clock: Clock, days: np.ndarray) -> np.ndarray:
     return np.column_stack([np.eye(7)[weekdays(days)], clock.is_holiday(days)])
 
 
-def _year_ago(rows: Reader, window: Window, expected: np.ndarray) -> np.ndarray:
+def _year_ago(rows: Reader, window: Lookback, expected: np.ndarray) -> np.ndarray:
     """How the same weekday and the same date then lay from that year's window."""
     targets = rows.past(rows.slots[:, None] - np.array([364, 365, 366, 357, 371]))[..., :1]
     targets = window.units.of_columns([0]).apply(targets)[..., 0]
@@ -107,7 +107,7 @@ def _bend(rows: Reader, earlier: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.hypot(1, rows.inputs) - usual[:, 0]
 
 
-def _inputs(rows: Reader, window: Window, profiles: ByName, bend: np.ndarray) -> np.ndarray:
+def _inputs(rows: Reader, window: Lookback, profiles: ByName, bend: np.ndarray) -> np.ndarray:
     layout, clock = rows.known.layout, rows.known.layout.clock
     ahead, units = layout.ahead_columns, window.units.of_columns(layout.ahead_columns)
     times = rows.slots[:, None] + HOURS_AROUND * clock.hour

@@ -75,7 +75,7 @@ class Units(NamedTuple):
         return Units(self.centre[:, columns], self.spread[:, columns])
 
 
-class Window(NamedTuple):
+class Lookback(NamedTuple):
     """A window for each row, in its own units. The first column is the target."""
 
     origins: np.ndarray
