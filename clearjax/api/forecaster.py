@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from clearjax.api.daily import Predictions, learn_table, open_model, predict_table
+from clearjax.api.frames import AnyFrame, FrameKind, from_pandas, to_pandas
 from clearjax.core.errors import InputError
 from clearjax.core.notices import warn_or_log
 from clearjax.core.quantiles import parse_levels
@@ -127,12 +128,13 @@ class Forecaster:
         )
         JobOptions.of(self._given)  # so that a bad one is refused here
         self._model: LiveModel | None = None
+        self._kind = FrameKind()  # of the frame that it last learned from
         self.scores: dict[str, float] = {}
         self.scored: dict[str, int] = {}
 
     def learn(
         self,
-        data: pd.DataFrame | None = None,
+        data: AnyFrame | None = None,
         *,
         accept: bool = False,
         pretrained: str | None = None,
@@ -146,34 +148,36 @@ class Forecaster:
 
     partial_fit = learn
 
-    def fit(self, data: pd.DataFrame) -> Self:
+    def fit(self, data: AnyFrame) -> Self:
         """Forgets everything, then learns."""
         return self._learn(None, data, accept=False)
 
     def predict(
         self,
-        data: pd.DataFrame | None = None,
+        data: AnyFrame | None = None,
         quantiles: Sequence[float] | int = (),
         *,
         record: bool = True,
-    ) -> pd.DataFrame:
+    ) -> AnyFrame:
         """The time and group columns, `prediction`, `lower`, `upper`, and `q0.5` and so on.
 
         There is a row for each of `data`, with its index. Without data, the rows are those up to
         the horizon. `quantiles` are levels, or how many even ones. The forecasts are kept, to be
         scored and calibrated on when their targets come; `record=False` is for what-if questions.
         """
-        data = None if data is None else _frame(data)
+        data, kind = self._taken(data)
         levels, job = parse_levels(quantiles), JobOptions.of({})
         model = self._learned()
         predictions = predict_table(model, data, levels, job, warn_or_log, record=record)
         if predictions.model.table.zone == model.table.zone:  # or their times would be others
             self._model = model.with_record(predictions.record)
         if data is None:
-            return pd.concat([_coming_keys(predictions), predictions.outputs], axis=1)
+            return from_pandas(
+                pd.concat([_coming_keys(predictions), predictions.outputs], axis=1), kind
+            )
         keys = data[[name for name in predictions.key_columns() if name in data]]
         frame = pd.concat([keys.reset_index(drop=True), predictions.outputs], axis=1)
-        return frame.set_axis(data.index)
+        return from_pandas(frame.set_axis(data.index), kind)
 
     def describe(self) -> dict[str, Any]:
         """What `clearjax describe --json` gives."""
@@ -211,17 +215,19 @@ class Forecaster:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_model": encode_model(self._model) if self._model else None}
+        model = encode_model(self._model) if self._model else None
+        return vars(self) | {"_model": model, "_kind": self._kind._asdict()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"scored": {}} | state)
+        self._kind = FrameKind(**state.get("_kind", {}))
         if state["_model"]:
             self._model = decode_model(state["_model"], Path("the pickle"), warn_or_log)
 
     def _learn(
         self,
         model: LiveModel | None,
-        data: pd.DataFrame | None,
+        data: AnyFrame | None,
         accept: bool,
         pretrained: str | None = None,
     ) -> Self:
@@ -231,22 +237,21 @@ class Forecaster:
         options |= changes
         if data is None and not (options["accept"] or changes):
             raise InputError("learn needs a data frame, or accept=True for the rows that wait")
-        data = None if data is None else _frame(data)
+        data, kind = self._taken(data)
         update = learn_table(model, data, JobOptions.of(options), warn_or_log)
         self._model, self.scores, self.scored = update.model, update.scores, update.origins
         self._given |= changes
+        self._kind = kind
         return self
+
+    def _taken(self, data: AnyFrame | None) -> tuple[pd.DataFrame | None, FrameKind]:
+        """The rows as pandas, and the kind of frame that answers them."""
+        return (None, self._kind) if data is None else to_pandas(data)
 
     def _learned(self) -> LiveModel:
         if self._model is None:
             raise InputError("this Forecaster has not learned any row yet")
         return self._model
-
-
-def _frame(data: Any) -> pd.DataFrame:
-    if not isinstance(data, pd.DataFrame):
-        raise InputError(f"a Forecaster takes a pandas data frame, not a {type(data).__name__}")
-    return data
 
 
 def _coming_keys(predictions: Predictions) -> pd.DataFrame:
