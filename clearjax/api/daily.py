@@ -1,14 +1,14 @@
 """The daily jobs: a model learns from a table, and predicts for one."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from clearjax.api.row_keys import written_keys
 from clearjax.core.errors import InputError
 from clearjax.core.files import write_frame
 from clearjax.core.notices import ForecastWarning, Notify
@@ -26,7 +26,6 @@ from clearjax.model.record_file import add_to_record, read_record, remove_record
 from clearjax.model.setup import is_expert
 from clearjax.tables.labelled import Observations, warn_of_rows
 from clearjax.tables.table import Table
-from clearjax.tables.zones import as_text
 
 
 class Update(NamedTuple):
@@ -53,14 +52,6 @@ class Predictions(NamedTuple):
     outputs: pd.DataFrame
     record: Record  # of those whose targets have yet to come
     failed: int  # rows for which the model gave no number
-
-    def key_columns(self, time: Sequence[str] = ()) -> list[str]:
-        """The table's time and group columns. By default, the model's time if the table has it."""
-        assert self.table is not None
-        usual = [name for name in self.model.table.columns.time if self.table.matches(name)]
-        return [
-            self.table.find(name) for name in (*(time or usual), self.model.setup.group) if name
-        ]
 
 
 def learn_file(path: Path, data: Path | None, job: JobOptions, notify: Notify) -> Update:
@@ -148,7 +139,7 @@ def predict_file(
     if out.suffix.lower() in (".xlsx", ".parquet", ".gz", ".tsv"):
         raise InputError("--out is written as CSV; give it a name that ends in .csv")
     predictions = predict_table(_load(path, notify), data, levels, job, notify, record=record)
-    keys = pd.DataFrame(_written_keys(predictions, job.columns.time), predictions.outputs.index)
+    keys = written_keys(predictions.model, predictions.table, predictions.rows, job.columns.time)
     write_frame(out, pd.concat([keys, predictions.outputs], axis=1))
     if len(predictions.record):
         add_to_record(path, predictions.model, predictions.record, notify)
@@ -202,17 +193,6 @@ def _record_of(
 def _load(path: Path, notify: Notify) -> LiveModel:
     with versions.pointing_to_undo(path):
         return load_model(path, notify)
-
-
-def _written_keys(predictions: Predictions, time: Sequence[str]) -> dict[str, Any]:
-    model, table, rows = predictions.model, predictions.table, predictions.rows
-    if table is not None:
-        return {name: table.written(name) for name in predictions.key_columns(time)}
-    times = as_text(rows.times[:, 0], model.table.zone, model.table.has_offsets)
-    keys: dict[str, Any] = {model.table.columns.time[0]: times}
-    if model.setup.group:
-        keys[model.setup.group] = rows.features[model.setup.group].array
-    return keys
 
 
 def _remark_on(learned: Learned, before: LiveModel, notify: Notify) -> None:

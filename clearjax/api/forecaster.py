@@ -6,11 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import numpy as np
 import pandas as pd
 
-from clearjax.api.daily import Predictions, learn_table, open_model, predict_table
+from clearjax.api.daily import learn_table, open_model, predict_table
 from clearjax.api.frames import AnyFrame, FrameKind, from_pandas, to_pandas
+from clearjax.api.row_keys import typed_keys
 from clearjax.core.errors import InputError
 from clearjax.core.notices import warn_or_log
 from clearjax.core.quantiles import parse_levels
@@ -20,9 +20,6 @@ from clearjax.model.model import LiveModel
 from clearjax.model.options import JobOptions
 from clearjax.settings import Settings
 from clearjax.tables.options import Spelling
-from clearjax.tables.zones import utc_offsets
-
-TIME_UNIT = pd.DatetimeIndex(["2000-01-01 00:00:00"]).unit  # that of times which pandas reads
 
 
 class Forecaster:
@@ -171,13 +168,9 @@ class Forecaster:
         predictions = predict_table(model, data, levels, job, warn_or_log, record=record)
         if predictions.model.table.zone == model.table.zone:  # or their times would be others
             self._model = model.with_record(predictions.record)
-        if data is None:
-            return from_pandas(
-                pd.concat([_coming_keys(predictions), predictions.outputs], axis=1), kind
-            )
-        keys = data[[name for name in predictions.key_columns() if name in data]]
+        keys = typed_keys(predictions.model, predictions.table, predictions.rows, data)
         frame = pd.concat([keys.reset_index(drop=True), predictions.outputs], axis=1)
-        return from_pandas(frame.set_axis(data.index), kind)
+        return from_pandas(frame.set_axis(keys.index), kind)
 
     def describe(self) -> dict[str, Any]:
         """What `clearjax describe --json` gives."""
@@ -252,17 +245,3 @@ class Forecaster:
         if self._model is None:
             raise InputError("this Forecaster has not learned any row yet")
         return self._model
-
-
-def _coming_keys(predictions: Predictions) -> pd.DataFrame:
-    """The times, with a zone if the model's had offsets; and the sites."""
-    model, rows = predictions.model, predictions.rows
-    instants, zone = rows.times[:, 0].astype(np.int64), model.table.zone
-    if model.table.has_offsets:
-        times = pd.to_datetime(instants, unit="s", utc=True).tz_convert(zone or "UTC")
-    else:
-        times = pd.to_datetime(instants + utc_offsets(instants, zone), unit="s")
-    keys = pd.DataFrame({model.table.columns.time[0]: times.as_unit(TIME_UNIT)})
-    if model.setup.group:
-        keys[model.setup.group] = rows.features[model.setup.group].tolist()
-    return keys
