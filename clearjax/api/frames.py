@@ -59,7 +59,7 @@ def from_pandas(frame: "pd.DataFrame", kind: FrameKind) -> AnyFrame:
 
     frame = frame.reset_index(drop=not any(frame.index.names))
     table = _without_offsets(pa.Table.from_pandas(frame, preserve_index=False))
-    backend = nw.Implementation(kind.library)
+    backend: Any = nw.Implementation(kind.library)
     result = nw.from_arrow(table.replace_schema_metadata(), backend=backend)
     for field in kind.schema:
         if field.name in table.column_names:
