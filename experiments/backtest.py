@@ -5,6 +5,7 @@ from typing import cast
 
 from clearjax.api.backtest import study_options
 from clearjax.core.options import Options, option
+from clearjax.model.grouping import TotalOptions
 from clearjax.model.options import (
     BacktestOptions,
     BoundsOptions,
@@ -76,7 +77,15 @@ def _show(report: BacktestReport) -> None:
 
 OPTIONS = (
     *(BacktestFiles, Columns, ForecastOptions, BacktestOptions, BacktestScope, TuningOptions),
-    *(QuantileOptions, BoundsOptions, ScreenOptions, Spelling, ModelOptions, Settings),
+    *(
+        QuantileOptions,
+        TotalOptions,
+        BoundsOptions,
+        ScreenOptions,
+        Spelling,
+        ModelOptions,
+        Settings,
+    ),
 )
 main = Command("backtest", __doc__, OPTIONS, backtest)
 

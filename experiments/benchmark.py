@@ -24,6 +24,7 @@ from experiments._benchmark import (
     reader,
     scaling,
     speed,
+    totals,
     windows,
     years,
 )
@@ -56,6 +57,7 @@ PARTS = {
     "short_series": panel.short_series,
     "first_step": panel.first_step,
     "experts": panel.experts,
+    "totals": totals.totals,
     "backtest_speed": forecasts.backtest_speed,
     "many_sites": forecasts.many_sites,
     "windows": windows.windows,

@@ -32,6 +32,7 @@ def backtest(
     every: str | timedelta | None = None,
     methods: Names | Mapping[str, object] | None = None,
     quantiles: Sequence[float] | int | None = None,
+    by: Names | None = None,
     features: Sequence[str] | None = None,
     group: str | None = None,
     gap: str | timedelta | None = None,
@@ -78,6 +79,7 @@ def backtest(
         methods: the rivals, such as "lightgbm", or a dict as for `run_study`. "naive" always runs.
             The other simple rules are always scored, and named ones are in `forecasts` too.
         quantiles: the levels to forecast, or their number.
+        by: scores the sums over all but these columns, as `Forecaster.predict` gives them.
         seeds: how many, counted from `seed`; by default one.
         grid: settings to try, such as `{"update_steps": [4, 16]}`.
         set: a method's setting, such as `{"analytic:basis_size": 64}`; without a method, ours.
@@ -146,7 +148,7 @@ def _as_flag(name: str, value: Any) -> Any:
         return str(Span(round(value.total_seconds())))
     if isinstance(value, date):
         return str(value)
-    listed = name in ("methods", "metrics", "grid", "set", "plugin")
+    listed = name in ("methods", "metrics", "grid", "set", "plugin", "by")
     return study_inputs.as_option(name, value, listed=listed)
 
 

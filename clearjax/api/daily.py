@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from clearjax.api.joint import Joint, JointRequest
 from clearjax.api.row_keys import written_keys
 from clearjax.core.errors import InputError
 from clearjax.core.files import write_frame
@@ -52,6 +53,7 @@ class Predictions(NamedTuple):
     outputs: pd.DataFrame
     record: Record  # of those whose targets have yet to come
     failed: int  # rows for which the model gave no number
+    joint: Joint | None = None  # if the outputs are totals or paths
 
 
 def learn_file(path: Path, data: Path | None, job: JobOptions, notify: Notify) -> Update:
@@ -131,6 +133,7 @@ def predict_file(
     notify: Notify,
     *,
     record: bool = True,
+    request: JointRequest | None = None,
 ) -> Predictions:
     """Writes CSV, and records the forecasts beside the model."""
     sources = [source for source in (path, data) if source and source.exists()]
@@ -138,8 +141,11 @@ def predict_file(
         raise InputError("--out would overwrite the model or the data")
     if out.suffix.lower() in (".xlsx", ".parquet", ".gz", ".tsv"):
         raise InputError("--out is written as CSV; give it a name that ends in .csv")
-    predictions = predict_table(_load(path, notify), data, levels, job, notify, record=record)
+    model = _load(path, notify)
+    predictions = predict_table(model, data, levels, job, notify, record=record, request=request)
     keys = written_keys(predictions.model, predictions.table, predictions.rows, job.columns.time)
+    if predictions.joint:
+        keys = predictions.joint.keys(keys, predictions.model, None)
     write_frame(out, pd.concat([keys, predictions.outputs], axis=1))
     if len(predictions.record):
         add_to_record(path, predictions.model, predictions.record, notify)
@@ -154,6 +160,7 @@ def predict_table(
     notify: Notify,
     *,
     record: bool,
+    request: JointRequest | None = None,
 ) -> Predictions:
     """For each row of the table or, without one, for the rows up to the horizon."""
     model, table = reading.with_bounds(model, job), None
@@ -161,6 +168,7 @@ def predict_table(
         rows = reading.coming_rows(model)
     else:
         model, table, rows = reading.table_to_predict(model, data, job, notify)
+    joint = Joint.of(request, model, table, rows, notify) if request else None
     values = np.full((len(rows), len(OUTPUTS) + len(levels)), np.nan)
     placed, issued = np.isfinite(rows.times).all(axis=1), Record()
     if placed.any():
@@ -174,7 +182,10 @@ def predict_table(
         notify(f"The fit is provisional until the model has {model.warmup_needs}.")
     outputs = pd.DataFrame(values, columns=[*OUTPUTS, *map(column_of, levels)])
     failed = int(np.sum(placed & ~np.isfinite(values).all(axis=1)))
-    return Predictions(model, table, reading.as_stamped(model, rows), outputs, issued, failed)
+    if joint:
+        outputs = joint.outputs(model, rows, forecast, levels, notify)
+    rows = reading.as_stamped(model, rows)
+    return Predictions(model, table, rows, outputs, issued, failed, joint)
 
 
 def _record_of(

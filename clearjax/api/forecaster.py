@@ -10,12 +10,14 @@ import pandas as pd
 
 from clearjax.api.daily import learn_table, open_model, predict_table
 from clearjax.api.frames import AnyFrame, FrameKind, from_pandas, to_pandas
+from clearjax.api.joint import JointRequest
 from clearjax.api.row_keys import typed_keys
 from clearjax.core.errors import InputError
 from clearjax.core.notices import warn_or_log
 from clearjax.core.quantiles import parse_levels
 from clearjax.model.describing import describe
 from clearjax.model.file import decode_model, encode_model, save_model
+from clearjax.model.grouping import PathOptions
 from clearjax.model.model import LiveModel
 from clearjax.model.options import JobOptions
 from clearjax.settings import Settings
@@ -154,6 +156,7 @@ class Forecaster:
         data: AnyFrame | None = None,
         quantiles: Sequence[float] | int = (),
         *,
+        by: str | Sequence[str] | None = None,
         record: bool = True,
     ) -> AnyFrame:
         """The time and group columns, `prediction`, `lower`, `upper`, and `q0.5` and so on.
@@ -161,16 +164,31 @@ class Forecaster:
         There is a row for each of `data`, with its index. Without data, the rows are those up to
         the horizon. `quantiles` are levels, or how many even ones. The forecasts are kept, to be
         scored and calibrated on when their targets come; `record=False` is for what-if questions.
+
+        With `by`, the rows are sums over all but those columns: "time" gives all sites' total at
+        each time, the group column each site's total up to the horizon, and "none" one total.
         """
-        data, kind = self._taken(data)
-        levels, job = parse_levels(quantiles), JobOptions.of({})
-        model = self._learned()
-        predictions = predict_table(model, data, levels, job, warn_or_log, record=record)
-        if predictions.model.table.zone == model.table.zone:  # or their times would be others
-            self._model = model.with_record(predictions.record)
-        keys = typed_keys(predictions.model, predictions.table, predictions.rows, data)
-        frame = pd.concat([keys.reset_index(drop=True), predictions.outputs], axis=1)
-        return from_pandas(frame.set_axis(keys.index), kind)
+        request = None if by is None else JointRequest(by, PathOptions())
+        return self._forecast(data, parse_levels(quantiles), request, record)
+
+    def sample(
+        self,
+        data: AnyFrame | None = None,
+        paths: int = 100,
+        *,
+        by: str | Sequence[str] | None = None,
+        seed: int = 0,
+        record: bool = True,
+    ) -> AnyFrame:
+        """Joint scenarios of the rows or totals that `predict` gives: their keys, `path`, `value`.
+
+        Each row's values have its forecast's quantiles. Across times and sites they go together as
+        the model's recent errors did.
+        """
+        options = PathOptions(paths=paths, seed=seed)
+        if not options.paths:
+            raise InputError("paths must be at least 1, not 0")
+        return self._forecast(data, (), JointRequest(by, options), record)
 
     def describe(self) -> dict[str, Any]:
         """What `clearjax describe --json` gives."""
@@ -236,6 +254,26 @@ class Forecaster:
         self._given |= changes
         self._kind = kind
         return self
+
+    def _forecast(
+        self,
+        data: AnyFrame | None,
+        levels: tuple[float, ...],
+        request: JointRequest | None,
+        record: bool,
+    ) -> AnyFrame:
+        data, kind = self._taken(data)
+        model, job = self._learned(), JobOptions.of({})
+        predictions = predict_table(
+            model, data, levels, job, warn_or_log, record=record, request=request
+        )
+        if predictions.model.table.zone == model.table.zone:  # or their times would be others
+            self._model = model.with_record(predictions.record)
+        keys = typed_keys(predictions.model, predictions.table, predictions.rows, data)
+        if predictions.joint:
+            keys = predictions.joint.keys(keys, predictions.model, data)
+        frame = pd.concat([keys.reset_index(drop=True), predictions.outputs], axis=1)
+        return from_pandas(frame.set_axis(keys.index), kind)
 
     def _taken(self, data: AnyFrame | None) -> tuple[pd.DataFrame | None, FrameKind]:
         """The rows as pandas, and the kind of frame that answers them."""

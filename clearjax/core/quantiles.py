@@ -11,6 +11,7 @@ LEVELS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 MEDIAN = LEVELS.index(0.5)
 EVEN = tuple((np.arange(100) + 0.5) / 100)  # the mean is that of the quantiles at these
 MOST_LEVELS = 999
+WILDEST_SCORE = 3
 
 
 def probits(levels: tuple[float, ...]) -> np.ndarray:
@@ -23,6 +24,29 @@ def at_levels(
     """Straight lines in probit space, which is exact for a normal distribution."""
     left, share = _places(wanted, given)
     return quantiles[:, left] + share * (quantiles[:, left + 1] - quantiles[:, left])
+
+
+def at_scores(quantiles: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """As `at_levels`, but each row has its own, as normal scores; (rows, any)."""
+    known = probits(LEVELS)
+    left = np.searchsorted(known[1:-1], scores, side="right")
+    slopes = np.take_along_axis(np.diff(quantiles) / np.diff(known), left, axis=1)
+    return np.take_along_axis(quantiles, left, axis=1) + slopes * (scores - known[left])
+
+
+def scores_of(quantiles: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The reverse, for one value a row. On a flat stretch, as at a bound, it takes the middle."""
+    known, rows = probits(LEVELS), np.arange(len(y))
+    below, up_to = (quantiles < y[:, None]).sum(axis=1), (quantiles <= y[:, None]).sum(axis=1)
+    left = np.clip(below - 1, 0, len(LEVELS) - 2)
+    low, high = quantiles[rows, left], quantiles[rows, left + 1]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scores = known[left] + (y - low) / (high - low) * np.diff(known)[left]
+    flat = up_to - below > 1
+    if flat.any():
+        edges = np.array([0, *LEVELS[1:-1], 1])
+        scores[flat] = probits(tuple((edges[below[flat]] + edges[up_to[flat] - 1]) / 2))
+    return np.clip(scores, -WILDEST_SCORE, WILDEST_SCORE)
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from clearjax.core.quantiles import EVEN, at_levels, central
+from clearjax.core.quantiles import EVEN, at_levels, at_scores, central
 from clearjax.learners.base import BOUNDS
 from clearjax.metrics.scoring import score_on_host
 from clearjax.model.options import Bounds
@@ -85,6 +85,10 @@ class Forecast(NamedTuple):
         """Its quantiles at any levels, (rows, levels)."""
         return _read(self.quantiles, levels, bounds, self.whole)
 
+    def at_scores(self, scores: np.ndarray, bounds: Bounds) -> np.ndarray:
+        """Its values at each row's own normal scores, (rows, any)."""
+        return _possible(at_scores(self.quantiles, scores), bounds, self.whole)
+
     @property
     def weights(self) -> dict[str, float]:
         """Each expert's mean share; nothing without a panel of several."""
@@ -96,7 +100,10 @@ class Forecast(NamedTuple):
 def _read(
     quantiles: np.ndarray, levels: tuple[float, ...], bounds: Bounds, whole: np.ndarray
 ) -> np.ndarray:
-    values = at_levels(quantiles, levels)
+    return _possible(at_levels(quantiles, levels), bounds, whole)
+
+
+def _possible(values: np.ndarray, bounds: Bounds, whole: np.ndarray) -> np.ndarray:
     values[whole] = values[whole].round() + 0.0  # which turns -0.0 into 0.0
     return bounds.clip(values)
 

@@ -9,6 +9,7 @@ from clearjax.metrics.quantiles import quantile_loss_by_row
 from clearjax.metrics.scaled import DECILES
 from clearjax.model.forecasts import Forecast
 from clearjax.model.options import Bounds
+from clearjax.model.paths import Totals
 
 
 class IssuedRows(NamedTuple):
@@ -31,3 +32,11 @@ class IssuedRows(NamedTuple):
         crps = quantile_loss_by_row(target, forecast.at(EVEN, bounds), EVEN)
         decile_loss = quantile_loss_by_row(target, forecast.at(DECILES, bounds), DECILES)
         return cls(prediction, median, lower, upper, forecast.at(levels, bounds), crps, decile_loss)
+
+    @classmethod
+    def of_totals(
+        cls, totals: Totals, coverage: float, levels: tuple[float, ...], target: np.ndarray
+    ) -> Self:
+        prediction, lower, upper = totals.outputs(coverage).T
+        losses = (quantile_loss_by_row(target, totals.at(each), each) for each in (EVEN, DECILES))
+        return cls(prediction, totals.at((0.5,))[:, 0], lower, upper, totals.at(levels), *losses)

@@ -1,6 +1,6 @@
 """The fit of a model with a horizon: a history of its rows, and a panel that forecasts from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -22,6 +22,7 @@ from clearjax.features.sites import Sites
 from clearjax.features.timetable import Timetable
 from clearjax.model import period_forecasting, period_learning, period_warm_up
 from clearjax.model.counts import Tally
+from clearjax.model.errors import RecentErrors
 from clearjax.model.fit import Fit, Judged, Retime, WarmUp
 from clearjax.model.forecasts import Forecast, Limits
 from clearjax.model.history_inputs import HistoryInputs
@@ -46,6 +47,7 @@ class PeriodFit(Fit):
     now: int  # the slot after the last target of any site
     pending: History  # the keys of the rows whose period has not ended
     issuer: Issuer
+    errors: RecentErrors = field(default_factory=RecentErrors.none)
 
     @classmethod
     def warm_up(cls, setup: Setup, rows: Observations) -> WarmUp:
@@ -159,6 +161,7 @@ class PeriodFit(Fit):
             inputs=self.inputs.retimed(converted),
             history=self.history.moved(moved),
             pending=self.pending.moved(moved),
+            errors=self.errors.moved(moved),
             now=int(moved(np.array([self.now - 1]))[0]) + 1,
         )
 
@@ -200,6 +203,7 @@ class PeriodFit(Fit):
             "now": self.now,
             "pending": self.pending._asdict(),
             "issuer": self.issuer.stored(),
+            "errors": self.errors._asdict(),
         }
 
     @classmethod
@@ -211,6 +215,7 @@ class PeriodFit(Fit):
             "now": stored["now"],
             "pending": History(**stored["pending"]),
             "issuer": _new_issuer(setup, pipeline, path).restored(stored["issuer"]),
+            "errors": RecentErrors(**stored.get("errors", RecentErrors.none()._asdict())),
         }
 
     def placed(self, rows: Observations) -> tuple[Self, History]:

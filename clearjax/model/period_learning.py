@@ -18,6 +18,7 @@ from clearjax.experts.panel import Panel
 from clearjax.features.clock import Clock
 from clearjax.features.history import NEVER, History, keys_of, sites_and_slots
 from clearjax.features.known import Query
+from clearjax.model.errors import RecentErrors
 from clearjax.model.fit import Judged
 from clearjax.model.forecasts import Limits
 from clearjax.model.issuer import Issuer
@@ -137,12 +138,14 @@ def _with_period(
     last = trials.last()
     sites, slots = sites_and_slots(last.keys)
     track = last.track(fit.history, clock, fit.sites.scale(sites).centre)
+    errors = RecentErrors.of(trials.keys, trials.cutoffs, trials.entries.quantiles, trials.y)
     after = replace(
         fit,
         sites=fit.sites.having_seen(rows.sites[~new], targets[~new])[0],
         history=_trimmed_history(fit, number),
         pipeline=fit.pipeline.adopting(before.history, clock.period_start(number + 1)),
         issuer=replace(fit.issuer.judged(trials).having_seen(rows.sites, targets), panel=panel),
+        errors=fit.errors.followed_by(errors, len(fit.sites.names), clock.day),
     )
     return after, Judged(clock.instants(slots)[:, None], track)
 

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,10 +18,12 @@ from clearjax.methods import Spec
 from clearjax.model import rivals
 from clearjax.model.findings import tell_of
 from clearjax.model.forecasts import Forecast
+from clearjax.model.grouping import Grouping, TotalOptions, short_totals
 from clearjax.model.issued import IssuedRows
 from clearjax.model.members import further_experts
 from clearjax.model.model import LiveModel
-from clearjax.model.options import BacktestOptions, Bounds, JobOptions
+from clearjax.model.options import BacktestOptions, JobOptions
+from clearjax.model.paths import Scenarios, require_room
 from clearjax.model.reading import Data, first_table
 from clearjax.model.rivals import LIGHTGBM, USUAL_LEVELS, BoostedQuantiles
 from clearjax.model.schedule import Schedule, clock_of, on_grid
@@ -42,6 +45,7 @@ class Issue(NamedTuple):
     instant: float
     known: int  # the rows before this one have been learned
     rows: slice  # to forecast
+    forecasts: slice  # their places among all issues' forecast rows
 
 
 class Issued(NamedTuple):
@@ -60,6 +64,7 @@ class Backtest:
         keys: for each forecast row its `issue` (a place in `issues`), `issued` (as text), `time`
             (local), `lead` (in steps, from 1), `site` (empty without a group) and `target`.
         written: for each forecast row, the table's time and group columns as they were written.
+        grouping: with `--by`, what tells the totals apart, which then take the forecasts' place.
     """
 
     name: str  # of the table
@@ -71,6 +76,7 @@ class Backtest:
     accept: bool
     keys: pd.DataFrame
     written: pd.DataFrame
+    grouping: Grouping | None = None
 
     @classmethod
     def plan(cls, data: Data, options: Mapping[str, Any], notify: Notify) -> Self:
@@ -96,7 +102,27 @@ class Backtest:
         written = pd.DataFrame({name: table.written(name).take(places) for name in names})
         keys = _keys(chosen, issues, clock, model)
         model = replace(model, corrects=False)
-        return cls(table.name, model, rows, clock, issues, levels, job.screen.accept, keys, written)
+        self = cls(table.name, model, rows, clock, issues, levels, job.screen.accept, keys, written)
+        if "by" in given:
+            by = TotalOptions.pick(given).by
+            self = replace(self, grouping=Grouping.of(by, model, chosen, table, places))
+            for issue in issues:
+                totals = self.totals[issue.forecasts]
+                require_room(len(totals), np.ptp(totals) + 1)
+        return self
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """The number of each forecast row's total."""
+        assert self.grouping
+        return self.grouping.numbers(self.keys["lead"].to_numpy(), self.keys["issue"].to_numpy())
+
+    def issued_totals(self, scenarios: Scenarios, issue: Issue) -> IssuedRows:
+        totals = self.totals[issue.forecasts] - self.totals[issue.forecasts].min()
+        target = np.bincount(totals, self.rows.target[issue.rows])
+        return IssuedRows.of_totals(
+            scenarios.totals(totals), self.setup.coverage, self.levels, target
+        )
 
     @property
     def setup(self) -> Setup:
@@ -123,6 +149,7 @@ class Backtest:
 
     def _replayed(self, model: LiveModel, notify: Notify) -> Iterator[Issued]:
         setup, learned, retrained = model.setup, 0, -np.inf
+        lacking, example = 0, ""  # of the rows that totals lack
         if setup.rival:
             # Trained once before the start, so that its intervals are calibrated as ours are.
             early = self.issues[0].instant - CALIBRATE_FOR * max(DAY, self.clock.step)
@@ -147,16 +174,25 @@ class Backtest:
                 named[name] = Forecast.of_quantiles(
                     quantiles, setup.coverage, bounds, forecast.whole
                 )
-            issued = {name: self._issued_rows(each, bounds, issue) for name, each in named.items()}
+            if self.grouping:
+                count, first = self.grouping.shortfall(model, rows)
+                lacking, example = lacking + count, example or first
+            issued = {name: self._issued(model, rows, each, issue) for name, each in named.items()}
             yield Issued(issued, forecast.weights)
+        if lacking:
+            notify(short_totals(lacking, example))
 
     def _learned(self, model: LiveModel, rows: slice, notify: Notify) -> LiveModel:
         learned = model.learn(self.rows.only(rows), ignore, accept=self.accept)
         tell_of(learned.screened.findings, model.table.columns.target, notify)
         return learned.model
 
-    def _issued_rows(self, forecast: Forecast, bounds: Bounds, issue: Issue) -> IssuedRows:
-        return IssuedRows.of(forecast, bounds, self.levels, self.rows.target[issue.rows])
+    def _issued(
+        self, model: LiveModel, rows: Observations, forecast: Forecast, issue: Issue
+    ) -> IssuedRows:
+        if self.grouping:
+            return self.issued_totals(Scenarios.of(model, rows, forecast, seed=0), issue)
+        return IssuedRows.of(forecast, model.limits.likely, self.levels, rows.target)
 
 
 def _keys(rows: Observations, issues: list[Issue], clock: Clock, model: LiveModel) -> pd.DataFrame:
@@ -199,7 +235,7 @@ def _issues(
         raise InputError(
             f"that is more than {MOST_FORECASTS:,} forecasts; raise --every or --start"
         )
-    issues = []
+    issues, done = [], 0
     for count in itertools.count():
         instant = clock.after(begin, every, count)
         if instant > last:
@@ -207,7 +243,8 @@ def _issues(
         edges = clock.after(instant, gap, -1), instant, clock.after(instant, horizon)
         known, opening, end = np.searchsorted(instants, edges).tolist()
         if end > opening:
-            issues.append(Issue(instant, known, slice(opening, end)))
+            forecasts = slice(done, done := done + end - opening)
+            issues.append(Issue(instant, known, slice(opening, end), forecasts))
     return issues
 
 

@@ -11,6 +11,7 @@ from clearjax.core.files import write_frame
 from clearjax.core.notices import ResultsWarning
 from clearjax.core.text import number
 from clearjax.learners.base import PREDICTOR
+from clearjax.metrics.directions import SCALED
 from clearjax.model.rivals import NAIVE
 from clearjax.protocols.backtest.files import FORECASTS_TABLE, SCORES_TABLE
 from clearjax.protocols.backtest.rules import is_simple
@@ -58,7 +59,9 @@ class BacktestReport(StudyReport):
 
     def title(self) -> str:
         (about,) = self.record["streams"].values()
-        return f"Backtest of {about['target']} in {about['table']}"
+        by = self.record["settings"].get("by")
+        summed = f", summed by {', '.join(by)}" if by else ""
+        return f"Backtest of {about['target']} in {about['table']}{summed}"
 
     def verdicts(self) -> list[str]:
         if not self.results.rows:
@@ -105,7 +108,8 @@ class BacktestReport(StudyReport):
             return super().main_table()
         comparison, methods = self.comparison, self.comparison.ranking()
         header, lines = ["method"], [[method] for method in methods]
-        for column, measure in enumerate(SCORES, 1):
+        shown = [name for name in SCORES if not (self.chosen.by and name in SCALED)]
+        for column, measure in enumerate(shown, 1):
             header.append(self.measures.heading(measure))
             means = [self._mean(method, measure) for method in methods]
             for line, mean in zip(lines, means, strict=True):
@@ -137,6 +141,8 @@ class BacktestReport(StudyReport):
     def scaled_note(self) -> str:
         """What MASE and the scaled quantile loss are, and what they leave out."""
         first = self.results.rows[0]
+        if self.chosen.by:
+            return f"All figures are of the totals by {self.chosen.by}, which have no MASE."
         if "unscaled" not in first:
             return "This folder is older than MASE and the scaled quantile loss (SQL)."
         note = (

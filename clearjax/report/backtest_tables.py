@@ -48,7 +48,13 @@ class ChosenForecasts:
 
     @property
     def has_sites(self) -> bool:
-        return bool(self.results.record["settings"].get("group"))
+        """Or, for totals, any labels."""
+        return bool(self.keys["site"].iloc[0])
+
+    @property
+    def by(self) -> str:
+        """The columns that `--by` named, if the forecasts are totals."""
+        return ", ".join(self.results.record["settings"].get("by", ()))
 
     @property
     def listed(self) -> list[str]:

@@ -52,7 +52,7 @@ class TablePast(NamedTuple):
 def parts_by_bounds(backtest: Backtest) -> Iterator[tuple[slice, Bounds]]:
     """The forecast rows, a few at a time, with the bounds that a model has at their issues."""
     end = 0
-    bounded = zip(backtest.issues, _likely_bounds(backtest), strict=True)
+    bounded = zip(backtest.issues, likely_bounds(backtest), strict=True)
     for bounds, alike in itertools.groupby(bounded, key=lambda pair: pair[1]):
         start = end
         end += sum(issue.rows.stop - issue.rows.start for issue, _ in alike)
@@ -60,7 +60,7 @@ def parts_by_bounds(backtest: Backtest) -> Iterator[tuple[slice, Bounds]]:
             yield slice(first, min(first + AT_ONCE, end)), bounds
 
 
-def _likely_bounds(backtest: Backtest) -> Iterator[Bounds]:
+def likely_bounds(backtest: Backtest) -> Iterator[Bounds]:
     """At each issue. They follow from the rows that the screen lets through."""
     model, learned = backtest.model, 0
     journal, quarantine = model.journal, model.quarantine

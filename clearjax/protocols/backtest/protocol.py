@@ -19,6 +19,7 @@ from clearjax.features.clock import Span
 from clearjax.learners.base import PREDICTOR
 from clearjax.methods import Spec
 from clearjax.model import rivals
+from clearjax.model.grouping import NOTHING, TotalOptions
 from clearjax.model.issued import IssuedRows
 from clearjax.model.options import JobOptions
 from clearjax.model.replay import Backtest, instant_of
@@ -33,6 +34,7 @@ from clearjax.protocols.backtest.rules import (
     suited_rules,
 )
 from clearjax.protocols.backtest.scores import MEASURES, TESTED, TUNING, Scorer
+from clearjax.protocols.backtest.totals import total_keys
 from clearjax.protocols.base import Measures, Protocol, Unit, UnitBatch, UnitResult, Workspace
 from clearjax.runtime import compiling
 from clearjax.tables.zones import utc_offsets
@@ -79,7 +81,10 @@ class Backtesting(Protocol):
         path = None if isinstance(data, pd.DataFrame) else Path(data).expanduser()
         self.backtest = Backtest.plan(path or data, options, notify)
         keys = _with_roles(self.backtest, TuningOptions.pick(options).tune_until)
-        self.keys = _with_scales(keys, self.backtest)
+        self.keys, self._written = _with_scales(keys, self.backtest), self.backtest.written
+        self._scales = self.keys["scale"].to_numpy()
+        if self.backtest.grouping:
+            self.keys, self._written = total_keys(self.keys, self.backtest)
         named = tuple(options.get("methods", ()))
         self._rules = suited_rules(self.backtest, named)
         self._simple_forecasts: SimpleForecasts | None = None
@@ -127,7 +132,7 @@ class Backtesting(Protocol):
         return [unused_option("grid", first)]
 
     def shared_files(self) -> dict[str, bytes]:
-        frames = {files.KEYS: self.keys, files.WRITTEN: self.backtest.written}
+        frames = {files.KEYS: self.keys, files.WRITTEN: self._written}
         return {name: frame.to_parquet(index=False) for name, frame in frames.items()}
 
     def run(self, batch: UnitBatch, workspace: Workspace) -> list[UnitResult]:
@@ -171,8 +176,7 @@ class Backtesting(Protocol):
         """Every unit is scored against the naive forecast, and it depends on no seed."""
         with _SCREENING:
             if self._simple_forecasts is None:
-                scales = self.keys["scale"].to_numpy()
-                self._simple_forecasts = SimpleForecasts(self.backtest, scales)
+                self._simple_forecasts = SimpleForecasts(self.backtest, self._scales)
             return self._simple_forecasts
 
 
@@ -212,6 +216,8 @@ def _recorded(options: Mapping[str, Any], backtest: Backtest) -> dict[str, Any]:
     for group in (job.columns, job.spelling, job.model, job.forecast, job.screen):
         recorded |= job.among(group)
     recorded |= {n: str(options[n]) for n in ("start", "every", "tune_until") if n in options}
+    if backtest.grouping:
+        recorded["by"] = [name for name in TotalOptions.pick(options).by if name] or [NOTHING]
     if "pretrained" in recorded:
         recorded["pretrained"] = backtest.setup.options.pretrained  # with its revision
     bounds = [end if np.isfinite(end) else None for end in job.bounds]

@@ -19,7 +19,8 @@ from clearjax.model.replay import Backtest
 from clearjax.model.rivals import NAIVE, seasonal_naive
 from clearjax.model.schedule import Schedule
 from clearjax.protocols.backtest import files
-from clearjax.protocols.backtest.past import TablePast, parts_by_bounds
+from clearjax.protocols.backtest.past import TablePast, likely_bounds, parts_by_bounds
+from clearjax.protocols.backtest.totals import totals_of_rule
 
 # By what a folder records as their learner. A rule's bare name may be another method's.
 RULE_LEARNERS: dict[str, type[Rule]] = {f"{rule.name} rule": rule for rule in RULES}
@@ -58,6 +59,7 @@ class SimpleForecasts:
         self._backtest, self._past = backtest, TablePast.of(backtest)
         self._spreads = np.nan_to_num(scales)  # for a rule that has yet to make an error
         self._parts = list(parts_by_bounds(backtest))
+        self._bounds = list(likely_bounds(backtest)) if backtest.grouping else []
         self.naive = self._issued(self._by_naive)
 
     def of(self, learner: str) -> IssuedRows:
@@ -69,8 +71,14 @@ class SimpleForecasts:
         return self._issued(partial(self._by_rule, RULE_LEARNERS[learner](assignment)))
 
     def _issued(self, quantiles_of: Callable[[np.ndarray], np.ndarray]) -> IssuedRows:
-        """A rule's prediction is its median."""
+        """A rule's prediction is its median, and that of a total the sum of those."""
         backtest, parts = self._backtest, []
+        if backtest.grouping:
+            every = np.vstack([quantiles_of(np.r_[rows]) for rows, _ in self._parts])
+            issued = files.joined(
+                [*totals_of_rule(backtest, self._past.query, every, self._bounds)]
+            )
+            return issued._replace(median=issued.prediction)
         target = backtest.keys["target"].to_numpy()
         for rows, bounds in self._parts:
             quantiles = quantiles_of(np.arange(rows.start, rows.stop))

@@ -81,7 +81,7 @@ class Scorer(NamedTuple):
 
     def _series(self, forecasts: IssuedRows, coverage: float, reported: np.ndarray) -> Row:
         """Each period's losses, weighted by its rows or windows: their mean is that of all."""
-        periods = _periods(self.keys)
+        periods = periods_of(self.keys)
         scores = self.by(periods, forecasts, coverage, reported)
         # The same periods for every method, so that they can be paired.
         scorable = reported & np.isfinite(self.keys["target"].to_numpy() + self.naive)
@@ -99,7 +99,9 @@ class Scorer(NamedTuple):
         }
 
 
-def _periods(keys: pd.DataFrame) -> np.ndarray:
+def periods_of(keys: pd.DataFrame) -> np.ndarray:
     """Each row's period: one issue or, where issues forecast the same rows, a horizon of them."""
+    if "period" in keys:  # a total's is that of its rows
+        return keys["period"].to_numpy()
     issues = keys.groupby("time")["issue"].nunique().median()
     return keys["issue"].to_numpy() // round(issues)
