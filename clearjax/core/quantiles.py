@@ -49,6 +49,12 @@ def scores_of(quantiles: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.clip(scores, -WILDEST_SCORE, WILDEST_SCORE)
 
 
+def widths_of(quantiles: np.ndarray) -> np.ndarray:
+    """The deviation of a normal distribution with each row's 80% interval."""
+    low, high = LEVELS.index(0.1), LEVELS.index(0.9)
+    return (quantiles[:, high] - quantiles[:, low]) / (2 * NormalDist().inv_cdf(0.9))
+
+
 @functools.cache
 def mean_weights() -> np.ndarray:
     return at_levels(np.eye(len(LEVELS)), EVEN).mean(axis=1)

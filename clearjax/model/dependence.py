@@ -1,8 +1,9 @@
 """How errors go together across sites and leads: a Gaussian copula, fitted to recent errors.
 
 Sites share factors, which are the slots of those errors, so no matrix of sites by sites is needed.
-Along the leads, a site's error has a lasting part, a fading part and noise. Neither needs whole
-forecasts on record, which a model lacks where it has replayed its past or its sites take turns.
+Along the leads, a site's error has a lasting part, a fading part and noise, and so has the
+error that all sites share. None of this needs whole forecasts on record, which a model lacks where
+it has replayed its past or its sites take turns.
 """
 
 import itertools
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from clearjax.features.history import keys_of, sites_and_slots
 from clearjax.model.errors import RecentErrors
@@ -18,6 +20,7 @@ from clearjax.model.keys import are_last
 # What is assumed without errors. It fades until they span `ENOUGH` days, or longer steps.
 ENOUGH, ASSUMED_BETWEEN_SITES, ASSUMED_LASTING, ASSUMED_FADING = 12, 0.3, 0.2, 0.5
 SITE_DOUBT, PAIR_DOUBT = 4, 30  # so many errors, or pairs, count as much as what all sites show
+WIDEST = 3  # the most that a forecast counts, in its site's usual ones
 MOST_CELLS, FEWEST_FACTORS = 500_000, 64
 LAGS = np.unique(np.append(np.arange(1, 13), np.geomspace(12, 20_000, 34).round())).astype(int)
 _SHARES = np.linspace(0, 1, 21)
@@ -36,7 +39,7 @@ class Dependence(NamedTuple):
     """That of some sites. Each one's error has the variance 1."""
 
     loadings: np.ndarray  # (sites, factors); the rest of a site's variance is its own
-    courses: np.ndarray  # (sites, 3), as in `COURSES`
+    courses: np.ndarray  # as in `COURSES`: each site's, and last that of the error that all share
     assumed: bool  # in part, for want of errors
 
     @classmethod
@@ -44,8 +47,11 @@ class Dependence(NamedTuple):
         """For these sites, which are distinct, of a model with so many slots in a day."""
         owners, slots = sites_and_slots(errors.keys)
         trust = min(1, len(np.unique(slots // day)) / ENOUGH)
-        squares = np.bincount(owners, errors.scores**2) / np.maximum(np.bincount(owners), 1)
-        scores = errors.scores / np.sqrt(np.maximum(squares, 1e-12))[owners]
+        # A wide forecast counts for more, as it does in a sum.
+        usual = pd.Series(errors.widths).groupby(owners).transform("median").to_numpy()
+        scores = errors.scores * np.minimum(errors.widths / np.maximum(usual, 1e-30), WIDEST)
+        squares = np.bincount(owners, scores**2) / np.maximum(np.bincount(owners), 1)
+        scores = scores / np.sqrt(np.maximum(squares, 1e-12))[owners]
         places = np.full(max(owners.max(initial=0), sites.max()) + 1, len(sites))
         places[sites] = np.arange(len(sites))
         cells = _Cells(owners, places[owners], slots, slots - errors.leads, scores)
@@ -61,14 +67,25 @@ class Dependence(NamedTuple):
         own = _root(1 - (loadings**2).sum(axis=1, keepdims=True))
         lasting, fading, kept = self.courses.T[..., None].astype(np.float32)
 
+        # The common error is the part of the sites' sum that their correlations add to it.
+        with_sum = loadings @ loadings.sum(axis=0)[:, None] + own**2
+        variance = max(float(with_sum.sum()), len(own))
+        added = 1 - len(own) / variance
+        per_sum = (added / variance) ** 0.5
+
         def shocks() -> np.ndarray:
-            shared = loadings @ random.standard_normal((loadings.shape[1], count), np.float32)
-            return shared + own * random.standard_normal(shared.shape, np.float32)
+            """Each site's without the common one, and then that."""
+            each = loadings @ random.standard_normal((loadings.shape[1], count), np.float32)
+            each += own * random.standard_normal(each.shape, np.float32)
+            doubt = (1 - added) ** 0.5 * random.standard_normal(count, np.float32)
+            common = per_sum * each.sum(axis=0) + doubt
+            return np.vstack([each - per_sum * with_sum * common, common])
 
         level, state = _root(lasting) * shocks(), shocks()
         for steps in np.diff(slots, prepend=slots[0]).tolist():
             state = kept**steps * state + _root(1 - kept ** (2 * steps)) * shocks()
-            yield level + _root(fading) * state + _root(1 - lasting - fading) * shocks()
+            errors = level + _root(fading) * state + _root(1 - lasting - fading) * shocks()
+            yield errors[:-1] + per_sum * with_sum * errors[-1]
 
 
 class _Cells(NamedTuple):
@@ -123,17 +140,34 @@ def _mean_correlation(loadings: np.ndarray) -> float:
 
 def _mean_correlation_in_one_forecast(cells: _Cells, sites: int) -> tuple[float, float]:
     """Of two of the wanted sites, at one slot and cut-off; and how many such pairs there are."""
-    wanted = cells.places < sites
-    moments = keys_of((cells.slots - cells.cutoffs)[wanted], cells.slots[wanted])
-    groups, scores = np.unique(moments, return_inverse=True)[1], cells.scores[wanted]
+    _, groups, scores = _by_moment(cells, sites)
     others = np.bincount(groups) - 1
     sums, squares = np.bincount(groups, scores), np.bincount(groups, scores**2)
     correlation = (sums**2 - squares).sum() / max(others @ squares, 1e-12)
     return float(correlation), float(others @ (others + 1) / 2)
 
 
+def _by_moment(cells: _Cells, sites: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The wanted sites' leads and slots as distinct keys; each error's among them; its score."""
+    wanted = cells.places < sites
+    moments = keys_of((cells.slots - cells.cutoffs)[wanted], cells.slots[wanted])
+    return *np.unique(moments, return_inverse=True), cells.scores[wanted]
+
+
+def _with_common_error(cells: _Cells, sites: int) -> _Cells:
+    """With the wanted sites' mean error as one more of them."""
+    moments, groups, scores = _by_moment(cells, sites)
+    leads, slots = sites_and_slots(moments)
+    means = np.bincount(groups, scores) / np.bincount(groups)
+    means /= max(np.linalg.norm(means), 1e-12) / max(len(means), 1) ** 0.5
+    common = np.full(len(means), -1), np.full(len(means), sites), slots, slots - leads, means
+    others = cells._replace(places=cells.places + (cells.places == sites))
+    return _Cells(*map(np.concatenate, zip(others, common, strict=True)))
+
+
 def _courses(cells: _Cells, sites: int, day: int, trust: float) -> np.ndarray:
     """For each site, the one nearest to the correlations of two leads of one of its forecasts."""
+    cells, sites = _with_common_error(cells, sites), sites + 1
     forecasts = np.unique(keys_of(cells.owners, cells.cutoffs), return_inverse=True)[1]
     keys = keys_of(forecasts, cells.slots)
     order = np.argsort(keys)

@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from clearjax.core.quantiles import scores_of
+from clearjax.core.quantiles import scores_of, widths_of
 from clearjax.features.history import keys_of, sites_and_slots
 
 DAYS, STEPS = 120, 365  # it goes back the longer of these
-MOST_OF_A_SITE, MOST = 8192, 100_000
+MOST_OF_A_SITE, MOST = 6144, 100_000
 
 
 class RecentErrors(NamedTuple):
@@ -18,20 +18,21 @@ class RecentErrors(NamedTuple):
     keys: np.ndarray  # of their rows in a history
     leads: np.ndarray  # the slots from the forecast's cut-off
     scores: np.ndarray
+    widths: np.ndarray  # of the forecasts, in the target's units
 
     @classmethod
     def none(cls) -> Self:
-        return cls(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+        return cls(np.empty(0, np.int64), np.empty(0, np.int32), *np.empty((2, 0), np.float32))
 
     @classmethod
     def of(
         cls, keys: np.ndarray, cutoffs: np.ndarray, quantiles: np.ndarray, y: np.ndarray
     ) -> Self:
         """A forecast without a width, as of solar power at night, tells nothing."""
-        telling = np.isfinite(y + quantiles.sum(axis=1)) & (quantiles[:, -1] > quantiles[:, 0])
+        telling = np.isfinite(y + quantiles.sum(axis=1)) & (widths_of(quantiles) > 0)
         leads = (sites_and_slots(keys)[1] - cutoffs).astype(np.int32)
-        scores = scores_of(quantiles[telling], y[telling]).astype(np.float32)
-        return cls(keys[telling], leads[telling], scores)
+        sizes = scores_of(quantiles[telling], y[telling]), widths_of(quantiles[telling])
+        return cls(keys[telling], leads[telling], *np.array(sizes, np.float32))
 
     def only(self, rows: np.ndarray | slice) -> Self:
         return type(self)(*(column[rows] for column in self))

@@ -6,14 +6,17 @@ from typing import Self
 
 import numpy as np
 
-from clearjax.core.quantiles import LEVELS, MEDIAN, at_levels, central, probits
+from clearjax.core.quantiles import LEVELS, MEDIAN, at_levels, central, probits, widths_of
 from clearjax.core.stored import Stored
 from clearjax.experts.blend import JUDGED
 from clearjax.experts.panel import Advice, Panel
 from clearjax.experts.pretrained import PRETRAINED
+from clearjax.features.history import sites_and_slots
 from clearjax.features.known import Known
 from clearjax.learners.calibration import Calibration
 from clearjax.model.counts import Tally, with_zeros
+from clearjax.model.drift import Drift
+from clearjax.model.errors import RecentErrors
 from clearjax.model.forecasts import Forecast, Limits, Members
 from clearjax.model.options import Bounds
 from clearjax.model.quantiles import RawQuantiles, first_calibration
@@ -21,6 +24,7 @@ from clearjax.model.trials import Trials
 from clearjax.model.widening import Widening, shifts
 
 LEAST_WIDENING = 1.25  # a smaller factor is mostly chance, and is left to the calibration
+FINE_COUNT = 3  # the width from which a count is as good as continuous
 WIDENING_SHARE, FULL_PERIOD = 0.067, 24  # of the weight, for a period of so many rows or more
 
 
@@ -34,6 +38,7 @@ class Issuer:
     overlap: float  # the periods that a forecast spans; 1 in such a model
     calibration: Calibration = field(default_factory=first_calibration)
     widening: Widening = field(default_factory=Widening.none)
+    drift: Drift = field(default_factory=Drift.none)
 
     def forecast(self, known: Known, advice: Advice, limits: Limits) -> Forecast:
         return self._finished(known, advice, self._calibrated(known, advice, limits.given), limits)
@@ -75,6 +80,15 @@ class Issuer:
             widening=self.widening.judged(trials.entries.unwidened, y, weights),
         )
 
+    def following(self, errors: RecentErrors, end: int) -> Self:
+        """With the drift after the errors of a period that ended before this slot."""
+        if self.tally is None:
+            return self
+        errors = errors.only(self._may_drift(sites_and_slots(errors.keys)[0], errors.widths))
+        sites, slots = sites_and_slots(errors.keys)
+        drift = self.drift.judged(sites, slots - errors.leads, errors.scores, end)
+        return replace(self, drift=drift)
+
     def having_seen(self, sites: np.ndarray, targets: np.ndarray) -> Self:
         return replace(self, tally=self.tally.having_seen(sites, targets)) if self.tally else self
 
@@ -84,6 +98,7 @@ class Issuer:
             "tally": self.tally._asdict() if self.tally else None,
             "calibration": self.calibration._asdict(),
             "widening": self.widening._asdict(),
+            "drift": self.drift._asdict(),
         }
 
     def restored(self, stored: Stored) -> Self:
@@ -93,10 +108,21 @@ class Issuer:
             tally=Tally(**stored["tally"]) if stored["tally"] else None,
             calibration=Calibration(**stored["calibration"]),
             widening=Widening(**stored["widening"]),
+            drift=Drift(**stored["drift"]) if "drift" in stored else Drift.none(),
         )
 
     def _calibrated(self, known: Known, advice: Advice, bounds: Bounds) -> np.ndarray:
-        return bounds.clip(self.raw(known, advice).calibrated(self.calibration))
+        quantiles = self.raw(known, advice).calibrated(self.calibration)
+        if len(self.drift.ends):
+            widths = widths_of(bounds.clip(quantiles))
+            shifts = self.drift.shift(known.cutoffs) * self._may_drift(known.sites, widths)
+            quantiles += (shifts * widths)[:, None]
+        return bounds.clip(quantiles)
+
+    def _may_drift(self, sites: np.ndarray, widths: np.ndarray) -> np.ndarray:
+        """The scores of small counts lean to one side even where their forecasts are right."""
+        assert self.tally
+        return ~self.tally.are_counts(sites) | (widths >= FINE_COUNT)
 
     def _finished(
         self, known: Known, advice: Advice, calibrated: np.ndarray, limits: Limits

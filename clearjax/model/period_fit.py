@@ -154,8 +154,10 @@ class PeriodFit(Fit):
         clock, moved = self.clock.retimed(setup.timezone, converted, self.history.slots)
         pipeline, panel = replace(self.pipeline, clock=clock), self.issuer.panel
         assignment = panel.own.assignment._replace(layout=pipeline.layout)
+        drift = self.issuer.drift.moved(moved)
         return replace(
-            self._with_panel(panel.reassigned(assignment)),
+            self,
+            issuer=replace(self.issuer, panel=panel.reassigned(assignment), drift=drift),
             setup=setup,
             pipeline=pipeline,
             inputs=self.inputs.retimed(converted),
@@ -215,7 +217,7 @@ class PeriodFit(Fit):
             "now": stored["now"],
             "pending": History(**stored["pending"]),
             "issuer": _new_issuer(setup, pipeline, path).restored(stored["issuer"]),
-            "errors": RecentErrors(**stored.get("errors", RecentErrors.none()._asdict())),
+            "errors": RecentErrors.none()._replace(**stored.get("errors", {})),
         }
 
     def placed(self, rows: Observations) -> tuple[Self, History]:

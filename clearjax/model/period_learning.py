@@ -139,12 +139,13 @@ def _with_period(
     sites, slots = sites_and_slots(last.keys)
     track = last.track(fit.history, clock, fit.sites.scale(sites).centre)
     errors = RecentErrors.of(trials.keys, trials.cutoffs, trials.entries.quantiles, trials.y)
+    issuer = fit.issuer.judged(trials).following(errors, clock.period_start(number + 1))
     after = replace(
         fit,
         sites=fit.sites.having_seen(rows.sites[~new], targets[~new])[0],
         history=_trimmed_history(fit, number),
         pipeline=fit.pipeline.adopting(before.history, clock.period_start(number + 1)),
-        issuer=replace(fit.issuer.judged(trials).having_seen(rows.sites, targets), panel=panel),
+        issuer=replace(issuer.having_seen(rows.sites, targets), panel=panel),
         errors=fit.errors.followed_by(errors, len(fit.sites.names), clock.day),
     )
     return after, Judged(clock.instants(slots)[:, None], track)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearjax.core.quantiles import LEVELS, probits
+from clearjax.core.quantiles import LEVELS, probits, widths_of
 from clearjax.learners.calibration import Calibration, edge_levels
 
 STRETCHES, BANDS = 12, 4
@@ -18,7 +18,6 @@ EDGE_RATE = 0.05
 FIRST_WIDENING = 1.2  # a young model is too sure of itself
 
 _PROBITS = probits(LEVELS)
-_LOW, _HIGH = LEVELS.index(0.1), LEVELS.index(0.9)
 # Newton's step for a normal distribution. The median moves slowly, as its noise costs accuracy.
 _NEWTON = np.minimum(np.sqrt(2 * np.pi) * np.exp(_PROBITS**2 / 2), 15)
 _GAINS = _NEWTON * np.minimum(0.3 + np.abs(_PROBITS), 1)
@@ -41,7 +40,7 @@ class RawQuantiles(NamedTuple):
         return RawQuantiles(*(part[rows] for part in self))
 
     def calibrated(self, calibration: Calibration) -> np.ndarray:
-        width = (self.values[:, _HIGH] - self.values[:, _LOW]) / (2 * _PROBITS[_HIGH])
+        width = widths_of(self.values)
         corrections = calibration.corrections[self._groups(calibration)].sum(axis=1)
         return np.sort(self.values + width[:, None] * corrections, axis=1)
 

@@ -143,7 +143,9 @@ def test_a_backtest_scores_totals_against_the_actual_sums(tmp_path):
     issued = first.predict(None, [0.9], by="time,region")
     np.testing.assert_allclose(ours[["prediction", "q0.9"]][:6], issued[["prediction", "q0.9"]])
     week_before = table[114:159].groupby(["day", "region"])["y"].sum()
-    np.testing.assert_allclose(study.forecasts.query("method == 'naive'")["prediction"], week_before)
+    np.testing.assert_allclose(
+        study.forecasts.query("method == 'naive'")["prediction"], week_before
+    )
 
 
 def test_a_backtest_says_that_totals_are_short():

@@ -13,7 +13,7 @@ def remembered(scores, kept=None):
     """From (issues, sites, leads), for issues that lie back to back."""
     issues, sites, leads = np.indices(scores.shape)
     keys = keys_of(sites, issues * scores.shape[2] + leads)
-    errors = RecentErrors(keys.ravel(), leads.ravel(), scores.ravel())
+    errors = RecentErrors(keys.ravel(), leads.ravel(), scores.ravel(), np.ones(scores.size))
     return errors if kept is None else errors.only(kept.ravel())
 
 
@@ -61,6 +61,14 @@ def test_sites_that_were_judged_in_turns_and_new_ones_go_together(correlation):
     paths = drawn(remembered(scores, (issues + sites) % 5 == 0), 200, 1)
     expected = np.sqrt(200 + 200 * 199 * correlation)
     assert paths[0].sum(axis=0).std() == pytest.approx(expected, rel=0.2)
+
+
+def test_a_lasting_common_error_widens_the_sum_over_sites_and_leads():
+    random = np.random.default_rng(0)
+    common = random.normal(size=(100, 1, 1))
+    scores = 0.05**0.5 * common + 0.95**0.5 * random.normal(size=(100, 100, 8))
+    sums = drawn(remembered(scores), 100, 8).sum(axis=(0, 1))
+    assert sums.std() == pytest.approx(scores.sum(axis=(1, 2)).std(), rel=0.15)
 
 
 def test_without_errors_a_dependence_is_assumed():
