@@ -20,6 +20,7 @@ from clearjax.model.keys import are_last
 # What is assumed without errors. It fades until they span `ENOUGH` days, or longer steps.
 ENOUGH, ASSUMED_BETWEEN_SITES, ASSUMED_LASTING, ASSUMED_FADING = 12, 0.3, 0.2, 0.5
 SITE_DOUBT, PAIR_DOUBT = 4, 30  # so many errors, or pairs, count as much as what all sites show
+HALF_LIFE_DAYS, HALF_LIFE_STEPS = 30, 90  # of an error's weight, whichever is longer
 WIDEST = 3  # the most that a forecast counts, in its site's usual ones
 MOST_CELLS, FEWEST_FACTORS = 500_000, 64
 LAGS = np.unique(np.append(np.arange(1, 13), np.geomspace(12, 20_000, 34).round())).astype(int)
@@ -30,7 +31,7 @@ COURSES = np.array(
         (lasting, fading, np.exp(-1 / steps))
         for lasting, fading in itertools.product(_SHARES, _SHARES)
         if lasting + fading < 1.001
-        for steps in np.geomspace(1, 512, 13)
+        for steps in np.geomspace(1, 512, 28)
     ]
 )
 
@@ -47,14 +48,9 @@ class Dependence(NamedTuple):
         """For these sites, which are distinct, of a model with so many slots in a day."""
         owners, slots = sites_and_slots(errors.keys)
         trust = min(1, len(np.unique(slots // day)) / ENOUGH)
-        # A wide forecast counts for more, as it does in a sum.
-        usual = pd.Series(errors.widths).groupby(owners).transform("median").to_numpy()
-        scores = errors.scores * np.minimum(errors.widths / np.maximum(usual, 1e-30), WIDEST)
-        squares = np.bincount(owners, scores**2) / np.maximum(np.bincount(owners), 1)
-        scores = scores / np.sqrt(np.maximum(squares, 1e-12))[owners]
         places = np.full(max(owners.max(initial=0), sites.max()) + 1, len(sites))
         places[sites] = np.arange(len(sites))
-        cells = _Cells(owners, places[owners], slots, slots - errors.leads, scores)
+        cells = _Cells(owners, places[owners], slots, slots - errors.leads, _weighted(errors, day))
         return cls(
             _loadings(cells, len(sites), trust), _courses(cells, len(sites), day, trust), trust < 1
         )
@@ -96,6 +92,17 @@ class _Cells(NamedTuple):
     slots: np.ndarray
     cutoffs: np.ndarray
     scores: np.ndarray
+
+
+def _weighted(errors: RecentErrors, day: int) -> np.ndarray:
+    """A wide forecast counts for more, as it does in a sum, and so does a recent one."""
+    owners, slots = sites_and_slots(errors.keys)
+    usual = pd.Series(errors.widths).groupby(owners).transform("median").to_numpy()
+    ages = (slots[-1:] - slots) / max(HALF_LIFE_DAYS * day, HALF_LIFE_STEPS)
+    scores = errors.scores * np.minimum(errors.widths / np.maximum(usual, 1e-30), WIDEST)
+    scores = scores * np.sqrt(0.5**ages)
+    squares = np.bincount(owners, scores**2) / np.maximum(np.bincount(owners), 1)
+    return scores / np.sqrt(np.maximum(squares, 1e-12))[owners]
 
 
 def _loadings(cells: _Cells, sites: int, trust: float) -> np.ndarray:

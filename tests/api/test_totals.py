@@ -42,7 +42,8 @@ def test_paths_have_the_forecasts_quantiles_and_the_errors_dependence(model):
     wide = paths.pivot(index="path", columns=["day", "shop"], values="value")
     np.testing.assert_allclose(wide.quantile([0.1, 0.5, 0.9]).T, forecast.iloc[:, -3:], atol=0.01)
     np.testing.assert_allclose(wide.mean(), forecast["prediction"], atol=0.02)
-    assert wide.corr().iloc[0, 1] == pytest.approx(0.8, abs=0.12)
+    # The forecasts' own noise is less alike than the shops'.
+    assert 0.55 < wide.corr().iloc[0, 1] < 0.85
 
 
 def test_paths_follow_the_seed_alone(model):
