@@ -15,8 +15,8 @@ class ScoreOptions(Options):
     """What to score"""
 
     data: str = option("", "The table.")
-    target: str = option("", "The column of true values.")
-    prediction: str = option("", "The column of predictions.")
+    target: str = option("", "The column of true values, or one for each site.")
+    prediction: str = option("", "The column of predictions, or one for each target.")
     reference: str = option(
         "", "A simpler model's predictions, for generalised R²; by default the targets' mean."
     )

@@ -12,6 +12,9 @@ from clearjax.metrics.regression import OURS
 from clearjax.metrics.scoring import score_on_host, users_scores
 from clearjax.tables.checks import marker_warnings
 from clearjax.tables.options import Spelling
+from clearjax.tables.reshaping.keys import listed
+from clearjax.tables.reshaping.shape import names_in
+from clearjax.tables.reshaping.stacking import stacked_numbers
 from clearjax.tables.table import Table
 
 QUANTILE_COLUMN = re.compile(r"q0\.\d*[1-9]\d*")
@@ -24,14 +27,23 @@ def score_table(
     """The measures of a table's predictions, by name.
 
     `names` are the columns of the target, the prediction and, if there is one, the reference.
-    Columns such as q0.05 are quantiles.
+    Each may list a column for every site. Columns such as q0.05 are quantiles.
     """
-    table = Table(data, names, spelling)
-    columns = np.stack([table.numbers(name) for name in names])
+    table = Table(data, [*names, *listed(names[0])], spelling)
+    lists = [[*map(table.find, names_in(name, table))] for name in names]
+    sites = len(lists[0])
+    if any(len(each) != sites for each in lists):
+        raise InputError("--prediction and --reference need a column for each one of --target")
+    columns = np.stack([stacked_numbers(table, each) for each in lists])
     levels = {name: float(name[1:]) for name in table.columns if QUANTILE_COLUMN.fullmatch(name)}
+    if levels and sites > 1:
+        notify("The quantiles are not scored, since there are several targets.")
+        levels = {}
     quantiles = np.array([table.numbers(name) for name in levels]).T
     table.report(notify)
-    for warning in marker_warnings(dict(zip(names, columns, strict=True)), table.lines):
+    for warning in marker_warnings(
+        dict(zip(names, columns, strict=True)), table.lines.repeat(sites)
+    ):
         notify(warning)
     complete = np.isfinite(columns).all(axis=0)
     if not complete.any():
@@ -56,4 +68,4 @@ def score_table(
             mask=np.isfinite(quantiles).all(axis=1),
             measures=measures,
         )
-    return {"rows": len(target)} | scores | {"skipped_rows": len(table) - len(target)}
+    return {"rows": len(target)} | scores | {"skipped_rows": len(complete) - len(target)}

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from clearjax.core.notices import Notify
-from clearjax.features.clock import Span
+from clearjax.core.notices import DataWarning, Notify
+from clearjax.features.clock import Clock, Span
 from clearjax.features.pipeline import Pipeline
 from clearjax.tables import checks
-from clearjax.tables.labelled import Observations
+from clearjax.tables.labelled import Observations, site_codes
 from clearjax.tables.times import seconds_of
 from clearjax.tables.zones import DAY, HOUR
 
 SAMPLED, MOST_LISTED = 5000, 20  # rows; names
 FEWEST_FOR_SEASONS = 28
+FEWEST_FOR_ZEROS, SHARE_LEFT_OUT = 20, 0.05  # rows; of the steps
 HINT = "the errors have a {} pattern. With --horizon=24h a model reads the calendar and the past"
 
 
@@ -50,6 +51,32 @@ def on_markers(rows: Observations, target: str, notify: Notify) -> None:
     numeric = {name: c.to_numpy() for name, c in rows.features.select_dtypes(float).items()}
     for warning in checks.marker_warnings({target: rows.target, **numeric}, rows.lines):
         notify(warning)
+
+
+def on_left_out_zeros(rows: Observations, group: str, zone: str, notify: Notify) -> None:
+    """Amounts that come close to 0 and never are, among many steps without a row."""
+    y = rows.target[rows.has_target]
+    if len(y) < FEWEST_FOR_ZEROS or y.min() <= 0 or y.min() > max(np.median(y) / 2, y.min() == 1):
+        return
+    times, sites = rows.times[:, 0], site_codes(rows.features, group)
+    if len(times) == sites.max() + 1:
+        return
+    clock = Clock.fit(times, sites, zone, "")
+    slots = clock.slots(times)[0]
+    by_site = pd.DataFrame({"site": sites, "slot": slots}).groupby("site")["slot"]
+    week = max(1, 7 * DAY // clock.step)
+    open_share = len(np.unique(slots % week)) / week  # a closed weekday or hour is no gap
+    expected = open_share * np.sum(by_site.max() - by_site.min() + 1)
+    gaps = np.sum(by_site.diff() > 1)  # an outage is a single one
+    left_out = 1 - len(times) / expected
+    if left_out > SHARE_LEFT_OUT and gaps > SHARE_LEFT_OUT / 2 * len(times):
+        notify(
+            DataWarning(
+                f"{left_out:.0%} of the steps have no row, and no target is 0. They are taken as "
+                "unknown. If they are zeros, as in a list of sales, forecasts will be too high: "
+                f"make the model with --step={Span(clock.step)} --aggregate=sum"
+            )
+        )
 
 
 def on_seasons(times: np.ndarray, errors: np.ndarray, notify: Notify, hint: str = HINT) -> None:

@@ -18,21 +18,25 @@ if TYPE_CHECKING:
 
 MONTH = 2_629_746  # seconds, on average
 UNITS = {"s": 1, "min": 60, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": MONTH, "y": 12 * MONTH}
+UNITS["q"] = 3 * MONTH
 JITTER = 0.1  # of a step: a logger's stamp may be this far off its slot
 
 
 class Span(NamedTuple):
-    """A length of time. Whole days and months go by the calendar."""
+    """A length of time, or so many steps of any clock. Whole days and months go by the calendar."""
 
     seconds: int
+    steps: int = 0
 
     @classmethod
     def parse(cls, text: str, name: str) -> Self:
-        if text.strip() == "0":
-            return cls(0)
+        if re.fullmatch(r"[0-9]{1,9}", text.strip()):
+            return cls(0, int(text))
         match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-z]+)", text.strip().lower())
         if not (match and match[2] in UNITS):
-            raise InputError(f"--{name} looks like 15min, 24h, 7d or 1mo, not {text!r}")
+            raise InputError(
+                f"--{name} looks like 15min, 24h, 7d or 1mo, or counts steps; not {text!r}"
+            )
         return cls(round(float(match[1]) * UNITS[match[2]]))
 
     @property
@@ -41,7 +45,7 @@ class Span(NamedTuple):
 
     def __str__(self) -> str:
         name = next(n for n in ("mo", "d", "h", "min", "s") if not self.seconds % UNITS[n])
-        return f"{self.seconds // UNITS[name]}{name}" if self.seconds else "0"
+        return f"{self.seconds // UNITS[name]}{name}" if self.seconds else str(self.steps)
 
 
 class Clock(NamedTuple):
@@ -111,9 +115,13 @@ class Clock(NamedTuple):
         season = DAY if self.step < DAY else 7 * DAY if self.step < 7 * DAY else 12 * MONTH
         return max(1, round(season / self.step))
 
+    def length(self, span: Span) -> int:
+        """In seconds, with days and months as long as on average."""
+        return span.seconds + span.steps * self.step
+
     def count(self, span: Span) -> int:
         """The most slots that a span can hold."""
-        seconds = span.seconds
+        seconds = self.length(span)
         if span.months and not Span(self.step).months:  # they may be longer than on average
             spare_days = 1 if span.months > 1 else 0
             seconds = (math.ceil(seconds / DAY) + spare_days) * DAY
@@ -148,6 +156,9 @@ class Clock(NamedTuple):
 
     def after(self, instant: float, span: Span, times: int = 1) -> float:
         """Days and months keep the local time of day, so one may have 23 or 25 hours."""
+        if span.steps:
+            slot = self.first_from(instant) + times * span.steps
+            return float(self.instants(np.array([slot]))[0])
         if span.seconds % DAY and not span.months:
             return instant + times * span.seconds
         wall = instant + utc_offsets(np.array([instant]), self.timezone) - self._late_start(instant)

@@ -16,7 +16,6 @@ from clearjax.model.period_fit import PeriodFit
 from clearjax.model.ranges import TARGET
 from clearjax.model.record import Record
 from clearjax.tables.times import seconds_of
-from clearjax.tables.zones import as_text
 
 LATEST_SHARE, DRIFTING = 0.25, 1.5  # of the tracked rows; the rise in their error that is drift
 CAUSES = {
@@ -70,10 +69,11 @@ def last_time(model: LiveModel) -> str | None:
 def _as_text(keys: np.ndarray | None, model: LiveModel) -> str | None:
     if keys is None or not len(keys):
         return None
-    seconds = keys if model.setup.options.reads_time else seconds_of(keys[None])
+    are_instants = model.setup.options.reads_time or model.table.labels
+    seconds = keys if are_instants else seconds_of(keys[None])
     if seconds is None:
         return ", ".join(f"{key:.15g}" for key in keys)
-    return as_text(seconds, model.table.zone, model.table.has_offsets)[0]
+    return model.table.as_text(seconds)[0]
 
 
 def _waiting(model: LiveModel) -> list[dict[str, Any]]:
@@ -151,7 +151,7 @@ def _weights(model: LiveModel) -> dict[str, Any]:
     return {
         "now": dict(zip(trail.names, trail.shares[-1].tolist(), strict=True)),
         "by_lead": {name: shares.tolist() for name, shares in by_lead.items()},
-        "times": list(as_text(trail.times, model.table.zone, model.table.has_offsets)),
+        "times": model.table.as_text(trail.times),
         "over_time": dict(zip(trail.names, trail.shares.T.tolist(), strict=True)),
     }
 

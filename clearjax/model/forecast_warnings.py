@@ -31,6 +31,12 @@ def warn_of_weak_rows(
     off = f"are off the model's step of {Span(clock.step)}, and get the nearest one's forecast"
     past = "are not after the last target learned, so are no true forecasts"
     stale = f"lie beyond the horizon of {schedule.span}, since the history ends at {last}"
+    if schedule.span.steps:  # numbered steps have no dates
+        distance = (query.slots - origins)[beyond.argmax()] + 1
+        stale = (
+            f"lie beyond the horizon of {schedule.span} steps, "
+            f"since the history ends {distance:,} steps before the first of them"
+        )
     new = (
         "are of a site that has no history yet, and get a typical site's forecast for their inputs"
     )

@@ -14,9 +14,12 @@ from clearjax.core.unused import unused_option
 from clearjax.features.clock import UNITS, Span, holidays_of
 from clearjax.features.wind import NO_DIRECTIONS
 from clearjax.settings import Settings
-from clearjax.tables.options import Columns, Spelling
+from clearjax.tables.options import PERIODS, Columns, Spelling
+from clearjax.tables.reshaping.keys import as_list
+from clearjax.tables.zones import DAY
 
 LONGEST = 10 * UNITS["y"]
+SPANS, AGGREGATES = ("horizon", "gap", "step"), ("mean", "sum", "state")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,9 +43,23 @@ class ModelOptions(Options):
 class ForecastOptions(Options):
     """Forecasts and sites"""
 
-    horizon: str = option("", "How far ahead to forecast, such as 15min, 24h, 7d or 1mo.")
+    horizon: str = option("", "How far ahead to forecast: 15min, 24h, 7d or 1mo, or 7 for 7 steps.")
     gap: str = option("", "The time from the last known target to a forecast's first row.")
-    group: str = option("", "The column that names each row's site.")
+    group: str = option("", "The column or columns that name each row's site.")
+    wide: bool = option(
+        False,
+        "The header holds clock times or dates. --target then names the values, and --time the "
+        "column of dates or else the header.",
+    )
+    period: str = option(
+        "auto", "What the numbers in --time count, if that is open.", choices=("auto", *PERIODS)
+    )
+    step: str = option("", "Makes rows of this step, such as 1h, of a log or irregular readings.")
+    aggregate: str = option(
+        "",
+        "What a step's lines come to: their mean; their sum, which is 0 without a line; or state, "
+        "the mean over time of values that hold until the next line.",
+    )
     observed: tuple[str, ...] = option((), "Inputs that are known only for the past.")
     context: bool = option(
         False, "Without a horizon, add the calendar and each input's neighbouring hours."
@@ -64,12 +81,19 @@ class ForecastOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("horizon", "gap"):
+        for name in SPANS:
             if text := getattr(self, name):
                 span = Span.parse(text, name)
-                if span.seconds > LONGEST or (name == "horizon" and not span.seconds):
+                if span.seconds > LONGEST or not (name == "gap" or any(span)):
                     raise InputError(f"--{name} must be above 0 and at most 10 years, not {text}")
-                object.__setattr__(self, name, str(span) if span.seconds else "")
+                object.__setattr__(self, name, str(span) if any(span) else "")
+        step = self.step_span
+        if step.steps or (step.seconds % DAY and DAY % step.seconds and not step.months):
+            raise InputError(
+                f"--step is a part of a day, such as 15min, or whole days, not {self.step}"
+            )
+        if self.aggregate not in ("", *AGGREGATES):
+            raise InputError(f"--aggregate is mean, sum or state, not {self.aggregate!r}")
         if self.holidays:
             holidays_of(self.holidays, 2020)
 
@@ -82,12 +106,16 @@ class ForecastOptions(Options):
         return Span.parse(self.gap or "0", "gap")
 
     @property
+    def step_span(self) -> Span:
+        return Span.parse(self.step or "0", "step")
+
+    @property
     def reads_time(self) -> bool:
         return bool(self.horizon or self.context)
 
     def acting(self, notify: Notify) -> Self:
         """Without those that cannot act beside the others, each of which gets a warning."""
-        unused = {name: why for name, why in self._idle() if getattr(self, name)}
+        unused = {name: why for name, why in self._idle() if name in self.changed()}
         for name, why in unused.items():
             notify(unused_option(name, why))
         return replace(self, **{name: getattr(type(self), name) for name in unused})
@@ -99,7 +127,7 @@ class ForecastOptions(Options):
         for name in ("gap", "observed", "experts", "pretrained"):
             yield name, "without --horizon"
         if not self.context:
-            for name in ("holidays", "directions"):
+            for name in ("holidays", "directions", "period"):
                 yield name, "without --horizon or --context"
 
 
@@ -189,7 +217,10 @@ class JobOptions:
         given = {name: value for name, value in options.items() if value is not None}
         if "directions" in given and not given["directions"]:
             given["directions"] = NO_DIRECTIONS
-        for name in given.keys() & {"horizon", "gap"}:
+        for name in given.keys() & {"target", "group"}:
+            if isinstance(given[name], list | tuple):
+                given[name] = as_list(given[name])
+        for name in given.keys() & SPANS:
             if isinstance(given[name], timedelta):
                 given[name] = str(Span(round(given[name].total_seconds())))
         settings = vars(Settings.pick(given)) if given.keys() & Settings.names() else {}

@@ -11,6 +11,7 @@ from clearjax.core.errors import InputError
 from clearjax.core.notices import DataWarning, Notify
 from clearjax.core.text import plain
 from clearjax.core.unused import unused_settings
+from clearjax.data import remarks
 from clearjax.experts import pretrained
 from clearjax.features.weeks import SiteWeeks
 from clearjax.methods import Spec, specify
@@ -24,6 +25,11 @@ from clearjax.model.table_format import TableFormat
 from clearjax.tables import labelled, timing
 from clearjax.tables.labelled import Observations
 from clearjax.tables.options import Columns
+from clearjax.tables.periods.counted import StepLabels
+from clearjax.tables.reshaping.keys import as_list, listed
+from clearjax.tables.reshaping.log import KeptLines
+from clearjax.tables.reshaping.shape import Reshaping
+from clearjax.tables.reshaping.steps import Stepping
 from clearjax.tables.table import Table, zone_of
 from clearjax.tables.times import seconds_of
 from clearjax.tables.zones import from_wall, utc_offsets
@@ -31,6 +37,7 @@ from clearjax.tables.zones import from_wall, utc_offsets
 Data: TypeAlias = Path | pd.DataFrame
 
 UNORDERED = ("features", "observed", "directions")  # lists whose order does not matter
+OF_LINES = "a detail of the log's lines; --features takes it"
 CHANGEABLE = {"accept", "bounds", "pretrained"}  # the options that act without a table
 
 
@@ -46,14 +53,22 @@ def first_table(data: Data, job: JobOptions, notify: Notify) -> Reading:
     """With a new model for it, which has yet to learn."""
     columns, options = job.columns, job.forecast.acting(notify)
     _require_columns(columns, options)
-    table = Table(data, [columns.target], job.spelling)
+    _require_steps(options)
+    table = Table(data, _header_names(columns, options), job.spelling)
+    period = options.period.replace("auto", "")
+    reshaping, keys = Reshaping.find(
+        table, columns, options.group, wide=options.wide, period=period, dated=options.reads_time
+    )
+    if isinstance(reshaping.labels, StepLabels):
+        _refuse_dates(options, reshaping.labels)
+    table = reshaping.applied(table, columns, keys, learning=True)
+    options = replace(options, group=as_list(keys) if keys else "")
     wanted = columns
     if columns.features:
         wanted = replace(columns, features=columns.features + options.observed)
     rows = _rows(table, wanted, options, job.screen.duplicates, None, notify)
     options = replace(
         options,
-        group=table.find(options.group) if options.group else "",
         observed=tuple(map(table.find, options.observed)),
         pretrained=pretrained.pinned(options.pretrained),
     )
@@ -74,15 +89,21 @@ def first_table(data: Data, job: JobOptions, notify: Notify) -> Reading:
     if options.horizon:
         setup = _with_panel(setup, job)
     written = TableFormat(
-        columns, table.known_spelling(), job.screen.duplicates, tuple(table.columns)
+        columns,
+        table.known_spelling(),
+        job.screen.duplicates,
+        tuple(table.columns),
+        site_keys=keys,
+        reshaping=reshaping,
+        log=KeptLines() if options.step else None,
     )
-    if options.group:
-        written = replace(written, site_keys=(options.group,))
-    if options.horizon and options.group:
-        weeks = SiteWeeks.find(rows.times[:, 0], rows.features[options.group], table.zone)
-        written = replace(written, weeks=weeks)
+    if options.horizon and not options.step:
+        remarks.on_left_out_zeros(rows, options.group, table.zone, notify)
+        if options.group:
+            weeks = SiteWeeks.find(rows.times[:, 0], rows.features[options.group], table.zone)
+            written = replace(written, weeks=weeks)
     model = replace(LiveModel.new(setup), table=written, bounds=job.bounds)
-    return _in_time_order(_on_one_weekday(Reading(model, table, rows)))
+    return _to_learn(Reading(model, table, rows), job, notify)
 
 
 def next_table(model: LiveModel, data: Data, job: JobOptions, notify: Notify) -> Reading:
@@ -91,9 +112,10 @@ def next_table(model: LiveModel, data: Data, job: JobOptions, notify: Notify) ->
     remembered = {name: value for name, value in vars(model.table.columns).items() if value}
     columns, options = replace(job.columns, **remembered), model.setup.options
     _require_columns(columns, options)
-    table = Table(data, [columns.target], job.spelling, model.table.earlier)
+    table = Table(data, _header_names(columns, options), job.spelling, model.table.earlier)
     if model.journal.last_time is not None and "offsets" not in model.table.spelling:
         table.earlier["offsets"] = _had_offsets(model, table)
+    table = model.table.reshaping.applied(table, columns, model.table.site_keys, learning=True)
     duplicates = job.screen.duplicates if "duplicates" in job.given else model.table.duplicates
     known = {
         name: text for name, text in model.text_columns.items() if _is_read(name, model.fit, table)
@@ -104,7 +126,7 @@ def next_table(model: LiveModel, data: Data, job: JobOptions, notify: Notify) ->
     _warn_of_new_columns(model, table, notify)
     model = _in_step_with(table, model)
     written = replace(model.table, columns=columns, duplicates=duplicates)
-    return _in_time_order(_on_one_weekday(Reading(replace(model, table=written), table, rows)))
+    return _to_learn(Reading(replace(model, table=written), table, rows), job, notify)
 
 
 def table_to_predict(model: LiveModel, data: Data, job: JobOptions, notify: Notify) -> Reading:
@@ -112,7 +134,10 @@ def table_to_predict(model: LiveModel, data: Data, job: JobOptions, notify: Noti
     _refuse_change("timezone", job.among(job.spelling), {"timezone": _given_zone(model)})
     options, categories = model.setup.options, model.current.pipeline.encoding.categories
     time = model.table.columns.time if options.reads_time else ()
-    table = Table(data, time or categories, job.spelling, model.table.earlier)
+    written = model.table
+    names = [*(time or categories), *(written.site_keys if options.wide else ())]
+    table = Table(data, names, job.spelling, written.earlier)
+    table = written.reshaping.applied(table, written.columns, written.site_keys, learning=False)
     kinds = model.kinds_in(model.current)
     columns = dict.fromkeys(categories, np.nan) | {
         name: table.values(name, kinds[name])
@@ -132,6 +157,10 @@ def table_to_predict(model: LiveModel, data: Data, job: JobOptions, notify: Noti
     _warn_of_new_columns(model, table, notify)
     frame = pd.DataFrame(columns, range(len(table)))
     rows = Observations(frame, np.full(len(table), np.nan), times, table.lines)
+    if options.step:
+        rows = _steps(model).inputs(replace(rows, lines=np.arange(len(rows))))
+        table = table.rearranged(rows.lines)
+        rows = replace(rows, lines=table.lines)
     return _on_one_weekday(Reading(model, table, rows))
 
 
@@ -208,6 +237,38 @@ def _require_columns(columns: Columns, options: ForecastOptions) -> None:
         raise InputError(f"--{'horizon' if options.horizon else 'context'} needs --time")
 
 
+def _require_steps(options: ForecastOptions) -> None:
+    if options.step and not options.aggregate:
+        raise InputError(
+            "--step needs --aggregate: mean for readings, sum for sales and counts, "
+            "or state for values that hold until the next line"
+        )
+    if options.aggregate and not options.step:
+        raise InputError("--aggregate needs --step, such as 1h or 1d")
+    if (options.step or options.wide) and not options.horizon:
+        raise InputError(f"--{'step' if options.step else 'wide'} needs --horizon")
+
+
+def _refuse_dates(options: ForecastOptions, labels: StepLabels) -> None:
+    """What needs a calendar cannot act on step numbers."""
+    numbers = f"{labels.names[0]!r} holds step numbers and no dates"
+    for name in ("step", "holidays", "context"):
+        if getattr(options, name):
+            raise InputError(f"{numbers}, so --{name} cannot act")
+    if labels.unit == "step" and (options.horizon_span.seconds or options.gap_span.seconds):
+        raise InputError(
+            f"{numbers}. Count --horizon and --gap in steps, as in --horizon=7, "
+            "or say what a step is, as in --period=hour"
+        )
+
+
+def _header_names(columns: Columns, options: ForecastOptions) -> list[str]:
+    """Those that tell a table's header from its titles."""
+    if options.wide:
+        return [*columns.time, *listed(options.group)]
+    return [columns.target, *listed(columns.target)]
+
+
 def _rows(
     table: Table,
     columns: Columns,
@@ -217,6 +278,8 @@ def _rows(
     notify: Notify,
 ) -> Observations:
     group = table.find(options.group) if options.group else ""
+    if options.aggregate in ("sum", "state"):  # a step without a line would give itself away
+        table.left_out = dict.fromkeys(table.columns, OF_LINES) | dict(table.left_out)
     rows = labelled.labelled_rows(
         table,
         columns,
@@ -227,7 +290,26 @@ def _rows(
         forecast=bool(options.horizon),
         late_inputs=known is not None,
     )
-    return labelled.without_repeats(rows, table, group, duplicates)
+    return rows if options.step else labelled.without_repeats(rows, table, group, duplicates)
+
+
+def _steps(model: LiveModel) -> Stepping:
+    options, written = model.setup.options, model.table
+    step, labels = options.step_span, written.reshaping.labels
+    return Stepping(
+        step.seconds, step.months, options.aggregate, written.zone, options.group, labels
+    )
+
+
+def _to_learn(reading: Reading, job: JobOptions, notify: Notify) -> Reading:
+    """On the model's own steps and weekdays."""
+    model, table, rows = reading
+    if model.table.log:
+        log, rows = model.table.log.with_lines(
+            rows, _steps(model), notify, accept=job.screen.accept
+        )
+        model = replace(model, table=replace(model.table, log=log))
+    return _in_time_order(_on_one_weekday(Reading(model, table, rows)))
 
 
 def _is_read(name: str, fit: Fit | None, table: Table) -> bool:
@@ -270,6 +352,10 @@ def _refuse_changes(model: LiveModel, job: JobOptions, notify: Notify) -> None:
     forecast = replace(setup.options, **job.among(job.forecast)).acting(notify)
     given = job.among(job.model) | job.settings | job.among(job.columns) | job.among(forecast)
     given |= job.among(job.spelling)
+    if "group" in given and setup.group:  # the key of several targets need not be named
+        keys, own = model.table.site_keys, model.table.reshaping.key
+        if _words(listed(given["group"])) in (_words(keys), _words([k for k in keys if k != own])):
+            del given["group"]
     for name in given:
         if name not in CHANGEABLE:
             _refuse_change(name, given, fixed)
@@ -318,6 +404,8 @@ def _in_step_with(table: Table, model: LiveModel) -> LiveModel:
             return seconds
         return from_wall(seconds + utc_offsets(seconds, zone_of(before)), table.zone)
 
+    if log := model.table.log:
+        model = replace(model, table=replace(model.table, log=log.retimed(converted)))
     return model.retimed(converted, table.zone)
 
 

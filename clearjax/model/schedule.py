@@ -9,7 +9,7 @@ import numpy as np
 from clearjax.core.errors import InputError
 from clearjax.core.notices import DataWarning, Notify
 from clearjax.experts.learners import MOST_ROWS
-from clearjax.features.clock import Clock, Span
+from clearjax.features.clock import UNITS, Clock, Span
 from clearjax.features.history import NEVER
 from clearjax.features.known import Query
 from clearjax.features.sites import Sites
@@ -18,6 +18,7 @@ from clearjax.tables.labelled import Observations
 from clearjax.tables.zones import DAY
 
 MOST_STEPS = 20_000  # in the horizon and the gap together
+LONGEST = 100 * UNITS["y"]
 FEWEST_EXAMPLES = 8
 STALE_SHARE, STALEST_CYCLES = 0.25, 14
 MOST_OFF_GRID = 0.02  # of a file's rows
@@ -35,11 +36,13 @@ class Schedule(NamedTuple):
     @classmethod
     def of(cls, setup: Setup, clock: Clock) -> "Schedule":
         span, step = setup.options.horizon_span, Span(clock.step)
-        if span.seconds < 0.9 * clock.step:
+        if clock.length(span) < 0.9 * clock.step:
             raise InputError(f"--horizon={span} is shorter than the rows' step of {step}")
         horizon, gap = clock.count(span), clock.count(setup.options.gap_span)
         if horizon + gap > MOST_STEPS:
             raise InputError(f"--horizon and --gap span more than {MOST_STEPS:,} steps of {step}")
+        if (horizon + gap) * clock.step > LONGEST:
+            raise InputError(f"--horizon and --gap span more than 100 years in steps of {step}")
         return cls(clock, span, horizon, gap)
 
     def end_of(self, first: int) -> int:
@@ -110,7 +113,8 @@ def on_grid(clock: Clock, rows: Observations, notify: Notify) -> Observations:
         where = f"off the step of {Span(clock.step)}, as on line {line:,}"
         if off > max(1, MOST_OFF_GRID * len(on)):
             raise InputError(
-                f"{off:,} rows are {where}. --horizon needs a regular step; resample them"
+                f"{off:,} rows are {where}. --horizon needs a regular step; a new model makes one "
+                "with, say, --step=1h and --aggregate=mean, sum or state"
             )
         notify(DataWarning(f"{off:,} row(s) are {where}, and are not learned"))
     times = clock.instants(slots)[:, None].astype(float)

@@ -30,6 +30,11 @@ class Column:
     def take(self, rows: np.ndarray) -> "Column":
         return Column(self.text.take(rows), None if self.stored is None else self.stored[rows])
 
+    def rearranged(self, rows: np.ndarray) -> "Column":
+        """As `take`, for rows that may repeat or come in any order."""
+        stored = None if self.stored is None else self.stored[rows]
+        return Column(Text(self.text.cells.take(rows)), stored)
+
 
 class FrameColumn(Column):
     """A data frame's column. It keeps its type, and becomes text only when that is asked for."""
@@ -53,6 +58,13 @@ class FrameColumn(Column):
     def text(self) -> Text:  # type: ignore[override]
         cells = _arrow(self.series if _is_native(self.series) else self.series.astype("string"))
         return Text(pc.utf8_trim_whitespace(cells.cast(STRING)).fill_null(""))
+
+    def rearranged(self, rows: np.ndarray) -> Column:
+        return type(self)(self.series.take(rows).reset_index(drop=True))
+
+
+class MadeColumn(FrameColumn):
+    """Numbers that have been read already."""
 
 
 def _typed(series: pd.Series) -> pa.Array | None:

@@ -18,6 +18,7 @@ from clearjax.tables.lines import Line, Lines
 
 LONGEST_LINE = 10**6
 TOO_LONG = f"a line is longer than the limit of {LONGEST_LINE:,} characters"
+FORMATS = "CSV, TSV, gzip, Excel and Parquet can be read"
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 
 
@@ -82,7 +83,7 @@ def _as_utf_8(data: bytes, given: str) -> tuple[bytes, str]:
             return text, codecs.lookup(encoding).name.replace("-", "_")
     raise InputError(
         f"it is not text in {given or 'utf_8 or utf_16 or cp1252'}; pass --encoding for another. "
-        "CSV, TSV, gzip, Excel and Parquet can be read"
+        + FORMATS
     )
 
 

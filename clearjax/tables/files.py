@@ -14,8 +14,15 @@ import pyarrow as pa
 from clearjax.core.errors import InputError
 from clearjax.core.text import plain
 from clearjax.tables.cells import Cells, FrameColumn, limit_bytes, limit_cells, named
-from clearjax.tables.delimited import LONGEST_LINE, limit_text, text_cells
+from clearjax.tables.delimited import FORMATS, LONGEST_LINE, limit_text, text_cells
 from clearjax.tables.excel import excel_cells
+
+OTHER_FORMATS = {
+    *(".tsf", ".ts", ".arff", ".json", ".jsonl", ".ndjson", ".xml", ".html", ".pdf"),
+    *(".feather", ".arrow", ".avro", ".orc", ".h5", ".hdf5", ".nc", ".grib", ".grib2"),
+    *(".pkl", ".pickle", ".npy", ".npz", ".mat", ".rds", ".rda", ".rdata", ".dta", ".sav"),
+    *(".sas7bdat", ".db", ".sqlite", ".ods", ".xlsb", ".numbers", ".bz2", ".xz", ".zst", ".7z"),
+}
 
 
 def file_cells(path: Path, known_names: Collection[str], encoding: str, sheet: str) -> Cells:
@@ -29,6 +36,8 @@ def file_cells(path: Path, known_names: Collection[str], encoding: str, sheet: s
     known = {plain(name) for name in known_names}
     try:
         limit_bytes(path.stat().st_size)
+        if (suffix := Path(path.name.lower().removesuffix(".gz")).suffix) in OTHER_FORMATS:
+            raise InputError(f"{suffix} files are not read. {FORMATS}; save it as one of those")
         if magic == b"PAR1":
             return _parquet_cells(path)
         if magic == b"PK\x03\x04":

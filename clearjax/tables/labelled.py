@@ -1,5 +1,6 @@
 """A table's rows for learning: those with a target, in time order if there is a time."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -13,6 +14,8 @@ from clearjax.core.text import name_of, plain
 from clearjax.tables import checks, timing
 from clearjax.tables.options import Columns
 from clearjax.tables.table import Table
+
+KEYS_TRIED = 8  # columns of text, for those that name a site together
 
 
 @dataclass(frozen=True)
@@ -172,7 +175,7 @@ def _default_features(
     table: Table, target: str, time: list[str], group: str, forecast: bool
 ) -> tuple[list[str], dict[str, str]]:
     """Every column that can be one; and the others, with the reason."""
-    taken = {target, group, *time}
+    taken = {target, group, *time, *table.key_columns}
     # The hour beside a date tells something; a forecast model has a calendar for that.
     parts = [] if forecast else [name for name in time[1:] if table.holds_numbers(name)]
     others = [name for name in table.columns if name not in taken or name in parts]
@@ -220,7 +223,8 @@ def without_repeats(rows: Observations, table: Table, group: str, rule: str) -> 
         lines = f"lines {rows.lines[second - 1]:,} and {rows.lines[second]:,}"
         advice = _advice_on_repeats(rows, repeated, group)
         raise InputError(
-            f"{table.name}: {lines} have the same time. {advice}. Or pass --duplicates=last or mean"
+            f"{table.name}: {lines} have the same time. {advice}. "
+            "Or pass --duplicates=last or mean; the lines of a log add up with --step=1d --aggregate=sum"
         )
     last = rows.only(np.append(~repeated[1:], True))
     if rule == "last":
@@ -234,12 +238,20 @@ def without_repeats(rows: Observations, table: Table, group: str, rule: str) -> 
 
 def _advice_on_repeats(rows: Observations, repeated: np.ndarray, group: str) -> str:
     moments = pd.Series(np.cumsum(~repeated), rows.features.index)
-    candidates = [] if group else rows.features.items()
-    for name, column in candidates:
-        few = column.nunique() <= max(2, 2 * moments.value_counts().max())
-        # A clock change may leave some repeats.
-        if few and pd.concat([moments, column], axis=1).duplicated().sum() <= repeated.sum() / 10:
-            return f"Column {name!r} tells them apart; if it names sites, pass --group={name}"
+    most = max(2, 2 * moments.value_counts().max()) * (
+        rows.features[group].nunique() if group else 1
+    )
+    few = [name for name, c in rows.features.items() if name != group and c.nunique() <= most]
+    text = [name for name in few if rows.features[name].dtype != float][:KEYS_TRIED]
+    together = (keys for count in (2, 3) for keys in itertools.combinations(text, count))
+    for keys in itertools.chain(zip(few), together):
+        still = pd.concat([moments, rows.features[list(keys)]], axis=1).duplicated().sum()
+        if still <= repeated.sum() / 10:  # a clock change may leave some
+            flag = f"--group={','.join(filter(None, [group, *keys]))}"
+            if len(keys) == 1:
+                return f"Column {keys[0]!r} tells them apart; if it names sites, pass {flag}"
+            names = " and ".join(map(repr, keys))
+            return f"Columns {names} tell them apart; if they name sites, pass {flag}"
     return (
         "If more columns tell them apart, name them all, as in --time=dteday,hr; "
         "for a clock change, pass --timezone"

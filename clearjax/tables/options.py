@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from clearjax.core.options import Options, option
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+PERIODS = (
+    *("year", "half-year", "quarter", "month", "week", "day"),
+    *("hour", "half-hour", "quarter-hour", "step"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +38,6 @@ class Spelling(Options):
 class Columns(Options):
     """Columns of a table"""
 
-    target: str = option("", "The column to predict.")
+    target: str = option("", "The column to predict. A model takes several, one for each site.")
     features: tuple[str, ...] = option((), "The inputs; by default every column that can be one.")
     time: tuple[str, ...] = option((), "The column or columns that put rows in order.")

@@ -1,11 +1,12 @@
 """A file's columns as numbers, text or times. What is unclear is refused, never guessed."""
 
+import copy
 import difflib
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from clearjax.core.errors import InputError
 from clearjax.core.notices import DataWarning, Notice, Notify
 from clearjax.core.text import plain
 from clearjax.tables import numbers, stamps, zones
-from clearjax.tables.cells import Column
+from clearjax.tables.cells import Column, MadeColumn
 from clearjax.tables.delimited import SEPARATORS
 from clearjax.tables.files import file_cells, frame_cells
 from clearjax.tables.forms import matches
@@ -66,6 +67,9 @@ class Table:
         self.settled: dict[str, Any] = {}  # what this file has shown of its spelling
         self.remarks: dict[str, Notice] = {}
         self.assumed = ""  # of a time zone, where the times' form has changed
+        self.key_columns: frozenset[str] = frozenset()  # further ones that place a row
+        self.instants: np.ndarray | None = None  # of its rows, if reshaping has worked them out
+        self.source: Table | None = None  # as it came, if it has been reshaped
         self._presence: dict[str, np.ndarray] = {}
 
     def __len__(self) -> int:
@@ -75,10 +79,30 @@ class Table:
     def zone(self) -> str:
         return zone_of(self.known_spelling())
 
+    def rearranged(self, rows: np.ndarray, names: Collection[str] | None = None) -> Self:
+        """With these rows, which may repeat, and only the named columns."""
+        names = self.columns if names is None else names
+        table = self._with({name: self.column(name).rearranged(rows) for name in names})
+        table.lines = self.lines[rows]
+        table.instants = None if self.instants is None else self.instants[rows]
+        return table
+
+    def with_columns(self, columns: Mapping[str, Column]) -> Self:
+        return self._with({**self._read.columns, **columns})
+
+    def _with(self, columns: dict[str, Column]) -> Self:
+        """The copy shares what is settled and remarked."""
+        table = copy.copy(self)
+        table.source = self if self.source is None else self.source
+        table._read, table.columns = self._read._replace(columns=columns), list(columns)
+        table._presence = {}
+        return table
+
     def report(self, notify: Notify) -> None:
         """Says what was read. Call it after reading the columns, which may add remarks."""
         separator, encoding = self._read.separator, self._read.encoding
-        summary = f"{self.name}: {len(self):,} rows, {len(self.columns)} columns"
+        source = self if self.source is None else self.source
+        summary = f"{self.name}: {len(source):,} rows, {len(source.columns)} columns"
         if separator:
             summary += f", {encoding}, separated by {SEPARATORS[separator]}"
         if self.settled.get("decimal") == "comma":
@@ -86,6 +110,8 @@ class Table:
         ignored = [f"{count:,} {what}" for what, count in self._read.ignored.items() if count]
         if ignored:
             summary += f"; passed over {', '.join(ignored)}"
+        if len(self) != len(source):
+            summary += f"; reshaped into {len(self):,} rows"
         for notice in (summary, *self.remarks.values()):
             notify(notice)
         if self.assumed:
@@ -154,7 +180,7 @@ class Table:
         else:
             values = self._read_numbers(self.find(name))
         usable = np.isfinite(values)
-        if self.spelling.missing:
+        if self.spelling.missing and not isinstance(column, MadeColumn):
             usable &= ~np.isin(values, numbers.marker_values(self.spelling.missing))
         return np.where(usable, values, np.nan)
 
@@ -257,6 +283,8 @@ class Table:
     @cached_property
     def _shown_decimals(self) -> set[str]:
         """The decimal marks that some column leaves no doubt about."""
+        if self.source is not None:
+            return self.source._shown_decimals
         spelled = [name for name in self.columns if self.column(name).kind == "text"]
         possible = (self._numerals(name, self._spelled_rows(name)).decimals for name in spelled)
         return {marks[0] for marks in possible if len(marks) == 1}

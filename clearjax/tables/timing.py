@@ -28,6 +28,8 @@ class Written(NamedTuple):
 
 def time_keys(table: Table, names: Sequence[str], sites: pd.Series | None = None) -> np.ndarray:
     """Sort keys as (rows, keys); NaN where missing. Numbers stay as they are if they can."""
+    if table.instants is not None:
+        return table.instants[:, None]
     read = written(table, names)
     if read.wall is None and not table.spelling.timezone:
         return np.column_stack(read.keys)
@@ -38,7 +40,14 @@ def time_keys(table: Table, names: Sequence[str], sites: pd.Series | None = None
 
 def instants(table: Table, names: Sequence[str], sites: pd.Series | None = None) -> np.ndarray:
     """Seconds from 1970 in UTC. Without an offset or a time zone, times stand as they are."""
+    if table.instants is not None:
+        return table.instants.copy()
     return _instants(table, names, written(table, names), sites)
+
+
+def are_serial_days(numbers: np.ndarray) -> bool:
+    """Whether they could be the numbers that a spreadsheet has for dates."""
+    return bool(np.all((numbers > 2e4) & (numbers < 8e4) | np.isnan(numbers)))
 
 
 def written(table: Table, names: Sequence[str]) -> Written:
@@ -120,10 +129,10 @@ def _instants(
             f"{cells!r} is no date or time"
         )
     if read.wall is None:
-        serial = np.all((read.keys[0] > 2e4) & (read.keys[0] < 8e4) | np.isnan(read.keys[0]))
         hint = (
-            "if these are a spreadsheet's day numbers, format them as dates and save again"
-            if serial
+            "if these are a spreadsheet's day numbers, format them as dates and save again; "
+            "if they count steps, a new forecast model takes --period=step"
+            if are_serial_days(read.keys[0])
             else "name a date, or a year, month and day, and then any hour and minute"
         )
         raise InputError(f"{table.name}: --time={','.join(names)} does not give dates; {hint}")

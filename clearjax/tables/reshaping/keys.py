@@ -1,11 +1,29 @@
 """A site that several keys name has one name inside a model, such as "north / holiday"."""
 
+import csv
+import io
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 JOINT = " / "
+
+
+def listed(value: str) -> list[str]:
+    """The names in a flag's value. One with a comma stands in double quotes."""
+    if "," not in value:
+        return [value] if value else []
+    return [
+        name.strip() for name in next(csv.reader([" ".join(value.split())], skipinitialspace=True))
+    ]
+
+
+def as_list(names: Iterable[object]) -> str:
+    """The reverse of `listed`. A single name stays whole."""
+    line, texts = io.StringIO(), [*map(str, names)]
+    csv.writer(line, lineterminator="").writerow(texts)
+    return texts[0] if len(texts) == 1 else line.getvalue()
 
 
 def site_names(keys: Sequence[pd.Series]) -> pd.Series:
