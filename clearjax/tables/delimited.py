@@ -44,7 +44,10 @@ def text_cells(data: bytes, known: set[str], encoding: str) -> Cells:
     absent = [s for s in SEPARATORS if not any(s in line for line in sample)]
     tried = [s for s in SEPARATORS if s not in absent[1:]]
     headers = {s: find_header(_split_each(sample, s), known) for s in tried}
-    separator = max(headers, key=lambda s: (headers[s].among_others, s != " ", headers[s]))
+    in_header = {s: s in "".join(sample[header.above :][:1]) for s, header in headers.items()}
+    separator = max(
+        headers, key=lambda s: (headers[s].among_others, s != " ", headers[s], in_header[s])
+    )
     above = headers[separator].above
     cells = gather(_split(lines[above:], separator, above), above)
     return cells._replace(separator=separator, encoding=encoding)

@@ -224,7 +224,7 @@ def without_repeats(rows: Observations, table: Table, group: str, rule: str) -> 
         advice = _advice_on_repeats(rows, repeated, group)
         raise InputError(
             f"{table.name}: {lines} have the same time. {advice}. "
-            "Or pass --duplicates=last or mean; the lines of a log add up with --step=1d --aggregate=sum"
+            "Or pass --duplicates=last or mean; to add up a log, --step=1d --aggregate=sum"
         )
     last = rows.only(np.append(~repeated[1:], True))
     if rule == "last":

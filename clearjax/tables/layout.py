@@ -16,10 +16,13 @@ from clearjax.core.text import plain
 from clearjax.tables.cells import Cells, Column, limit_cells, named
 from clearjax.tables.lines import Line, Lines
 from clearjax.tables.numbers import MISSING
-from clearjax.tables.stamps import DATE, MOST
+from clearjax.tables.stamps import DATE, MONTH, MOST
 
 HEADER_WITHIN, BLOCK_WITHIN, LEGEND_WITHIN, SAMPLED = 200, 12, 200, 60  # lines
-DAY = re.compile(rf"(?i){DATE}|\d{{4}}-\d\d$")
+_PART = rf"(?:[qhmw]\d\d?|\d[qh]|{MONTH})"  # of a year
+PERIOD = rf"(?:\d{{4}}[-/_ ]?{_PART}|{_PART}[-/_ ]?\d{{4}}|(?:q\d|{MONTH})[-/ ']\d\d)$"
+DAY = re.compile(rf"(?i){DATE}|\d{{4}}-\d\d$|{PERIOD}")
+PROSE = re.compile(r"(?i)[:*)] +[a-z]{2}|[a-z]{2}[:.]? +[a-z]{2}|[a-z]:(?: |$)")
 VALUE = re.compile(rf"(?i)[-+−(.,'$€£ ]*\d[-+\d.,:'’e)%$€£\s]*$|{DATE}")
 SUMMARY = re.compile(r"(?i)(?:grand |sub-?)?(?:(?P<total>total|sum|summe)|mean|average|avg)s?:?")
 
@@ -102,10 +105,18 @@ class Shape(NamedTuple):
 
     def is_like_a_row(self, cells: list[str], width: int) -> bool:
         values, words = self.counts(cells)
+        if self._opens_with_prose(cells, width):
+            return False
         if self.dates:
             return self.is_dated(cells) or values > words
         title = width > 2 and sum(map(bool, cells)) == 1
         return bool(values or not (words or title or len(cells) != width))
+
+    def _opens_with_prose(self, cells: list[str], width: int) -> bool:
+        """In the place of a date or number. Its commas may have cut off a number, but not many."""
+        if 0 not in (*self.dates, *self.values) or self.is_dated(cells) or not _present(cells[:1]):
+            return False
+        return bool(PROSE.search(cells[0])) and (len(cells) != width or self.counts(cells)[0] < 2)
 
     def surely_rows(self, columns: list[Column], header: list[str]) -> np.ndarray:
         """Which lines have their date or first value, and nothing before it to raise a doubt."""

@@ -22,11 +22,11 @@ NUMBERED_HOUR = rf"(?i)^(?:he? ?)?(\d\d?) ?(?:a|{AGAIN})?$"  # such as HE2 or 2B
 CLOCKS_SEEN = 200  # distinct ones, to tell periods from offsets
 MOST = 0.8  # of a column's cells, for it to hold times
 
-_MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
-_PART = rf"(?:\d\d?(?:st|nd|rd|th)?|{_MONTH})"
+MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
+_PART = rf"(?:\d\d?(?:st|nd|rd|th)?|{MONTH})"
 DATE = (
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-    rf"(?:(?:\d{{4}}|{_PART})[-/._ ]+{_PART}[-/.,_ ]+|\d\d{_MONTH})(?:\d{{4}}|\d\d?)"
+    rf"(?:(?:\d{{4}}|{_PART})[-/._ ]+{_PART}[-/.,_ ]+|\d\d{MONTH})(?:\d{{4}}|\d\d?)"
 )
 _DATE_PART = re.compile(rf"(?<!\d)\d{{4}}|\d\d?|{'|'.join(MONTHS)}")
 _SPACE = re.compile("[\\s\u00a0\u202f]+", re.ASCII)

@@ -77,7 +77,7 @@ class Reshaping:
     @classmethod
     def restored(cls, stored: Stored) -> Self:
         labels = periods.restored(stored["labels"]) if stored.get("labels") else None
-        return cls(**stored | {"labels": labels})
+        return replace(cls(**stored), labels=labels)
 
     @classmethod
     def _of_targets(cls, table: Table, columns: Columns) -> Self:

@@ -48,16 +48,17 @@ class Stepping(NamedTuple):
 
     def covered(self, times: np.ndarray) -> tuple[float, float]:
         """From when and until when the lines at these rising times tell all that happened."""
-        (opening, closing), last = _fixed_rates(times), times[-1]
-        start = times[0] if self.aggregate == "state" else -np.inf
-        if self.aggregate == "sum" and opening:
-            start = times[0] - opening + 1
-        if self.labels:
-            return start, self.labels.end_of(last, self.zone)
         wall = times + utc_offsets(times, self.zone)
-        if self.seconds >= DAY and not (wall % DAY).any():  # a date stands for its whole day
-            return start, float(from_wall(wall[-1:] + max(DAY, closing), self.zone)[0])
-        return start, last + (0 if self.aggregate == "state" else closing)
+        dated = self.seconds >= DAY and not (wall % DAY).any()
+        opening, closing = _fixed_rates(wall if dated else times)
+        start, end = -np.inf, times[-1] + closing
+        if dated:  # a date stands for its whole day
+            end = float(from_wall(wall[-1:] + max(DAY, closing), self.zone)[0])
+        if self.aggregate == "state":
+            start, end = times[0], end if dated else times[-1]
+        elif self.aggregate == "sum" and opening:  # the readings before the first are missing
+            start = times[0] - opening + min(opening / 2, 2 * HOUR)
+        return start, self.labels.end_of(times[-1], self.zone) if self.labels else end
 
     def inputs(self, lines: Observations) -> Observations:
         """For a table to predict: a row for each step and site that has a line."""
@@ -128,7 +129,16 @@ class Stepping(NamedTuple):
 
 
 def _fixed_rates(times: np.ndarray) -> tuple[float, float]:
-    """The space between the first few times, and between the last few; 0 where it varies."""
-    ends = np.diff(times[: REGULAR + 1]), np.diff(times[-REGULAR - 1 :])
-    opening, closing = (e[0] if len(e) == REGULAR and not np.ptp(e) else 0 for e in ends)
-    return opening, closing
+    """The space before the first time and after the last, where the nearest ones show a rate."""
+    months = times.astype(np.int64).astype("datetime64[s]").astype("datetime64[M]")
+    monthly = np.array_equal(months.astype("datetime64[s]").astype(np.int64), times)
+
+    def space(nearest: np.ndarray) -> float:
+        spaces = np.diff(nearest)
+        if len(spaces) < REGULAR or np.ptp(spaces):
+            return 0
+        pair = np.array([nearest[-1], nearest[-1] + spaces[-1]])
+        return float(np.ptp(pair.astype("datetime64[s]").astype(np.int64) if monthly else pair))
+
+    counted = months if monthly else times
+    return space(counted[REGULAR::-1]), space(counted[-REGULAR - 1 :])
