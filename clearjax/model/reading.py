@@ -29,7 +29,7 @@ from clearjax.tables.periods.counted import StepLabels
 from clearjax.tables.reshaping.keys import as_list, listed
 from clearjax.tables.reshaping.log import KeptLines
 from clearjax.tables.reshaping.shape import Reshaping
-from clearjax.tables.reshaping.steps import Stepping
+from clearjax.tables.reshaping.steps import Resampling
 from clearjax.tables.table import Table, zone_of
 from clearjax.tables.times import seconds_of
 from clearjax.tables.zones import from_wall, utc_offsets
@@ -293,10 +293,10 @@ def _rows(
     return rows if options.step else labelled.without_repeats(rows, table, group, duplicates)
 
 
-def _steps(model: LiveModel) -> Stepping:
+def _steps(model: LiveModel) -> Resampling:
     options, written = model.setup.options, model.table
     step, labels = options.step_span, written.reshaping.labels
-    return Stepping(
+    return Resampling(
         step.seconds, step.months, options.aggregate, written.zone, options.group, labels
     )
 

@@ -10,7 +10,7 @@ import pandas as pd
 from clearjax.core.errors import InputError
 from clearjax.core.notices import DataWarning, Notify
 from clearjax.tables.labelled import Observations, site_codes
-from clearjax.tables.reshaping.steps import Stepping
+from clearjax.tables.reshaping.steps import Resampling
 from clearjax.tables.times import distinct
 from clearjax.tables.zones import DAY, as_text
 
@@ -27,7 +27,7 @@ class KeptLines:
     until: float = -np.inf  # the steps before this have ended
 
     def with_lines(
-        self, new: Observations, steps: Stepping, notify: Notify, *, accept: bool
+        self, new: Observations, steps: Resampling, notify: Notify, *, accept: bool
     ) -> tuple[Self, Observations]:
         """With a file's lines, in time order; and the steps that are new or may differ."""
         lines, new = self._joined(new, steps, notify)
@@ -59,7 +59,7 @@ class KeptLines:
         return type(self)(self.lines.retimed(converted), *edges.tolist())
 
     def _joined(
-        self, new: Observations, steps: Stepping, notify: Notify
+        self, new: Observations, steps: Resampling, notify: Notify
     ) -> tuple[Observations, Observations]:
         """All lines, and the new ones that count. They replace those of their time and site."""
         too_old = (new.times[:, 0] < self.since) & self._has_site(new, steps.group)
@@ -95,7 +95,7 @@ class KeptLines:
         old, new = np.split(site_codes(names, group), [len(self.lines)])
         return np.isin(new, old)
 
-    def _keeping(self, lines: Observations, until: float, steps: Stepping) -> Self:
+    def _keeping(self, lines: Observations, until: float, steps: Resampling) -> Self:
         times = lines.times[:, 0]
         oldest = until - KEPT_DAYS * DAY
         if len(times) > KEPT_LINES:
@@ -115,7 +115,7 @@ def _warn_of_lost_lines(
     moments: np.ndarray,
     is_new: np.ndarray,
     dropped: np.ndarray,
-    steps: Stepping,
+    steps: Resampling,
     notify: Notify,
 ) -> None:
     """A file that was cut amid the lines of one time looks like a correction of them."""
@@ -139,7 +139,7 @@ def _doubt_silence(
     lines: Observations,
     new: Observations,
     since: float,
-    steps: Stepping,
+    steps: Resampling,
     notify: Notify,
     accept: bool,
 ) -> None:

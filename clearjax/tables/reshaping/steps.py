@@ -13,7 +13,7 @@ MOST_ROWS = 20_000_000
 REGULAR = 4  # equal spaces in a row show readings at a fixed rate
 
 
-class Stepping(NamedTuple):
+class Resampling(NamedTuple):
     """Steps of the local calendar, and what the lines within one come to."""
 
     seconds: int
