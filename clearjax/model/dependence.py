@@ -50,7 +50,7 @@ class Dependence(NamedTuple):
         trust = min(1, len(np.unique(slots // day)) / ENOUGH)
         places = np.full(max(owners.max(initial=0), sites.max()) + 1, len(sites))
         places[sites] = np.arange(len(sites))
-        cells = _Cells(owners, places[owners], slots, slots - errors.leads, _weighted(errors, day))
+        cells = _Scored(owners, places[owners], slots, slots - errors.leads, _weighted(errors, day))
         return cls(
             _loadings(cells, len(sites), trust), _courses(cells, len(sites), day, trust), trust < 1
         )
@@ -84,7 +84,7 @@ class Dependence(NamedTuple):
             yield errors[:-1] + per_sum * with_sum * errors[-1]
 
 
-class _Cells(NamedTuple):
+class _Scored(NamedTuple):
     """Errors, each in units of its site's."""
 
     owners: np.ndarray
@@ -105,7 +105,7 @@ def _weighted(errors: RecentErrors, day: int) -> np.ndarray:
     return scores / np.sqrt(np.maximum(squares, 1e-12))[owners]
 
 
-def _loadings(cells: _Cells, sites: int, trust: float) -> np.ndarray:
+def _loadings(cells: _Scored, sites: int, trust: float) -> np.ndarray:
     if sites == 1:
         return np.zeros((1, 0))
     seen, counts = _by_slot(cells, sites)
@@ -125,7 +125,7 @@ def _loadings(cells: _Cells, sites: int, trust: float) -> np.ndarray:
     return np.column_stack([_root(1 - lacking) * loadings, np.full(sites, _root(lacking))])
 
 
-def _by_slot(cells: _Cells, sites: int) -> tuple[np.ndarray, np.ndarray]:
+def _by_slot(cells: _Scored, sites: int) -> tuple[np.ndarray, np.ndarray]:
     """Each site's latest errors as a vector of length 1, and how many those are."""
     rows = np.flatnonzero(cells.places < sites)
     rows = rows[are_last(keys_of(cells.places[rows], cells.slots[rows])[:, None])]
@@ -145,7 +145,7 @@ def _mean_correlation(loadings: np.ndarray) -> float:
     return float((loadings.sum(axis=0) ** 2).sum() - (loadings**2).sum()) / max(pairs, 1)
 
 
-def _mean_correlation_in_one_forecast(cells: _Cells, sites: int) -> tuple[float, float]:
+def _mean_correlation_in_one_forecast(cells: _Scored, sites: int) -> tuple[float, float]:
     """Of two of the wanted sites, at one slot and cut-off; and how many such pairs there are."""
     _, groups, scores = _by_moment(cells, sites)
     others = np.bincount(groups) - 1
@@ -154,14 +154,14 @@ def _mean_correlation_in_one_forecast(cells: _Cells, sites: int) -> tuple[float,
     return float(correlation), float(others @ (others + 1) / 2)
 
 
-def _by_moment(cells: _Cells, sites: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _by_moment(cells: _Scored, sites: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The wanted sites' leads and slots as distinct keys; each error's among them; its score."""
     wanted = cells.places < sites
     moments = keys_of((cells.slots - cells.cutoffs)[wanted], cells.slots[wanted])
     return *np.unique(moments, return_inverse=True), cells.scores[wanted]
 
 
-def _with_common_error(cells: _Cells, sites: int) -> _Cells:
+def _with_common_error(cells: _Scored, sites: int) -> _Scored:
     """With the wanted sites' mean error as one more of them."""
     moments, groups, scores = _by_moment(cells, sites)
     leads, slots = sites_and_slots(moments)
@@ -169,10 +169,10 @@ def _with_common_error(cells: _Cells, sites: int) -> _Cells:
     means /= max(np.linalg.norm(means), 1e-12) / max(len(means), 1) ** 0.5
     common = np.full(len(means), -1), np.full(len(means), sites), slots, slots - leads, means
     others = cells._replace(places=cells.places + (cells.places == sites))
-    return _Cells(*map(np.concatenate, zip(others, common, strict=True)))
+    return _Scored(*map(np.concatenate, zip(others, common, strict=True)))
 
 
-def _courses(cells: _Cells, sites: int, day: int, trust: float) -> np.ndarray:
+def _courses(cells: _Scored, sites: int, day: int, trust: float) -> np.ndarray:
     """For each site, the one nearest to the correlations of two leads of one of its forecasts."""
     cells, sites = _with_common_error(cells, sites), sites + 1
     forecasts = np.unique(keys_of(cells.owners, cells.cutoffs), return_inverse=True)[1]
@@ -187,7 +187,10 @@ def _courses(cells: _Cells, sites: int, day: int, trust: float) -> np.ndarray:
         own, first, second = places[found], scores[found], scores[later[found]]
         pairs[:, column] = np.bincount(own, minlength=sites + 1)
         products[:, column] = np.bincount(own, first * second, sites + 1)
-        squares[:, column] = np.bincount(own, (first**2 + second**2) / 2, sites + 1)
+        earlier_squares, later_squares = (
+            np.bincount(own, e**2, sites + 1) for e in (first, second)
+        )
+        squares[:, column] = np.sqrt(earlier_squares * later_squares)
 
     assumed = np.array([ASSUMED_LASTING, ASSUMED_FADING, np.exp(-1 / max(3, day / 4))])
     trust *= min(1, pairs.sum() / ENOUGH)

@@ -9,7 +9,7 @@ from clearjax.metrics.quantiles import quantile_loss_by_row
 from clearjax.metrics.scaled import DECILES
 from clearjax.model.forecasts import Forecast
 from clearjax.model.options import Bounds
-from clearjax.model.paths import Totals
+from clearjax.model.paths import TotalForecast
 
 
 class IssuedRows(NamedTuple):
@@ -35,7 +35,7 @@ class IssuedRows(NamedTuple):
 
     @classmethod
     def of_totals(
-        cls, totals: Totals, coverage: float, levels: tuple[float, ...], target: np.ndarray
+        cls, totals: TotalForecast, coverage: float, levels: tuple[float, ...], target: np.ndarray
     ) -> Self:
         prediction, lower, upper = totals.outputs(coverage).T
         losses = (quantile_loss_by_row(target, totals.at(each), each) for each in (EVEN, DECILES))

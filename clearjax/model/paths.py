@@ -19,7 +19,7 @@ TOTAL_PATHS = 1000  # behind the quantiles of totals
 MOST_DRAWN, MOST_SUMMED, MOST_WRITTEN = 500_000_000, 50_000_000, 10_000_000  # values
 
 
-class Totals(NamedTuple):
+class TotalForecast(NamedTuple):
     """Forecasts of sums. One with a row that has no forecast is NaN."""
 
     prediction: np.ndarray
@@ -62,10 +62,10 @@ class Scenarios(NamedTuple):
             sums[own] += np.add.reduceat(values[order], firsts)
         return sums
 
-    def totals(self, totals: np.ndarray) -> Totals:
+    def totals(self, totals: np.ndarray) -> TotalForecast:
         order = np.lexsort([self.sites, self.slots])
         prediction = np.bincount(totals[order], self.forecast.outputs[order, 0])
-        return Totals(prediction, np.sort(self.paths(totals, TOTAL_PATHS), axis=1))
+        return TotalForecast(prediction, np.sort(self.paths(totals, TOTAL_PATHS), axis=1))
 
     def _by_slot(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each slot's rows, and their values in each path."""

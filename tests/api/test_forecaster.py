@@ -73,6 +73,7 @@ def test_every_day_is_learned_and_scored_as_it_was_issued(model):
 
 def test_the_state_stops_growing(monkeypatch):
     monkeypatch.setattr(trail, "MOST_POINTS", 16)
+    monkeypatch.setattr("clearjax.model.errors.DAYS", 30)
     model, rows = tiny_forecaster(), hourly(110)
     monkeypatch.setattr(differences, "LEAST_SAVING", 10**9)  # how much that saves varies
     sizes = [len(encode_model(model.learn(part)._model)) for part in (rows[: 24 * 102], rows)]
