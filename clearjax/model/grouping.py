@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from clearjax.model.model import LiveModel
 from clearjax.model.paths import left_out
 from clearjax.tables.labelled import Observations
 from clearjax.tables.table import Table
-from clearjax.tables.zones import as_text
 
 TIME, NOTHING = "time", "none"  # what --by takes beside the names of columns
 
@@ -99,7 +98,8 @@ class Grouping(NamedTuple):
         kept = {
             name: keys[name].array for name in keys if self.timed and plain(name) not in of_sites
         }
-        sources = [self.labels, keys] if data is None else [self.labels, data, keys]
+        unshaped = data is not None and len(data) == len(keys) and not model.table.makes_times
+        sources = [self.labels, cast(pd.DataFrame, data), keys] if unshaped else [self.labels, keys]
         columns = {plain(str(n)): column for source in sources for n, column in source.items()}
         kept |= {name: columns[plain(name)].array for name in self.labels}
         return pd.DataFrame(kept, range(len(keys)))
@@ -111,7 +111,7 @@ class Grouping(NamedTuple):
         )
         if not count:
             return 0, ""
-        (time,) = as_text(np.array([instant]), model.table.zone, model.table.has_offsets)
+        (time,) = model.table.as_text(np.array([instant]))
         return count, f"{site!r} at {time}" if site else time
 
 
@@ -130,7 +130,7 @@ def _column(
             return model.table.site_columns(rows.features[group])[key]
     if table is not None and table.matches(name):
         return table.sites(name).take(places).rename(table.find(name))
-    learned = model.journal.rows.features
+    learned = (model.journal.rows if len(model.journal.rows) else rows).features
     found = [column for column in learned if plain(column) == plain(name)]
     if found and group:
         sites, numbers = Sites.of().of_rows(learned, group, len(learned))

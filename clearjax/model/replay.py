@@ -98,14 +98,14 @@ class Backtest:
 
         chosen = rows.only(np.concatenate([np.arange(i.rows.start, i.rows.stop) for i in issues]))
         places = np.searchsorted(table.lines, chosen.lines)
-        names = [table.find(name) for name in (*job.columns.time, model.setup.group) if name]
-        written = pd.DataFrame({name: table.written(name).take(places) for name in names})
+        written = _written(model, table, chosen, places)
         keys = _keys(chosen, issues, clock, model)
         model = replace(model, corrects=False)
         self = cls(table.name, model, rows, clock, issues, levels, job.screen.accept, keys, written)
         if "by" in given:
             by = TotalOptions.pick(given).by
-            self = replace(self, grouping=Grouping.of(by, model, chosen, table, places))
+            lined = None if model.table.log else table  # a step of a log has no one line
+            self = replace(self, grouping=Grouping.of(by, model, chosen, lined, places))
             for issue in issues:
                 totals = self.totals[issue.forecasts]
                 require_room(len(totals), np.ptp(totals) + 1)
@@ -193,6 +193,20 @@ class Backtest:
         if self.grouping:
             return self.issued_totals(Scenarios.of(model, rows, forecast, seed=0), issue)
         return IssuedRows.of(forecast, model.limits.likely, self.levels, rows.target)
+
+
+def _written(
+    model: LiveModel, table: Table, rows: Observations, places: np.ndarray
+) -> pd.DataFrame:
+    if model.table.makes_times:
+        times = model.table.time_columns(rows.times[:, 0])
+    else:
+        names = map(table.find, model.table.columns.time)
+        times = pd.DataFrame({name: table.written(name).take(places) for name in names})
+    if not model.setup.group:
+        return times
+    sites = model.table.site_columns(rows.features[model.setup.group])
+    return pd.concat([times, sites.astype("string[pyarrow]")], axis=1)
 
 
 def _keys(rows: Observations, issues: list[Issue], clock: Clock, model: LiveModel) -> pd.DataFrame:

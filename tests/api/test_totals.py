@@ -149,6 +149,20 @@ def test_a_backtest_scores_totals_against_the_actual_sums(tmp_path):
     )
 
 
+def test_a_level_may_be_one_of_several_keys_or_sum_several_targets():
+    past = PAST[:60]
+    keyed = clearjax.Forecaster("y", "day", "3d", group="region,shop", method="ets").learn(past)
+    expected = keyed.predict().groupby(["day", "region"], as_index=False)["prediction"].sum()
+    totals = keyed.predict(by="time,region")
+    pd.testing.assert_frame_equal(totals[list(expected)], expected, check_dtype=False)
+
+    wide = past.pivot(index="day", columns="shop", values="y").reset_index()
+    options = {"method": "ets", "start": "2024-01-18", "by": "site"}
+    forecasts = clearjax.backtest(wide, "a,b,c", "day", "3d", **options).forecasts
+    sums = forecasts.query("method == 'ets'").set_index("site")["target"].to_dict()
+    assert sums == pytest.approx(wide[-3:].drop(columns="day").sum().to_dict())
+
+
 def test_a_backtest_says_that_totals_are_short():
     with pytest.warns(clearjax.ForecastWarning, match="short of 1 row.*'b' at 2024-01-18"):
         clearjax.backtest(TABLE[:60].drop(52), "y", "day", "3d", start="2024-01-15", by=[], **RULE)
