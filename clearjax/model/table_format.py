@@ -7,15 +7,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from clearjax.core.errors import InputError
 from clearjax.core.stored import Stored
 from clearjax.features.weeks import SiteWeeks
 from clearjax.model.journal import restored_rows, stored_rows
-from clearjax.tables.options import Columns
+from clearjax.tables import timing
+from clearjax.tables.options import Columns, Spelling
 from clearjax.tables.periods.base import Labels
+from clearjax.tables.periods.counted import StepLabels
 from clearjax.tables.reshaping.keys import key_columns
 from clearjax.tables.reshaping.log import KeptLines
 from clearjax.tables.reshaping.shape import Reshaping
-from clearjax.tables.table import zone_of
+from clearjax.tables.table import Table, zone_of
 from clearjax.tables.zones import as_text
 
 
@@ -67,6 +70,17 @@ class TableFormat:
         if not self.labels:
             return as_text(instants, self.zone, self.has_offsets)
         return [*map(",".join, self.time_columns(instants).to_numpy())]
+
+    def instant_of(self, time: object, flag: str) -> float:
+        """A time that a flag gives: a label, or a date that is read as its tables' are."""
+        labels = self.reshaping.labels
+        if labels and np.isfinite(instant := labels.instant_of(str(time), self.zone)):
+            return instant
+        if isinstance(labels, StepLabels):
+            raise InputError(f"{flag} must be one of the step numbers, not {time!r}")
+        earlier = {"date_order": self.spelling.get("date_order", "auto")}
+        table = Table(pd.DataFrame({flag: [time]}), (), Spelling(timezone=self.zone), earlier)
+        return timing.instants(table, [flag])[0]
 
     def site_columns(self, names: Iterable[str]) -> pd.DataFrame:
         """From the names that a model with sites has for them to their `site_keys`, as text."""

@@ -45,11 +45,6 @@ def instants(table: Table, names: Sequence[str], sites: pd.Series | None = None)
     return _instants(table, names, written(table, names), sites)
 
 
-def are_serial_days(numbers: np.ndarray) -> bool:
-    """Whether they could be the numbers that a spreadsheet has for dates."""
-    return bool(np.all((numbers > 2e4) & (numbers < 8e4) | np.isnan(numbers)))
-
-
 def written(table: Table, names: Sequence[str]) -> Written:
     """Reads the time columns, each as a date, a time of day or a number."""
     keys: list[np.ndarray] = []
@@ -129,12 +124,14 @@ def _instants(
             f"{cells!r} is no date or time"
         )
     if read.wall is None:
+        serial = np.all((read.keys[0] > 2e4) & (read.keys[0] < 8e4) | np.isnan(read.keys[0]))
         hint = (
-            "if these are a spreadsheet's day numbers, format them as dates and save again; "
-            "if they count steps, a new forecast model takes --period=step"
-            if are_serial_days(read.keys[0])
+            "if these are a spreadsheet's day numbers, format them as dates and save again"
+            if serial
             else "name a date, or a year, month and day, and then any hour and minute"
         )
+        if len(names) == 1 and not (read.keys[0] % 1 > 0).any():
+            hint += ". If they count steps, a new forecast model takes --period=step"
         raise InputError(f"{table.name}: --time={','.join(names)} does not give dates; {hint}")
     wall = _with_closing_midnights(table, read.wall)
     stated = _follows_offsets(table, read)

@@ -53,6 +53,11 @@ def test_a_label_stands_for_its_start_and_is_written_as_it_came(tmp_path, header
     assert_round_trip(tmp_path, header, periods.strftime(layout), starts)
 
 
+def test_a_financial_year(tmp_path):
+    labels = [f"{year}-{(year + 1) % 100:02}" for year in range(1997, 2012)]
+    assert_round_trip(tmp_path, "t", labels, pd.date_range("1997", "2011", freq="YS"))
+
+
 def test_weeks_agree_with_the_standard_library(tmp_path):
     mondays = pd.date_range("1999-12-20", periods=1500, freq="7D")
     labels = ["{},{}".format(*datetime.date.isocalendar(day)) for day in mondays]
@@ -137,6 +142,11 @@ def test_step_numbers(tmp_path):
     assert stamps(months) == list(pd.date_range("2001", periods=29, freq="MS"))
     with pytest.raises(InputError, match="spreadsheet's day numbers"):
         first(tmp_path, labelled("time", range(45_000, 45_020)))
+
+
+def test_short_dates_are_no_steps(tmp_path):
+    with pytest.raises(InputError, match="does not give dates"):
+        first(tmp_path, labelled("day", DAYS[12:].strftime("%y%m%d")), time="day")
 
 
 def test_days_without_a_year_are_no_months(tmp_path):

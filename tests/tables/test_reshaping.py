@@ -76,6 +76,11 @@ def test_a_row_for_each_day(tmp_path, header, step):
     assert rows.target.tolist() == values.ravel().tolist() and not list(rows.features)
 
 
+def test_a_row_for_each_year(tmp_path):
+    rows = first(tmp_path, "time,Jan,Feb,Total\n2019,1,2,3\n2020,3,,3\n", wide=True).rows
+    assert stamps(rows) == list(pd.to_datetime(["2019-01", "2019-02", "2020-01"]))
+
+
 def test_a_header_has_room_for_the_longest_day(tmp_path):
     table = pd.DataFrame(1.0, ["2024-10-26", "2024-10-27"], range(1, 51)).rename_axis("date")
     table.iloc[0, 48:] = np.nan

@@ -21,7 +21,7 @@ MONTH_NAMES = (
 WORDS = {
     "quarter-hour": r"quarter ?hours?|qh|viertelstunde",
     "half-hour": r"half ?hours?|settlement ?period|sp",
-    "hour": r"hours?|hourending|hrs?|he?|hh|stunde|std|heure|hora|ora|uur",
+    "hour": r"hours?|hourending|hrs?|he?|stunde|std|heure|hora|ora|uur",
     "half-year": r"half|halfyear|semester|s",
     "day": r"days?|d|doy|yday|dayofyear|julian|jday|tag|jour|d[ií]a",
     "week": r"weeks?|isoweek|yearweek|weekofyear|wk?|[kc]w|woche|semaine|semana",
@@ -52,6 +52,10 @@ class Labels(ABC):
     @abstractmethod
     def end_of(self, instant: float, zone: str) -> float:
         """When the period ends that starts then."""
+
+    @abstractmethod
+    def instant_of(self, label: str, zone: str) -> float:
+        """That of one label, with a comma between its columns; NaN if it is none."""
 
     @property
     def in_words(self) -> str:

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from clearjax.tables import timing
 from clearjax.tables.periods import base
 from clearjax.tables.periods.base import Labels, Numbered
 from clearjax.tables.periods.of_day import SECONDS_IN
@@ -18,6 +17,7 @@ from clearjax.tables.zones import DAY
 FIRST_YEAR = np.array([2001])  # it starts on a Monday
 START = int(first_days("day", FIRST_YEAR, 1)[0]) * DAY
 NAMED = [unit for unit in base.WORDS if unit != "half-year"]  # the s of time_s is none
+DATES_FROM = 20_000  # a spreadsheet's day numbers, 240113 and Unix times all lie above
 FURTHEST = 2 * 10**11  # seconds from the start, within which the calendar has dates
 
 
@@ -40,9 +40,7 @@ class StepLabels(Labels):
             return None
         named = base.named_unit(f"{name} {read.letters}", NAMED)
         said = unit or read.letters or (named == "step" and numbers[0] < 10**5)
-        if not said and (
-            timing.are_serial_days(numbers) or timing.written(table, names).wall is not None
-        ):
+        if not said and numbers[len(numbers) // 10] >= DATES_FROM:  # a few may be faulty
             return None
         unit = unit or named or "step"
         stride = int(np.gcd.reduce(np.diff(numbers))) if unit == "step" else 1

@@ -10,6 +10,7 @@ import pandas as pd
 
 from clearjax.core.notices import DataWarning
 from clearjax.tables import timing
+from clearjax.tables.options import Spelling
 from clearjax.tables.periods import base
 from clearjax.tables.periods.base import Labels, Numbered
 from clearjax.tables.stamps import MOST
@@ -57,6 +58,14 @@ class DayLabels(Labels):
             self._warn_of_short_days(table, midnights, elapsed)
         exists = (midnights % DAY == 0) & (elapsed >= 0) & (start + elapsed < end)
         return np.where(exists, start + elapsed, np.nan)
+
+    def instant_of(self, label: str, zone: str) -> float:
+        cells = label.split(",")
+        if len(cells) != len(self.names):
+            return np.nan
+        frame = pd.DataFrame([cells], columns=self.names)
+        earlier = {"date_order": "mdy" if self.templates[0].startswith("{month") else "dmy"}
+        return float(self.instants(Table(frame, (), Spelling(timezone=zone), earlier))[0])
 
     def end_of(self, instant: float, zone: str) -> float:
         return instant + SECONDS_IN[self.unit]

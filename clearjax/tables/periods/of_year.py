@@ -96,6 +96,8 @@ class YearLabels(Labels):
         parts = [(int(m["year"]), _number(m)) if m and self._fits(m) else (0, 0) for m in found]
         years, numbers = np.array(parts, int).reshape(-1, 2).T
         years = np.where(years < 100, self.earliest + (years - self.earliest) % 100, years)
+        if self.unit == "year":
+            numbers = np.array([bool(match and self._fits(match)) for match in found], int)
         days = first_days(self.unit, years, numbers)
         exists = (numbers > 0) & (days < first_days(self.unit, years + 1, 1))
         return np.where(exists, from_wall(days * DAY, zone), np.nan)
@@ -103,6 +105,8 @@ class YearLabels(Labels):
     def _fits(self, match: re.Match[str]) -> bool:
         if match.re is _SPELLINGS[0]:
             return self.unit == "year"
+        if self.unit == "year":
+            return _number(match) == (int(match["year"]) + 1) % 100
         return _marked_unit(match) in ("", self.unit)
 
     def _places(self, instants: np.ndarray, zone: str) -> tuple[np.ndarray, np.ndarray]:
@@ -113,9 +117,12 @@ class YearLabels(Labels):
         return years, numbers_of(self.unit, years, days)
 
     def _fields(self, instants: np.ndarray, zone: str) -> list[dict[str, Any]]:
+        years, numbers = self._places(instants, zone)
+        if self.unit == "year":  # as in 2018-19
+            numbers = (years + 1) % 100
         return [
             base.date_fields(year, number if self.unit == "month" else 1) | {"number": number}
-            for year, number in np.column_stack(self._places(instants, zone)).tolist()
+            for year, number in zip(years.tolist(), numbers.tolist(), strict=True)
         ]
 
 
@@ -192,10 +199,12 @@ def _bare_unit(
         return "year" if given == "year" or not (given or is_step) else ""
     name = names[-1] if example.re is _SPELLINGS[1] else names[0]
     if given:
-        return given if given in UNITS[1:] else ""
+        return given if given in UNITS else ""
     named = base.named_unit(name, UNITS[1:])
     if len(names) == 1:  # its digits tell more than a name such as "day" does
-        digits = len(example["number"])
+        digits, named = len(example["number"]), named.replace("day", "")
+        if np.ptp(years) and np.array_equal(numbers, (years + 1) % 100):  # 2018-19, 2019-20
+            return "year"
         if digits == 3:
             return "day" if 0 < numbers.min() <= numbers.max() <= 366 else ""
         if digits == 2 and named != "week" and np.mean(numbers <= 12) > MOST:

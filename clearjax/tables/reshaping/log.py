@@ -1,5 +1,6 @@
 """What a model keeps of a log, whose files may overlap or end amid a step."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -123,9 +124,12 @@ def _warn_of_lost_lines(
     last = times[~is_new].max()
     if steps.aggregate != "sum" or times[is_new].min() != last:
         return
-    lines = pd.Series(zip(moments, both.target, strict=True))[both.has_target & (times == last)]
-    had, has = (lines[rows[lines.index]].value_counts() for rows in (dropped & ~is_new, is_new))
-    if had.sub(has, fill_value=0).gt(0).any():
+    then = both.has_target & (times == last)
+    had, has = (
+        Counter(zip(moments[then & rows], both.target[then & rows], strict=True))
+        for rows in (dropped & ~is_new, is_new)
+    )
+    if had - has:
         when = as_text(np.array([last]), steps.zone)[0]
         notify(
             DataWarning(

@@ -1,5 +1,6 @@
 """The one step from a table as it comes to one with a row for each time and site."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,11 +18,12 @@ from clearjax.tables.options import Columns
 from clearjax.tables.periods import labels as periods
 from clearjax.tables.periods.base import Labels
 from clearjax.tables.reshaping.keys import as_list, listed, site_names
-from clearjax.tables.reshaping.stacking import stacked, times_in_header
+from clearjax.tables.reshaping.stacking import CLOCK_START, stacked, times_in_header
 from clearjax.tables.table import Table
 
 SITE, SLOT = "site", "interval"  # the columns that take the names of stacked ones
 BESIDE_TIMES = "beside the header's times; --features takes it"
+NUMBERED_NAME = re.compile(r"[^\W\d]+ ?\d+")  # such as x1, which is likelier an input than a time
 FEWEST_FOR_HINT = 4  # times in a header
 
 
@@ -95,7 +97,13 @@ class Reshaping:
                 f"{table.name} has a column {columns.target!r}; with --wide, --target is a new "
                 "name for the values"
             )
-        if len(columns.time) == 1 and not table.matches(columns.time[0]):
+        clocks = any(map(CLOCK_START.match, table.columns))
+        if len(columns.time) == 1 and not (clocks or table.matches(columns.time[0])):
+            if len(table) > 1 and not group:
+                raise InputError(
+                    f"{table.name} has no column {columns.time[0]!r}, so its header holds the "
+                    "times, and each row is a site. Pass --group with the column that names it"
+                )
             return cls(key=columns.time[0], wide=True)
         taken = [table.find(name) for name in (*columns.time, *names_in(group, table))]
         return cls(tuple(times_in_header(table, taken)), _unused(SLOT, table), wide=True)
@@ -163,7 +171,7 @@ def _unused(name: str, table: Table) -> str:
 
 def _point_to_wide(table: Table, columns: Columns) -> None:
     header = times_in_header(table)
-    if len(header) >= FEWEST_FOR_HINT and not header[0][0].isalpha():
+    if len(header) >= FEWEST_FOR_HINT and not NUMBERED_NAME.fullmatch(header[0]):
         raise InputError(
             f"{table.name} has no column {columns.target!r}. If {header[0]!r} to {header[-1]!r} "
             "are the times of its values, pass --wide"

@@ -11,11 +11,12 @@ import pyarrow as pa
 from clearjax.tables import stamps
 from clearjax.tables.cells import FrameColumn, MadeColumn, limit_cells
 from clearjax.tables.forms import STRING, Text
+from clearjax.tables.periods.base import MONTH_NAMES
 from clearjax.tables.periods.of_year import is_label
 from clearjax.tables.table import Table
 
 NUMBERED = re.compile(rf"(?i)([^\W\d]*)[ _]?\d+ ?(?:a|{stamps.AGAIN})?")
-_CLOCK_START = re.compile(r"\d\d?[:.h]\d\d")
+CLOCK_START = re.compile(r"\d\d?[:.h]\d\d")
 
 
 def stacked_numbers(table: Table, names: Sequence[str]) -> np.ndarray:
@@ -48,7 +49,7 @@ def times_in_header(table: Table, taken: Collection[str] = ()) -> list[str]:
 
 def _is_time(name: str) -> bool:
     if not any(map(str.isdigit, name)):
-        return False
-    if _CLOCK_START.match(name) or is_label(name):
+        return name.title() in MONTH_NAMES or name.lower().rstrip(".") in (*stamps.MONTHS, "sept")
+    if CLOCK_START.match(name) or is_label(name):
         return True
     return stamps.look_like_times(Text(pa.array([name], STRING)))
