@@ -59,6 +59,10 @@ class Expert:
         return True
 
     @property
+    def clock(self) -> Clock:
+        return self.assignment.layout.clock
+
+    @property
     def reach(self) -> int:
         """How many slots before a cut-off it reads."""
         return 0

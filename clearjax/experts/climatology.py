@@ -22,11 +22,11 @@ class Climatology(Expert):
 
     @property
     def reach(self) -> int:
-        clock = self.assignment.layout.clock
+        clock = self.clock
         return (DAYS + 2) * clock.day if clock.day > 1 else STEPS
 
     def quantiles(self, known: Known) -> np.ndarray:
-        clock = self.assignment.layout.clock
+        clock = self.clock
         if clock.day > 1:
             cycles = clock.known_cycles(known.slots, known.cutoffs, DAYS)
             return fading_quantiles(known.targets(clock.cycles_back(known.slots, cycles)))

@@ -53,19 +53,15 @@ class Ets(Expert):
         return quantiles
 
     @property
-    def _clock(self) -> Clock:
-        return self.assignment.layout.clock
-
-    @property
     def _stride(self) -> int:
         """Slots between the starts of windows: whole seasons."""
-        clock = self._clock
+        clock = self.clock
         return 7 * clock.day if clock.day > 1 else clock.cycle * math.ceil(24 / clock.cycle)
 
     @property
     def _memory(self) -> int:
         """The slots that the filters need to settle."""
-        clock = self._clock
+        clock = self.clock
         if clock.day > 1:
             return (6 if clock.day <= 24 else 3) * 7 * clock.day
         cycles = 52 if clock.step < 7 * DAY else 12
@@ -78,7 +74,7 @@ class Ets(Expert):
 
     def _run_starts(self, cutoffs: np.ndarray) -> np.ndarray:
         """By the local clock, so that a model that learns its time zone late gives the same."""
-        clock = self._clock
+        clock = self.clock
         local = clock.wall(cutoffs) // clock.step if clock.day > 1 else cutoffs
         return cutoffs - local % self._stride
 
@@ -93,13 +89,13 @@ class Ets(Expert):
 
         length = values.shape[1] + 1
         distinct, places = np.unique(series[:, None] * length + starts, return_inverse=True)
-        bank = Bank(values, self._clock, self._memory, *np.divmod(distinct, length))
+        bank = Bank(values, self.clock, self._memory, *np.divmod(distinct, length))
         means = np.empty(starts.shape)
         for first in range(0, len(known), ROWS_AT_ONCE):
             rows = slice(first, first + ROWS_AT_ONCE)
             forecasts = bank.forecasts(places[rows], leads[rows])
             weights = filter_weights(
-                forecasts[:, 1:], targets[rows], leads[rows] / self._clock.cycle
+                forecasts[:, 1:], targets[rows], leads[rows] / self.clock.cycle
             )
             means[rows] = (forecasts @ weights[..., None])[..., 0]
         return around(means[:, 0], targets - means[:, 1:], known.scale.spread)
@@ -113,7 +109,7 @@ class Ets(Expert):
         firsts = self._run_starts(latest.cutoffs) - self._window
         slots = firsts[:, None] + np.arange(self.reach)
         targets = latest.past(slots)[..., 0]
-        clock = self._clock
+        clock = self.clock
         if clock.day == 1 or clock.local or not clock.timezone:
             return targets, known.cutoffs - firsts[series], known.leads
 
@@ -131,7 +127,7 @@ class Ets(Expert):
 
         The latest trials follow each other by a day, and the others spread over half the memory.
         """
-        day, trials = self._clock.day, np.arange(TRIALS)
+        day, trials = self.clock.day, np.arange(TRIALS)
         room = max(0, self._memory / 2 / day - TRIALS)
         days = trials + (room * (trials / TRIALS) ** 2).astype(int)
         return np.column_stack([np.zeros_like(leads), day * (leads[:, None] // day + 1 + days)])

@@ -11,7 +11,7 @@ from clearjax.features.known import Known
 from clearjax.tables.zones import DAY
 
 WEEK = 7 * DAY
-SEARCHED, SEARCHED_YEARS = 8, 2  # seasons, and at least so many days, in which a rule looks
+SEARCHED, SEARCHED_YEARS = 8, 2
 TRIED_AT_ONCE = 16  # seasons
 ERRORS = 56  # one for each day, or longer step
 
@@ -32,7 +32,7 @@ class Rule(Expert):
 
     @property
     def reach(self) -> int:
-        clock, horizon, gap = self._clock, self.assignment.horizon, self.assignment.gap
+        clock, horizon, gap = self.clock, self.assignment.horizon, self.assignment.gap
         season = math.ceil(self.season(clock) / clock.step)
         errors = (ERRORS + 1) * clock.day + season + horizon + gap
         return max((self._searched + 1) * season + clock.hour, errors)
@@ -41,17 +41,13 @@ class Rule(Expert):
         return np.vstack([self._quantiles(part) for part in known.in_parts()])
 
     @property
-    def _clock(self) -> Clock:
-        return self.assignment.layout.clock
-
-    @property
     def _searched(self) -> int:
-        season = self.season(self._clock)
-        return SEARCHED_YEARS if season > WEEK else SEARCHED * max(1, DAY // season)
+        """How many seasons back it looks for a target: a few, or a few days' worth."""
+        return SEARCHED * max(1, DAY // self.season(self.clock))
 
     def _quantiles(self, known: Known) -> np.ndarray:
         values, distances = self._latest(known)
-        day = self._clock.day
+        day = self.clock.day
         times = known.slots[:, None] - day * (known.leads[:, None] // day + 1 + np.arange(ERRORS))
         sources = times - distances[:, None]
         errors = known.targets(times) - known.targets(sources)
@@ -60,7 +56,7 @@ class Rule(Expert):
 
     def _latest(self, known: Known) -> tuple[np.ndarray, np.ndarray]:
         """Each row's value by the rule, or NaN, and how many slots before the row that lies."""
-        clock = self._clock
+        clock = self.clock
         values, distances = np.full(len(known), np.nan), np.zeros(len(known), np.int64)
         # This may be a season too few, but past a change of the clock it is the right one.
         nearest = np.maximum(1, known.leads * clock.step // self.season(clock))
@@ -77,7 +73,7 @@ class Rule(Expert):
         return values, distances
 
     def _seasons_back(self, slots: np.ndarray, seasons: np.ndarray) -> np.ndarray:
-        clock, season = self._clock, self.season(self._clock)
+        clock, season = self.clock, self.season(self.clock)
         if clock.step < DAY <= season:
             return clock.cycles_back(slots, seasons * (season // DAY))
         return slots[:, None] - np.round(seasons * season / clock.step).astype(np.int64)
@@ -134,6 +130,11 @@ class LastYear(Rule):
     def season(cls, clock: Clock) -> int:
         year = 12 * MONTH if Span(clock.step).months else 52 * WEEK
         return max(year, clock.step)
+
+    @property
+    def _searched(self) -> int:
+        """More would lengthen every site's history by years."""
+        return SEARCHED_YEARS
 
 
 RULES = (LastValue, LastDay, LastWeek, LastYear)

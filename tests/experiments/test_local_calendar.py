@@ -35,7 +35,9 @@ def test_a_daily_job_that_began_in_winter():
     def forecasts(model, *flags):
         assert learn.main([*JOB, model, written(rows[dates < "03-30"]), *flags]) == 0
         for _, day in rows[dates.between("03-30", "04-01")].groupby(dates):
-            assert predict.main([model, written(day.drop(columns="load")), "--out=f.csv"]) == 0
+            # A model drops its record of forecasts when it learns its zone, so neither keeps one.
+            ahead = written(day.drop(columns="load"))
+            assert predict.main([model, ahead, "--out=f.csv", "--norecord"]) == 0
             yield pd.read_csv("f.csv").to_dict()
             assert learn.main([model, written(day)]) == 0
 

@@ -32,7 +32,12 @@ def test_the_median_is_the_latest_known_target_of_the_season(rule, clock, season
     slots = cutoffs + random.integers(500, size=200)
 
     def latest(slot, cutoff):
-        known = [series[t] for t in range(slot % season, cutoff, season) if np.isfinite(series[t])]
+        times = range(slot % season, cutoff, season)
+        if rule is LastYear:  # it gives up two years past the nearest that could be known
+            times = [
+                t for t in times if t >= slot - (max(1, (slot - cutoff) // season) + 2) * season
+            ]
+        known = [series[t] for t in times if np.isfinite(series[t])]
         return known[-1] if known else np.nan
 
     quantiles = forecast(rule, clock, series, slots, cutoffs)

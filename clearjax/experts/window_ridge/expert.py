@@ -40,14 +40,13 @@ class RidgeExpert(Expert):
 
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment)
-        self._clock = assignment.layout.clock
         starts = np.geomspace(1, assignment.horizon + 1, LEAD_GROUPS + 1).round().astype(int) - 1
-        stalest = assignment.horizon + STALE_CYCLES * self._clock.cycle
+        stalest = assignment.horizon + STALE_CYCLES * self.clock.cycle
         self._edges = np.append(np.unique(starts), stalest)  # of the groups by lead, after the gap
         # The number of groups in each set. They are numbered through.
         self._sizes = {"any_time": len(self._edges) - 1}
-        if self._clock.day > 1:
-            self._sizes["midnight"] = min(TIMES_OF_DAY, self._clock.day)
+        if self.clock.day > 1:
+            self._sizes["midnight"] = min(TIMES_OF_DAY, self.clock.day)
 
         self._periods = 0
         self._regressions: dict[str, Regressions] = {}
@@ -55,7 +54,7 @@ class RidgeExpert(Expert):
 
     @property
     def reach(self) -> int:
-        return reach_of(self._clock) + self.assignment.gap + int(self._edges[-1])
+        return reach_of(self.clock) + self.assignment.gap + int(self._edges[-1])
 
     def quantiles(self, known: Known) -> np.ndarray:
         if not (self._regressions and len(known)):
@@ -136,9 +135,9 @@ class RidgeExpert(Expert):
         by_lead = np.searchsorted(self._edges[1:-1], leads, side="right")
         if "midnight" not in self._sizes:
             return by_lead, by_lead
-        before, first, own = self._clock.periods(np.stack([firsts - 1, firsts, rows.slots]))
+        before, first, own = self.clock.periods(np.stack([firsts - 1, firsts, rows.slots]))
         times = self._sizes["midnight"]
-        by_time = self._sizes["any_time"] + np.minimum(leads * times // self._clock.day, times - 1)
+        by_time = self._sizes["any_time"] + np.minimum(leads * times // self.clock.day, times - 1)
         return by_lead, np.where((before < first) & (first == own), by_time, by_lead)
 
     def _forecasts(
@@ -158,7 +157,7 @@ class RidgeExpert(Expert):
         """
         examples, sites, start = period.examples, period.sites, int(period.sites.slots[0])
         distinct = np.unique(keys_of(examples.sites, examples.slots), return_index=True)[1]
-        random = np.random.default_rng(int(self._clock.periods(sites.slots[:1])[0]) + 2**40)
+        random = np.random.default_rng(int(self.clock.periods(sites.slots[:1])[0]) + 2**40)
         count = min(len(distinct), ROWS_OF_A_SITE * len(sites), MOST_ROWS)
         for_groups = np.tile(distinct, (self._sizes["any_time"], 1))
         rows = random.permuted(for_groups, axis=1)[:, :count]
