@@ -1,5 +1,6 @@
 """Files in their publishers' forms, through the commands. The target is 2 × wind + 1."""
 
+import functools
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -82,6 +83,13 @@ IN_UTC = LOAD.assign(time=WEEKS.tz_convert("UTC"))
 ZONE = "--timezone=Europe/Berlin"
 
 
+@functools.cache
+def twin_with_a_zone(kind, first):
+    assert learned(LOCAL[:first], *NEW, kind, ZONE, model="zoned") == 0
+    assert learned(LOCAL[first:-24], model="zoned") == 0
+    return Path("zoned").read_bytes()
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("first", [48, 408], ids=["warming up", "warm"])
 @pytest.mark.parametrize(
@@ -91,8 +99,7 @@ ZONE = "--timezone=Europe/Berlin"
 )
 def test_a_model_goes_on_through_other_forms_of_time(kind, first, before, after, flags, capsys):
     """As if it had known its zone from the start; also through the clock change."""
-    assert learned(LOCAL[:first], *NEW, kind, ZONE, model="twin") == 0
-    assert learned(LOCAL[first:-24], model="twin") == 0
+    Path("twin").write_bytes(twin_with_a_zone(kind, first))
     assert learned(before[:first], *NEW, kind) == 0
     assert learned(after[first - 24 : -24], *flags) == 0
     assert "corrected" not in capsys.readouterr().out
