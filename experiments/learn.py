@@ -77,7 +77,7 @@ def _show(update: Update, path: Path) -> None:
     say(f"Learned {update.rows:,} rows{also}; {model.rows_learned:,} in all.")
     if update.released:
         say(f"Released {update.released:,} rows that had waited.")
-    if not model.fit:
+    if model.rows_learned and not model.fit:
         say(f"The fit is provisional until the model has {model.warmup_needs}.")
     if scores:
         measures = ", ".join(f"{label} {number(scores[name])}" for label, name in SHOWN.items())

@@ -20,22 +20,27 @@ from clearjax.model.options import ModelOptions
 from clearjax.plugins import PluginOptions, load_plugins
 from clearjax.protocols.backtest.protocol import Backtesting
 from clearjax.settings import Settings
+from clearjax.tables.reshaping.keys import as_list
 
 
 def backtest(
     data: pd.DataFrame | str | PathLike[str],
-    target: str,
+    target: Names,
     time: Names,
-    horizon: str | timedelta,
+    horizon: str | int | timedelta,
     *,
-    start: str | date | None = None,
-    every: str | timedelta | None = None,
+    start: str | int | date | None = None,
+    every: str | int | timedelta | None = None,
     methods: Names | Mapping[str, object] | None = None,
     quantiles: Sequence[float] | int | None = None,
     by: Names | None = None,
     features: Sequence[str] | None = None,
-    group: str | None = None,
-    gap: str | timedelta | None = None,
+    group: Names | None = None,
+    wide: bool | None = None,
+    period: str | None = None,
+    step: str | timedelta | None = None,
+    aggregate: Literal["mean", "sum", "state"] | None = None,
+    gap: str | int | timedelta | None = None,
     observed: Sequence[str] | None = None,
     directions: Sequence[str] | None = None,
     holidays: str | None = None,
@@ -51,7 +56,7 @@ def backtest(
     set: Names | Mapping[str, Any] | None = None,
     search: int | None = None,
     search_seed: int | None = None,
-    tune_until: str | date | None = None,
+    tune_until: str | int | date | None = None,
     metrics: Names | None = None,
     out: str | PathLike[str] | None = None,
     report: bool | None = None,
@@ -74,7 +79,7 @@ def backtest(
 
     Args:
         data: a data frame, or the path of a table.
-        start: the first issue time; by default the first midnight after the middle.
+        start: the first issue's time or label; by default the first midnight after the middle.
         every: the time between issues; by default the horizon.
         methods: the rivals, such as "lightgbm", or a dict as for `run_study`. "naive" always runs.
             The other simple rules are always scored, and named ones are in `forecasts` too.
@@ -146,7 +151,9 @@ def _with_method(entry: str, ours: str) -> str:
 def _as_flag(name: str, value: Any) -> Any:
     if isinstance(value, timedelta):
         return str(Span(round(value.total_seconds())))
-    if isinstance(value, date):
+    if name in ("target", "group") and isinstance(value, list | tuple):
+        return as_list(value)
+    if isinstance(value, date | pd.Period):
         return str(value)
     listed = name in ("methods", "metrics", "grid", "set", "plugin", "by")
     return study_inputs.as_option(name, value, listed=listed)

@@ -108,6 +108,8 @@ def learn_table(
         notify(ForecastWarning(f"{failed:,} new row(s) had no forecast, since {cause}"))
     changed = bool(len(learned.rows) and after.rows_learned)
     changed |= not after.quarantine.equals(model.quarantine)
+    if lines := after.table.log:  # those of a step that has not ended are news too
+        changed |= not (stored and stored.table.log and lines.equals(stored.table.log))
     if stored is not None:
         changed |= (stored.setup.options, stored.bounds) != (after.setup.options, after.bounds)
     return Update(

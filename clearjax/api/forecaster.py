@@ -30,11 +30,15 @@ class Forecaster:
     Each keyword is the flag of `clearjax learn` of that name, and None leaves it at its default.
 
     Args:
-        target: the column to forecast.
+        target: the column to forecast, or one for each site.
         time: the column of times, or several; it may be the frame's index.
-        horizon: how far ahead, such as "15min", "24h", "7d" or "1mo".
+        horizon: how far ahead, such as "15min", "24h", "7d" or "1mo"; a number counts steps.
         features: the inputs; by default every column that can be one.
-        group: the column that names each row's site.
+        group: the column or columns that name each row's site.
+        wide: whether the columns are clock times or dates; `target` then names their values.
+        period: what the numbers in `time` count, such as "week", if the frame leaves it open.
+        step: makes rows of this step, such as "1h", of a log or irregular readings.
+        aggregate: what the lines of such a step come to.
         gap: the time from the last known target to a forecast's first row.
         observed: the inputs that are known only for the past.
         directions: the inputs that are directions in degrees; by default as their names say.
@@ -67,13 +71,17 @@ class Forecaster:
 
     def __init__(
         self,
-        target: str,
+        target: str | Sequence[str],
         time: str | Sequence[str],
-        horizon: str | timedelta,
+        horizon: str | int | timedelta,
         *,
         features: Sequence[str] | None = None,
-        group: str | None = None,
-        gap: str | timedelta | None = None,
+        group: str | Sequence[str] | None = None,
+        wide: bool | None = None,
+        period: str | None = None,
+        step: str | timedelta | None = None,
+        aggregate: Literal["mean", "sum", "state"] | None = None,
+        gap: str | int | timedelta | None = None,
         observed: Sequence[str] | None = None,
         directions: Sequence[str] | None = None,
         holidays: str | None = None,
@@ -104,6 +112,10 @@ class Forecaster:
             horizon=horizon,
             features=features,
             group=group,
+            wide=wide,
+            period=period,
+            step=step,
+            aggregate=aggregate,
             gap=gap,
             observed=observed,
             directions=directions,

@@ -151,7 +151,7 @@ class QuantileOptions(Options):
 class BacktestOptions(Options):
     """Backtest"""
 
-    start: str = option("", "The first issue time; by default the first midnight after the middle.")
+    start: str = option("", "The first issue; by default the first midnight after the middle.")
     every: str = option("", "The time between issues; by default the horizon.")
     methods: tuple[str, ...] = option(
         (),

@@ -28,11 +28,9 @@ from clearjax.model.reading import Data, first_table
 from clearjax.model.rivals import LIGHTGBM, USUAL_LEVELS, BoostedQuantiles
 from clearjax.model.schedule import Schedule, clock_of, on_grid
 from clearjax.model.setup import Setup
-from clearjax.tables import timing
 from clearjax.tables.labelled import Observations
-from clearjax.tables.options import Spelling
 from clearjax.tables.table import Table
-from clearjax.tables.zones import DAY, as_text, utc_offsets
+from clearjax.tables.zones import DAY, utc_offsets
 
 ALONE, EXPERT = " alone", "pretrained"  # the names of a blend's members; the first is a suffix
 RETRAIN_EVERY, CALIBRATE_FOR = 14 * DAY, 56  # seconds; periods before the start
@@ -93,7 +91,7 @@ class Backtest:
         clock = clock_of(model.setup, rows)
         rows = on_grid(clock, rows, notify)
         given = {name: value for name, value in options.items() if value is not None}
-        issues = _issues(rows, clock, model.setup, BacktestOptions.pick(given), table)
+        issues = _issues(rows, clock, model, BacktestOptions.pick(given))
         Schedule.of(model.setup, clock)  # which refuses a horizon that does not suit the step
 
         chosen = rows.only(np.concatenate([np.arange(i.rows.start, i.rows.stop) for i in issues]))
@@ -214,7 +212,7 @@ def _keys(rows: Observations, issues: list[Issue], clock: Clock, model: LiveMode
     issue = np.repeat(np.arange(len(issues)), counts)
     issued, instants = np.array([each.instant for each in issues]), rows.times[:, 0]
     first = np.array([clock.first_from(instant) for instant in issued])
-    names = np.array(as_text(issued, clock.timezone, model.table.has_offsets), object)
+    names = np.array(model.table.as_text(issued), object)
     wall = instants + utc_offsets(instants, clock.timezone)
     group = model.setup.group
     return pd.DataFrame(
@@ -230,22 +228,25 @@ def _keys(rows: Observations, issues: list[Issue], clock: Clock, model: LiveMode
 
 
 def _issues(
-    rows: Observations, clock: Clock, setup: Setup, options: BacktestOptions, table: Table
+    rows: Observations, clock: Clock, model: LiveModel, options: BacktestOptions
 ) -> list[Issue]:
-    horizon, gap, instants = setup.options.horizon_span, setup.options.gap_span, rows.times[:, 0]
+    horizon, gap = model.setup.options.horizon_span, model.setup.options.gap_span
+    instants, written = rows.times[:, 0], model.table
     every = Span.parse(options.every, "every") if options.every else horizon
-    if every.seconds < 0.9 * clock.step:
+    if clock.length(every) < 0.9 * clock.step:
         raise InputError(f"--every={every} is shorter than the rows' step of {Span(clock.step)}")
     first, last = instants[rows.has_target][[0, -1]]
     if options.start:
-        begin = instant_of(options.start, "--start", clock, table.known_spelling()["date_order"])
+        begin = written.instant_of(options.start, "--start")
     else:
         begin = _after_the_middle(instants, last, clock)
+    if written.labels or written.log:  # a period is not known before it has ended
+        begin = float(clock.instants(np.array([clock.first_from(begin)]))[0])
     if not (first + clock.step < clock.after(begin, gap, -1) and begin <= last):
-        span = " to ".join(as_text(np.array([first, last]), clock.timezone))
+        span = " to ".join(written.as_text(np.array([first, last])))
         raise InputError(f"the first issue needs targets before it and after; they run from {span}")
-    rows_an_issue = len(instants) * horizon.seconds / (last - first)
-    if (last - begin) / every.seconds * rows_an_issue > MOST_FORECASTS:
+    rows_an_issue = len(instants) * clock.length(horizon) / (last - first)
+    if (last - begin) / clock.length(every) * rows_an_issue > MOST_FORECASTS:
         raise InputError(
             f"that is more than {MOST_FORECASTS:,} forecasts; raise --every or --start"
         )
@@ -260,12 +261,6 @@ def _issues(
             forecasts = slice(done, done := done + end - opening)
             issues.append(Issue(instant, known, slice(opening, end), forecasts))
     return issues
-
-
-def instant_of(time: object, flag: str, clock: Clock, date_order: str = "auto") -> float:
-    """A time that a flag gives, read as the table's times are."""
-    spelling, earlier = Spelling(timezone=clock.timezone), {"date_order": date_order}
-    return timing.instants(Table(pd.DataFrame({flag: [time]}), (), spelling, earlier), [flag])[0]
 
 
 def _after_the_middle(instants: np.ndarray, last: float, clock: Clock) -> float:

@@ -22,7 +22,7 @@ from clearjax.model import rivals
 from clearjax.model.grouping import NOTHING, TotalOptions
 from clearjax.model.issued import IssuedRows
 from clearjax.model.options import JobOptions
-from clearjax.model.replay import Backtest, instant_of
+from clearjax.model.replay import Backtest
 from clearjax.model.rivals import LIGHTGBM, NAIVE
 from clearjax.model.setup import is_expert, specify_member
 from clearjax.protocols.backtest import files
@@ -194,8 +194,7 @@ def _with_roles(backtest: Backtest, tune_until: str) -> pd.DataFrame:
         raise InputError("no forecast has a target to be scored by")
     if not tune_until:
         return keys.assign(reported=True, tuning=False)
-    date_order = backtest.model.table.spelling["date_order"]
-    until = instant_of(tune_until, "--tune_until", clock, date_order)
+    until = backtest.model.table.instant_of(tune_until, "--tune_until")
     issued = np.array([issue.instant for issue in backtest.issues])
     reported = issued[keys["issue"].to_numpy()] >= until
     # An early issue may reach past the date. Those targets are reported, so they must not choose.

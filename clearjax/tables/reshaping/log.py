@@ -54,6 +54,16 @@ class KeptLines:
             notify(f"  the step from {waiting} has not ended, and waits for the next file")
         return self._keeping(lines, until, steps), rows
 
+    def equals(self, other: Self) -> bool:
+        ours, theirs = self.lines, other.lines
+        return (
+            np.array_equal(ours.times, theirs.times)
+            and np.array_equal(ours.target, theirs.target, equal_nan=True)
+            and all(
+                old.equals(new) for old, new in ours.beside(theirs, np.arange(len(ours))).values()
+            )
+        )
+
     def retimed(self, converted: Callable[[np.ndarray], np.ndarray]) -> Self:
         edges = np.array([self.since, self.until])
         edges[np.isfinite(edges)] = converted(edges[np.isfinite(edges), None])

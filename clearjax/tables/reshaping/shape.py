@@ -67,7 +67,7 @@ class Reshaping:
             names = site_names([table.sites(key) for key in keys])
             table = table.with_columns({as_list(keys): FrameColumn(names)})
             table.key_columns |= {*map(table.find, keys)}
-        if self.wide and table.matches(self.key) and table.matches(columns.target):
+        if self.wide and table.matches(self.key):
             return self._timed_by_header(table, time, columns.target, keys)
         if self.labels and all(map(table.matches, time)):
             table.instants = periods.labelled_instants(self.labels, table)
@@ -149,7 +149,9 @@ class Reshaping:
         self, table: Table, time: Sequence[str], target: str, keys: Sequence[str]
     ) -> Table:
         """A header has room for the longest day. On others, its spare cells are no rows."""
-        filled = np.isfinite(table.numbers(target))
+        filled = np.ones(len(table), bool)
+        if self.key in table.key_columns:  # or else it came with a row for each time
+            filled = np.isfinite(table.numbers(target))
         sites = table.sites(as_list(keys)) if keys else None
         instants = periods.labelled_instants(self.labels, table, filled) if self.labels else None
         table.instants = timing.instants(table, time, sites) if instants is None else instants
