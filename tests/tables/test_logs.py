@@ -68,6 +68,13 @@ def test_a_date_stands_for_its_day_and_its_lines_count_once():
         steps_of([log[:3], log[3:]], step="1d", **options)
 
 
+@pytest.mark.parametrize("step", ["1d", "1w"])
+def test_a_file_a_day_loses_no_zero_and_adds_no_partial_step(step):
+    log = pd.DataFrame({"time": pd.date_range("2024-01-05", periods=12, freq="2D"), "y": 1.0})
+    files, options = [log[n : n + 1] for n in range(12)], {"step": step, "aggregate": "sum"}
+    assert steps_of(files, **options) == steps_of([log], **options)
+
+
 def test_readings_at_a_fixed_rate_end_their_step_and_days_are_local():
     times = pd.date_range("2024-10-25 18:00", "2024-10-28 23:45", freq="15min", tz="Europe/Berlin")
     log = pd.DataFrame({"time": times, "y": 1.0})

@@ -82,6 +82,13 @@ def test_periods_count_from_local_midnight(tmp_path, day, minutes, date, number)
     assert_round_trip(tmp_path, "date,period", labels, utc, timezone="Europe/London")
 
 
+def test_a_frame_gets_dates_and_numbers_back():
+    frame = pd.DataFrame({"date": datetime.date(2024, 1, 13), "SP": [1, 2], "y": 1.0})
+    model, _, rows = first(None, frame, time=["date", "SP"])
+    typed = model.table.labels.typed(rows.times[:, 0], "")
+    assert typed.to_numpy().tolist() == [[pd.Timestamp("2024-01-13"), n] for n in (1, 2)]
+
+
 def test_a_clock_change_without_a_zone_is_named(tmp_path):
     def days(*lengths):
         labels = [f"{day},{n + 1}" for day, count in lengths for n in range(count)]

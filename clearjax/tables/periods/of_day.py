@@ -10,6 +10,7 @@ import pandas as pd
 
 from clearjax.core.notices import DataWarning
 from clearjax.tables import timing
+from clearjax.tables.cells import FrameColumn
 from clearjax.tables.options import Spelling
 from clearjax.tables.periods import base
 from clearjax.tables.periods.base import Labels, Numbered
@@ -28,6 +29,7 @@ class DayLabels(Labels):
     """The day of a clock change has more periods, or fewer."""
 
     first: int = 1  # the number of a day's first period
+    typed_dates: bool = False  # whether a data frame held them as such, and not as text
 
     @classmethod
     def find(cls, table: Table, names: Sequence[str], unit: str) -> Self | None:
@@ -45,7 +47,10 @@ class DayLabels(Labels):
         if unit not in SECONDS_IN:
             return None
         templates = [_date_template(table, date, midnights) for date in dates]
-        return cls(unit, names, [*templates, read.template], int(np.nanmin(read.numbers) > 0))
+        column, first = table.column(dates[0]), int(np.nanmin(read.numbers) > 0)
+        kind = pd.api.types.infer_dtype(column.series) if isinstance(column, FrameColumn) else ""
+        typed = column.kind == "time" or kind == "date"
+        return cls(unit, names, [*templates, read.template], first, typed)
 
     def instants(self, table: Table) -> np.ndarray:
         *dates, name = self.names
@@ -77,7 +82,7 @@ class DayLabels(Labels):
 
     def typed(self, instants: np.ndarray, zone: str) -> pd.DataFrame:
         labels = super().typed(instants, zone)
-        if len(self.names) == 2 and self.templates[0] == ISO_DATE + " 00:00:00":
+        if self.typed_dates:
             labels[self.names[0]] = pd.to_datetime(labels[self.names[0]])
         return labels
 
@@ -116,8 +121,6 @@ def _unit(table: Table, name: str, read: Numbered, midnights: np.ndarray) -> str
 
 def _date_template(table: Table, name: str, midnights: np.ndarray) -> str:
     """The first that spells the column's dates as it does."""
-    if table.column(name).kind == "time":
-        return ISO_DATE + " 00:00:00"
     distinct, rows = np.unique(midnights, return_index=True)
     rows = rows[np.isfinite(distinct)][-DATES_TRIED:]
     cells, fields = table.written(name)[rows], [*map(_fields_of, midnights[rows])]

@@ -42,7 +42,7 @@ class KeptLines:
         recent = times[times >= self.since]
         start, end = steps.covered(recent if len(recent) else times)
         start = start if np.isinf(self.since) else -np.inf
-        until = max(self.until, steps.start_of(end))
+        until = max(self.until, min(steps.start_of(end), steps.edges(times[-1], times[-1])[1]))
         first = new.times[0, 0] if np.isinf(self.until) else min(self.until, new.times[0, 0])
         rows = steps.rows(lines, first, start, until)
         if first < self.since:  # a new site's past, beside which the others' lines are gone

@@ -56,8 +56,10 @@ class Resampling(NamedTuple):
             end = float(from_wall(wall[-1:] + max(DAY, closing), self.zone)[0])
         if self.aggregate == "state":
             start, end = times[0], end if dated else times[-1]
+        elif self.aggregate == "sum" and (dated or self.labels):
+            start = times[0]
         elif self.aggregate == "sum" and opening:  # the readings before the first are missing
-            start = times[0] - opening + min(opening / 2, 2 * HOUR)
+            start = times[0] - opening + 1
         return start, self.labels.end_of(times[-1], self.zone) if self.labels else end
 
     def inputs(self, lines: Observations) -> Observations:
@@ -75,57 +77,63 @@ class Resampling(NamedTuple):
 
         A later step is a row only if a line without a target brings its inputs.
         """
-        times, sites = lines.times[:, 0], site_codes(lines.features, self.group)
-        count = int(sites.max()) + 1
-        edges = self.edges(first, times[-1], count)
-        width = len(edges) - 1
-        # Cells are numbered by site and step. The lines before the first step come before it.
-        order = np.argsort(sites, kind="stable")
-        lines, times, sites = lines.only(order), times[order], sites[order]
-        steps = np.searchsorted(edges, times, side="right") - 1
-        cells = sites * (width + 1) + steps + 1
-        wanted = (np.arange(count)[:, None] * (width + 1) + 1 + np.arange(width)).ravel()
-        site, step = np.divmod(np.arange(count * width), width)
-        latest = np.searchsorted(cells, wanted, side="right") - 1
-        begun = (latest >= 0) & (sites[latest] == site)
+        sites = site_codes(lines.features, self.group)
+        edges = self.edges(first, lines.times[-1, 0], int(sites.max()) + 1)
+        by_site = np.argsort(sites, kind="stable")
+        lines = lines.only(by_site)
+        bins = _StepBins(lines.times[:, 0], sites[by_site], edges)
+        aggregated = {"sum": bins.total, "mean": bins.mean, "state": bins.mean_over_time}
+        ended = (bins.starts >= start) & (bins.ends <= end)
+        ahead = (bins.ends > end) & (bins.total(~lines.has_target) > 0)
 
-        def total(values: np.ndarray) -> np.ndarray:
-            return np.bincount(cells, values, count * (width + 1))[wanted]
-
-        def mean(values: np.ndarray) -> np.ndarray:
-            known = total(np.isfinite(values))
-            return total(np.nan_to_num(values)) / np.where(known > 0, known, np.nan)
-
-        if self.aggregate == "state":
-            before = np.searchsorted(cells, wanted) - 1
-            held = np.where((before >= 0) & (sites[before] == site), lines.target[before], np.nan)
-            following = np.append(np.where(np.diff(cells) == 0, times[1:], np.inf), np.inf)
-            lasts = np.minimum(following, edges[steps + 1]) - times
-            opens = np.where(
-                latest > before, times[np.minimum(before + 1, latest)], edges[step + 1]
-            )
-            carried = np.where(opens > edges[step], held * (opens - edges[step]), 0)
-            area = carried + total(np.where(lasts > 0, lines.target * lasts, 0))
-            target = area / np.diff(edges)[step]
-        else:
-            target = total(lines.target) if self.aggregate == "sum" else mean(lines.target)
-
-        ended = (edges[step] >= start) & (edges[step + 1] <= end)
-        ahead = (edges[step + 1] > end) & (total(~lines.has_target) > 0)
-        features = lines.features.iloc[latest].reset_index(drop=True)
+        features = lines.features.iloc[bins.latest].reset_index(drop=True)
         for name, column in lines.features.select_dtypes(float).items():
-            features[name] = np.where(
-                cells[latest] == wanted, mean(column.to_numpy()), features[name]
-            )
+            features[name] = np.where(bins.has_line, bins.mean(column.to_numpy()), features[name])
+        target = np.where(ended, aggregated[self.aggregate](lines.target), np.nan)
         rows = Observations(
-            features,
-            np.where(ended, target, np.nan),
-            edges[step, None],
-            lines.lines[latest],
-            lines.left_out,
+            features, target, bins.starts[:, None], lines.lines[bins.latest], lines.left_out
         )
-        by_time = np.argsort(step, kind="stable")
-        return rows.only(by_time[(begun & (ended | ahead))[by_time]])
+        by_time = np.argsort(bins.starts, kind="stable")
+        wanted = bins.is_own(bins.latest) & (ended | ahead)
+        return rows.only(by_time[wanted[by_time]])
+
+
+class _StepBins:
+    """A bin for each site and step, and the lines in it. Both are in order of site, then time."""
+
+    def __init__(self, times: np.ndarray, sites: np.ndarray, edges: np.ndarray) -> None:
+        self._times, self._sites, width = times, sites, len(edges)
+        # Each site's place 0 takes its lines from before the first step.
+        places = np.searchsorted(edges, times, side="right")
+        self._of_lines, self._line_ends = sites * width + places, edges[places]
+        self._site, step = np.divmod(np.arange((sites[-1] + 1) * (width - 1)), width - 1)
+        self._numbers = self._site * width + step + 1
+        self.starts, self.ends = edges[step], edges[step + 1]
+        # The last line before each bin, and the last up to its end.
+        self._before = np.searchsorted(self._of_lines, self._numbers) - 1
+        self.latest = np.searchsorted(self._of_lines, self._numbers, side="right") - 1
+        self.has_line = self.latest > self._before
+
+    def is_own(self, lines: np.ndarray) -> np.ndarray:
+        """Whether each bin's line is one of its site."""
+        return (lines >= 0) & (self._sites[lines] == self._site)
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self._of_lines, values, self._numbers[-1] + 1)[self._numbers]
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        known = self.total(np.isfinite(values))
+        return self.total(np.nan_to_num(values)) / np.where(known > 0, known, np.nan)
+
+    def mean_over_time(self, values: np.ndarray) -> np.ndarray:
+        """Each value holds until its site's next line."""
+        following = np.where(np.diff(self._sites) == 0, self._times[1:], np.inf)
+        held = np.minimum(np.append(following, np.inf), self._line_ends) - self._times
+        first_line = self._times[np.minimum(self._before + 1, self.latest)]
+        carried = np.where(self.has_line, first_line, self.ends) - self.starts
+        earlier = np.where(self.is_own(self._before), values[self._before], np.nan)
+        area = self.total(np.where(held > 0, values * held, 0))
+        return (area + np.where(carried > 0, earlier * carried, 0)) / (self.ends - self.starts)
 
 
 def _fixed_rates(times: np.ndarray) -> tuple[float, float]:
