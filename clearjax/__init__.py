@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from clearjax.settings import Settings
     from clearjax.strategies.base import Strategy, Task
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Loaded on first use, so that nobody waits for a library they do not need.
 _EXPORTS = {

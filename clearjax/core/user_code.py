@@ -34,6 +34,8 @@ _FORMER_MODULES = {
     ("clearjax.strategies.base", "Both"): "clearjax.strategies.combined",
     ("clearjax.strategies.base", "Combined"): "clearjax.strategies.combined",
 }
+# What stands for our own version in every release: the one that the first stored hashes hold.
+_OUR_VERSION = "0.2.0"
 
 PLUGIN_MODULE = "clearjax_plugin_"  # and eight digits of a hash of its path
 # For each hash that this process took: the one that release 2 took of the same, and then today's.
@@ -74,7 +76,7 @@ def fingerprint(*things: object) -> str:
     """A hash of these objects and of the user's functions, classes and constants that they name.
 
     It reads compiled code, so comments do not count and a notebook's cells do. A library counts
-    by its version. Where the user's files lie does not count.
+    by its version. Our own version does not count, nor where the user's files lie.
     """
     seen: dict[int, object] = {}
     with_places = _hash(things, seen, None)
@@ -212,7 +214,8 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def _by_name(module: str, name: str) -> list[Any]:
-    """A library's object counts by its name and the library's version."""
+    """A library's object counts by its name and, unless it is ours, the library's version."""
     module = _FORMER_MODULES.get((module, name), module)
-    package = sys.modules.get(module.partition(".")[0])
-    return [module, name, str(getattr(package, "__version__", ""))]
+    package = module.partition(".")[0]
+    version = getattr(sys.modules.get(package), "__version__", "")
+    return [module, name, _OUR_VERSION if package == "clearjax" else str(version)]
