@@ -25,9 +25,10 @@ class Files(Options):
 
     model: str = option("", "The model's file.")
     data: str = option("", "The rows to predict. A forecast model without inputs needs none.")
-    out: str = option("", "The CSV file to write.")
+    out: str = option("", "The file to write: CSV, or Parquet if its name ends in .parquet.")
     time: tuple[str, ...] = option((), "Columns to copy to it; by default the model's time.")
     record: bool = option(True, "Keep the forecasts for learn to score; not for what-if questions.")
+    explain: bool = option(False, "Write the parts of each prediction: inputs, calendar and past.")
 
 
 def predict(call: Call) -> int:
@@ -35,9 +36,21 @@ def predict(call: Call) -> int:
     path, out = call.path("model"), call.path("out")
     data = call.path("data") if "data" in call.options else None
     levels = parse_levels(QuantileOptions.pick(call.options).quantiles)
-    job, record = JobOptions.of(call.options), Files.pick(call.options).record
+    job, files = JobOptions.of(call.options), Files.pick(call.options)
+    if files.explain and call.options.keys() & {"paths", "quantiles"}:
+        raise InputError("--explain splits the prediction alone; leave out --paths and --quantiles")
     request = _request(call.options)
-    predictions = predict_file(path, data, out, levels, job, notify, record=record, request=request)
+    predictions = predict_file(
+        path,
+        data,
+        out,
+        levels,
+        job,
+        notify,
+        record=files.record,
+        request=request,
+        explain=files.explain,
+    )
     if not is_stream(out):  # or this line might end up in the table
         say(f"Wrote {len(predictions.outputs):,} rows to {out}")
     return 1 if predictions.failed else 0

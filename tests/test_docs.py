@@ -9,7 +9,8 @@ from tests.support import ROOT, run_page
 
 
 @pytest.mark.parametrize(
-    "page", ["own-data", "forecasting", "totals", "operation", "api", "extending", "paper"]
+    "page",
+    ["own-data", "forecasting", "totals", "explanations", "operation", "api", "extending", "paper"],
 )
 def test_the_page_runs(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from clearjax.api import study_inputs
+from clearjax.api.frames import AnyFrame, FrameKind, if_frame, storable
 from clearjax.api.stored_study import StoredStudy
 from clearjax.api.studies import Names, compute_quietly
 from clearjax.core.errors import InputError
@@ -24,7 +25,7 @@ from clearjax.tables.reshaping.keys import as_list
 
 
 def backtest(
-    data: pd.DataFrame | str | PathLike[str],
+    data: AnyFrame | str | PathLike[str],
     target: Names,
     time: Names,
     horizon: str | int | timedelta,
@@ -78,7 +79,7 @@ def backtest(
     Those that are not listed here are as for `Forecaster`.
 
     Args:
-        data: a data frame, or the path of a table.
+        data: a data frame of any kind, which the study's tables then have, or a table's path.
         start: the first issue's time or label; by default the first midnight after the middle.
         every: the time between issues; by default the horizon.
         methods: the rivals, such as "lightgbm", or a dict as for `run_study`. "naive" always runs.
@@ -97,7 +98,7 @@ def backtest(
         workers: starts a local Dask cluster of this many.
 
     Returns:
-        A study, as `run_study` gives it, which also has `forecasts` and `scores` as data frames.
+        A study, as `run_study` gives it, which also has `forecasts` and `scores`, and `plot()`.
 
     >>> import pandas as pd
     >>> hours = pd.date_range("2024-01-01", periods=24 * 20, freq="h")
@@ -114,12 +115,13 @@ def backtest(
     del keywords["data"]
     flags = {name: _as_flag(name, value) for name, value in keywords.items() if value is not None}
     load_plugins(PluginOptions.pick(flags).plugin)
+    data, kind = if_frame(data)
     if out is None:
-        return _without_folder(data, flags)
+        return _without_folder(data, flags, kind)
     if isinstance(data, pd.DataFrame):
-        data = study_inputs.stored_frame(_storable(data), "data", flags["out"])
+        data = study_inputs.stored_frame(storable(data), "data", flags["out"])
     flags["data"] = str(data)
-    study = compute_quietly(study_options(flags), study_inputs.as_call("backtest", flags))
+    study = compute_quietly(study_options(flags), study_inputs.as_call("backtest", flags), kind)
     _remove_earlier_frames(study.folder, Path(flags["data"]))
     return study
 
@@ -159,25 +161,17 @@ def _as_flag(name: str, value: Any) -> Any:
     return study_inputs.as_option(name, value, listed=listed)
 
 
-def _without_folder(data: Any, flags: dict[str, Any]) -> StoredStudy:
+def _without_folder(data: Any, flags: dict[str, Any], kind: FrameKind) -> StoredStudy:
     """The study reads its files when asked, so they are removed with it."""
     scratch = tempfile.mkdtemp(prefix="clearjax-")
     try:
         options = study_options({"report": False} | flags | {"data": data, "out": scratch})
-        study = compute_quietly(options, study_inputs.as_call("backtest", flags))
+        study = compute_quietly(options, study_inputs.as_call("backtest", flags), kind)
     except BaseException:
         shutil.rmtree(scratch, ignore_errors=True)
         raise
     weakref.finalize(study, shutil.rmtree, scratch, ignore_errors=True)
     return study
-
-
-def _storable(frame: pd.DataFrame) -> pd.DataFrame:
-    """With its named index as columns, and text where a column mixes types."""
-    if any(name is not None and name not in frame for name in frame.index.names):
-        frame = frame.reset_index()
-    mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]).startswith("mixed")]
-    return frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str)
 
 
 def _remove_earlier_frames(folder: Path, current: Path) -> None:

@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from clearjax.api.forecast_tables import beside, explanation_table, parquet_keys
 from clearjax.api.joint import Joint, JointRequest
 from clearjax.api.row_keys import written_keys
 from clearjax.core.errors import InputError
-from clearjax.core.files import write_frame
+from clearjax.core.files import write_frame, write_parquet
 from clearjax.core.notices import ForecastWarning, Notify
 from clearjax.core.quantiles import column_of
 from clearjax.data import remarks
 from clearjax.model import reading, versions
+from clearjax.model.explaining import Explainer
 from clearjax.model.file import encode_model, load_model
 from clearjax.model.findings import tell_of
 from clearjax.model.forecasts import OUTPUTS, Forecast
@@ -136,19 +138,24 @@ def predict_file(
     *,
     record: bool = True,
     request: JointRequest | None = None,
+    explain: bool = False,
 ) -> Predictions:
-    """Writes CSV, and records the forecasts beside the model."""
+    """Writes CSV or Parquet, and records the forecasts beside the model."""
     sources = [source for source in (path, data) if source and source.exists()]
     if out.exists() and any(out.samefile(source) for source in sources):
         raise InputError("--out would overwrite the model or the data")
-    if out.suffix.lower() in (".xlsx", ".parquet", ".gz", ".tsv"):
-        raise InputError("--out is written as CSV; give it a name that ends in .csv")
+    if out.suffix.lower() in (".xlsx", ".gz", ".tsv"):
+        raise InputError("--out is written as CSV or Parquet; end its name in .csv or .parquet")
+    is_parquet = out.suffix.lower() == ".parquet"
+    keys_of, write = (parquet_keys, write_parquet) if is_parquet else (written_keys, write_frame)
     model = _load(path, notify)
-    predictions = predict_table(model, data, levels, job, notify, record=record, request=request)
-    keys = written_keys(predictions.model, predictions.table, predictions.rows, job.columns.time)
+    predictions = predict_table(
+        model, data, levels, job, notify, record=record, request=request, explain=explain
+    )
+    keys = keys_of(predictions.model, predictions.table, predictions.rows, job.columns.time)
     if predictions.joint:
         keys = predictions.joint.keys(keys, predictions.model, None)
-    write_frame(out, pd.concat([keys, predictions.outputs], axis=1))
+    write(out, beside(keys, predictions.outputs))
     if len(predictions.record):
         add_to_record(path, predictions.model, predictions.record, notify)
     return predictions
@@ -163,8 +170,12 @@ def predict_table(
     *,
     record: bool,
     request: JointRequest | None = None,
+    explain: bool = False,
 ) -> Predictions:
-    """For each row of the table or, without one, for the rows up to the horizon."""
+    """For each row of the table or, without one, for the rows up to the horizon.
+
+    With `explain`, the outputs are the prediction and its parts.
+    """
     model, table = reading.with_bounds(model, job), None
     if data is None:
         rows = reading.coming_rows(model)
@@ -173,6 +184,9 @@ def predict_table(
     joint = Joint.of(request, model, table, rows, notify) if request else None
     values = np.full((len(rows), len(OUTPUTS) + len(levels)), np.nan)
     placed, issued = np.isfinite(rows.times).all(axis=1), Record()
+    if explain and not placed.any():
+        raise InputError("there is no row to forecast")
+    explainer = Explainer.of(model, rows.only(placed)) if explain else None
     if placed.any():
         forecast, findings = model.predict(rows.only(placed), notify)
         tell_of(findings, model.table.columns.target, notify)
@@ -184,7 +198,12 @@ def predict_table(
         notify(f"The fit is provisional until the model has {model.warmup_needs}.")
     outputs = pd.DataFrame(values, columns=[*OUTPUTS, *map(column_of, levels)])
     failed = int(np.sum(placed & ~np.isfinite(values).all(axis=1)))
-    if joint:
+    if explainer:
+        prediction = values[placed, 0]
+        outputs = explanation_table(explainer.explanation(prediction), prediction)
+        outputs = outputs.set_axis(np.flatnonzero(placed)).reindex(range(len(rows)))
+        outputs = joint.summed(outputs) if joint else outputs
+    elif joint:
         outputs = joint.outputs(model, rows, forecast, levels, notify)
     rows = reading.as_stamped(model, rows)
     return Predictions(model, table, rows, outputs, issued, failed, joint)

@@ -15,6 +15,7 @@ from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from clearjax.api import estimator_inputs as inputs
+from clearjax.api.frames import AnyFrame, if_frame
 from clearjax.core.errors import InputError
 from clearjax.core.notices import DataWarning, warn_or_log
 from clearjax.methods import Spec, settings_for, specify
@@ -73,7 +74,7 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
 
     def fit(
         self,
-        X: ArrayLike | pd.DataFrame,
+        X: ArrayLike | AnyFrame,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
@@ -89,7 +90,7 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
 
     def partial_fit(
         self,
-        X: ArrayLike | pd.DataFrame,
+        X: ArrayLike | AnyFrame,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
@@ -104,16 +105,16 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
         self._model = self._learned(getattr(self, "_model", None), X, y, sample_weight, accept)
         return self
 
-    def predict(self, X: ArrayLike | pd.DataFrame) -> np.ndarray:
+    def predict(self, X: ArrayLike | AnyFrame) -> np.ndarray:
         """The mean, (rows,)."""
         return self._outputs(X, intervals=False)[:, 0]
 
-    def predict_interval(self, X: ArrayLike | pd.DataFrame) -> np.ndarray:
+    def predict_interval(self, X: ArrayLike | AnyFrame) -> np.ndarray:
         """Lower and upper bounds as (rows, 2), meant to hold the share `coverage` of targets."""
         return self._outputs(X, intervals=True)[:, 1:]
 
     def score(
-        self, X: ArrayLike | pd.DataFrame, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self, X: ArrayLike | AnyFrame, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
         """R² on the rows that have a target."""
         target, prediction = inputs.vector(y), self.predict(X)
@@ -228,6 +229,7 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
     ) -> LiveModel:
         if y is None:
             raise InputError("ContinualRegressor requires y to be passed, but the target y is None")
+        X = if_frame(X)[0]
         model = model or self._new_model(X)
         self._refuse_changes(model.setup)
         frame = pd.DataFrame(inputs.needed(X, model, model.needed_columns))
@@ -261,7 +263,7 @@ class ContinualRegressor(RegressorMixin, BaseEstimator):
 
     def _outputs(self, X: Any, *, intervals: bool) -> np.ndarray:
         check_is_fitted(self)
-        columns = inputs.needed(X, self._model, self._model.current.columns)
+        columns = inputs.needed(if_frame(X)[0], self._model, self._model.current.columns)
         count = len(next(iter(columns.values())))
         if not count:
             return np.empty((0, 3))

@@ -42,7 +42,7 @@ def columns_of(X: Any, fewest_rows: int = 0) -> dict[Any, Any]:
         if X.columns.has_duplicates:
             raise InputError(f"two columns are named {X.columns[X.columns.duplicated()][0]!r}")
         return dict(X.items())
-    if is_named(X):  # another library's data frame
+    if is_named(X):  # a data frame that narwhals does not know
         return {name: pd.Series(np.asarray(X[name])) for name in X.columns}
     x = check_array(X, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=fewest_rows)
     return {f"x{index}": column for index, column in enumerate(x.T)}

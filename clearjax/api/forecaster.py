@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import pandas as pd
 
 from clearjax.api.daily import learn_table, open_model, predict_table
-from clearjax.api.frames import AnyFrame, FrameKind, from_pandas, to_pandas
+from clearjax.api.forecast_tables import beside
+from clearjax.api.frames import PANDAS, AnyFrame, FrameKind, from_pandas, to_pandas
 from clearjax.api.joint import JointRequest
 from clearjax.api.row_keys import typed_keys
 from clearjax.core.errors import InputError
@@ -23,9 +25,14 @@ from clearjax.model.options import JobOptions
 from clearjax.settings import Settings
 from clearjax.tables.options import Spelling
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 class Forecaster:
     """A model that forecasts up to a horizon: `clearjax learn` and `predict`, on data frames.
+
+    A frame may be of any kind that narwhals takes, and results are of that kind.
 
     Each keyword is the flag of `clearjax learn` of that name, and None leaves it at its default.
 
@@ -139,7 +146,7 @@ class Forecaster:
         )
         JobOptions.of(self._given)  # so that a bad one is refused here
         self._model: LiveModel | None = None
-        self._kind = FrameKind()  # of the frame that it last learned from
+        self._kind = PANDAS  # of the frame that it last learned from
         self.scores: dict[str, float] = {}
         self.scored: dict[str, int] = {}
 
@@ -201,6 +208,37 @@ class Forecaster:
         if not options.paths:
             raise InputError("paths must be at least 1, not 0")
         return self._forecast(data, (), JointRequest(by, options), record)
+
+    def explain(
+        self,
+        data: AnyFrame | None = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        record: bool = False,
+    ) -> AnyFrame:
+        """The keys of `predict`'s rows or totals, and the parts that add up to their `prediction`.
+
+        `base` is the site's usual level. Each input's column has the effect of its distance from
+        its mean, `calendar` the usual pattern at that time, and `past` what the target's recent
+        course adds. With `record`, the forecasts are kept as by `predict`.
+        """
+        request = None if by is None else JointRequest(by, PathOptions())
+        return self._forecast(data, (), request, record, explain=True)
+
+    def plot(
+        self, data: AnyFrame | None = None, *, sites: Any = None, history: int | None = None
+    ) -> "Figure":
+        """The latest targets, and the fan of the forecast that `predict` gives. It records nothing.
+
+        `sites` names one or several, by default the first six. `history` counts the steps to show.
+        """
+        from clearjax.api import plotting
+
+        if history is not None and not (isinstance(history, Integral) and history >= 0):
+            raise InputError(f"history is a number of steps, not {history!r}")
+        model, rows, job = self._learned(), self._taken(data)[0], JobOptions.of({})
+        predictions = predict_table(model, rows, plotting.LEVELS, job, warn_or_log, record=False)
+        return plotting.plot_forecast(predictions, sites, history)
 
     def describe(self) -> dict[str, Any]:
         """What `clearjax describe --json` gives."""
@@ -273,19 +311,19 @@ class Forecaster:
         levels: tuple[float, ...],
         request: JointRequest | None,
         record: bool,
+        explain: bool = False,
     ) -> AnyFrame:
         data, kind = self._taken(data)
         model, job = self._learned(), JobOptions.of({})
         predictions = predict_table(
-            model, data, levels, job, warn_or_log, record=record, request=request
+            model, data, levels, job, warn_or_log, record=record, request=request, explain=explain
         )
         if predictions.model.table.zone == model.table.zone:  # or their times would be others
             self._model = model.with_record(predictions.record)
         keys = typed_keys(predictions.model, predictions.table, predictions.rows, data)
         if predictions.joint:
             keys = predictions.joint.keys(keys, predictions.model, data)
-        frame = pd.concat([keys.reset_index(drop=True), predictions.outputs], axis=1)
-        return from_pandas(frame.set_axis(keys.index), kind)
+        return from_pandas(beside(keys, predictions.outputs), kind)
 
     def _taken(self, data: AnyFrame | None) -> tuple[pd.DataFrame | None, FrameKind]:
         """The rows as pandas, and the kind of frame that answers them."""

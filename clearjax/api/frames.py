@@ -18,6 +18,17 @@ class FrameKind(NamedTuple):
     lazy_library: str | None = None  # `library` is then that of the collected rows
     schema: "pa.Schema | None" = None
 
+    def without_columns(self) -> "FrameKind":
+        """For a result that has none of the user's columns, whatever its own are named."""
+        return (
+            self
+            if self.schema is None
+            else self._replace(schema=self.schema.empty_table().select([]).schema)
+        )
+
+
+PANDAS = FrameKind()
+
 
 def is_frame(data: object) -> bool:
     import narwhals.stable.v2 as nw
@@ -25,12 +36,27 @@ def is_frame(data: object) -> bool:
     return isinstance(nw.from_native(data, pass_through=True), nw.DataFrame | nw.LazyFrame)
 
 
+def if_frame(data: Any) -> tuple[Any, FrameKind]:
+    """As `to_pandas`, but what is no data frame, such as a path or an array, stays as it is."""
+    return to_pandas(data) if is_frame(data) else (data, PANDAS)
+
+
+def storable(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """As Arrow can hold it: a named index is columns, and a column of mixed types is text."""
+    import pandas as pd
+
+    if any(name is not None and name not in frame for name in frame.index.names):
+        frame = frame.reset_index()
+    mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]).startswith("mixed")]
+    return frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str)
+
+
 def to_pandas(data: AnyFrame) -> "tuple[pd.DataFrame, FrameKind]":
     """The rows as a pandas frame, and the kind to give results in. A lazy frame is collected."""
     import pandas as pd
 
     if isinstance(data, pd.DataFrame):
-        return data, FrameKind()
+        return data, PANDAS
     if not is_frame(data):
         raise InputError(
             f"a data frame is needed, such as one of pandas or Polars, not a {type(data).__name__}"
@@ -57,8 +83,7 @@ def from_pandas(frame: "pd.DataFrame", kind: FrameKind) -> AnyFrame:
     import narwhals.stable.v2 as nw
     import pyarrow as pa
 
-    frame = frame.reset_index(drop=not any(frame.index.names))
-    table = _without_offsets(pa.Table.from_pandas(frame, preserve_index=False))
+    table = _without_offsets(pa.Table.from_pandas(storable(frame), preserve_index=False))
     backend: Any = nw.Implementation(kind.library)
     result = nw.from_arrow(table.replace_schema_metadata(), backend=backend)
     for field in kind.schema:

@@ -81,6 +81,10 @@ class Joint(NamedTuple):
         values = np.hstack([totals.outputs(model.setup.coverage), totals.at(levels)])
         return pd.DataFrame(values, columns=[*OUTPUTS, *map(column_of, levels)])
 
+    def summed(self, parts: pd.DataFrame) -> pd.DataFrame:
+        """For columns that add up, as means do."""
+        return pd.DataFrame({name: np.bincount(self.totals, parts[name]) for name in parts})
+
     def keys(self, keys: pd.DataFrame, model: LiveModel, data: pd.DataFrame | None) -> pd.DataFrame:
         """Those of the outputs, from the rows' own."""
         own = {*map(plain, [*model.table.columns.time, *model.table.site_keys])}
@@ -92,9 +96,7 @@ class Joint(NamedTuple):
         if self.grouping:
             keys = self.grouping.kept(keys, model, data)
         firsts = np.unique(self.totals, return_index=True)[1]
-        keys = keys.take(np.tile(firsts, self.options.paths or 1)).reset_index(drop=True)
-        taken = (PATH, VALUE) if self.options.paths else OUTPUTS
-        return keys.rename(columns={name: f"{name} (data)" for name in taken})
+        return keys.take(np.tile(firsts, self.options.paths or 1)).reset_index(drop=True)
 
 
 def _refuse(faulty: np.ndarray, rows: Observations, fault: str) -> None:

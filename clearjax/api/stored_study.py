@@ -1,5 +1,6 @@
 """A study's folder as an object: its tables as data frames, and its units' arrays."""
 
+import html
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from clearjax.api.frames import PANDAS, AnyFrame, FrameKind, from_pandas
 from clearjax.core.errors import InputError
 from clearjax.core.notices import ResultsWarning, warn_or_log
 from clearjax.learners.base import PREDICTOR
@@ -21,7 +23,7 @@ from clearjax.study.grid import spelled
 from clearjax.study.tables import Table
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from matplotlib.figure import Figure
 
     from clearjax.report.backtest_tables import ChosenForecasts
 
@@ -33,15 +35,16 @@ class StoredUnit:
     folder: Path
     _metrics: unit_files.Metrics
     _record: record.Record
+    _kind: FrameKind = PANDAS
 
     @property
     def seconds(self) -> float | None:
         return self._metrics.seconds
 
     @property
-    def losses(self) -> "pd.DataFrame":
+    def losses(self) -> AnyFrame:
         """A row for each update."""
-        return _frame(self._metrics.losses)
+        return _frame(self._kind, self._metrics.losses)
 
     @property
     def trace(self) -> dict[str, np.ndarray]:
@@ -99,31 +102,35 @@ class StoredStudy:
 
     folder: Path
     _results: results.Results
+    _kind: FrameKind = PANDAS  # of its data, and so of its tables
 
     @cached_property
-    def results(self) -> "pd.DataFrame":
+    def results(self) -> AnyFrame:
         """The rows and columns of `results.csv`."""
-        return _frame(self._results.rows, columns=results.result_columns(self._results))
+        return _frame(self._kind, self._results.rows, columns=results.result_columns(self._results))
 
     @cached_property
-    def comparisons(self) -> "pd.DataFrame":
+    def comparisons(self) -> AnyFrame:
         """The paired tests, each method at its chosen setting.
 
         Where errors are compared as ratios, a difference is that of their logarithms. For a
         measure with a nominal value, it is that of the distances from it.
         """
         return _frame(
-            each.condition
-            | {"metric": pair.metric, "first": pair.first, "second": pair.second}
-            | {"difference": pair.difference.value, "low": pair.difference.low}
-            | {"high": pair.difference.high, "units": pair.difference.units}
-            | {"probability_of_improvement": pair.improvement, "p_value": pair.p_value}
-            for each in self._report.compared
-            for pair in each.main_pairs
+            self._kind,
+            (
+                each.condition
+                | {"metric": pair.metric, "first": pair.first, "second": pair.second}
+                | {"difference": pair.difference.value, "low": pair.difference.low}
+                | {"high": pair.difference.high, "units": pair.difference.units}
+                | {"probability_of_improvement": pair.improvement, "p_value": pair.p_value}
+                for each in self._report.compared
+                for pair in each.main_pairs
+            ),
         )
 
     @cached_property
-    def curves(self) -> "pd.DataFrame":
+    def curves(self) -> AnyFrame:
         """A row for each reading of each unit: its `row`, the `mse` since the last, and probes."""
         stored, readings = self._results, curves.all_curves(self._results)
         curves.warn_of_gaps(stored, warn_or_log)
@@ -131,23 +138,23 @@ class StoredStudy:
             why = "backtests and earlier releases take no readings"
             warn_or_log(ResultsWarning(f"{lacking:,} unit(s) have no curves; {why}."))
         columns = [*curves.key_columns(stored), "row", *curves.value_columns(stored, readings)]
-        return _frame(readings, columns=columns)
+        return _frame(self._kind, readings, columns=columns)
 
     @property
-    def forecasts(self) -> "pd.DataFrame":
+    def forecasts(self) -> AnyFrame:
         """A backtest's `forecasts.csv`."""
-        return self._backtest().forecasts
+        return from_pandas(self._backtest().forecasts, self._kind)
 
     @property
-    def scores(self) -> "pd.DataFrame":
+    def scores(self) -> AnyFrame:
         """A backtest's `scores.csv`."""
-        return self._backtest().scores
+        return from_pandas(self._backtest().scores, self._kind.without_columns())
 
     @property
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> AnyFrame:
         """The report's main table, as text."""
         header, *lines = self._table
-        return _frame(lines, columns=header)
+        return _frame(self._kind, lines, columns=header)
 
     @property
     def latex(self) -> str:
@@ -157,6 +164,20 @@ class StoredStudy:
     def verdict(self) -> str:
         return "\n".join(self._report.verdicts())
 
+    def plot(self, name: str | None = None) -> "Figure":
+        """A figure of the report, by its file's name: by default a backtest's fan, or the first."""
+        from clearjax.report import style
+
+        if not self._results.rows:
+            raise InputError(f"{self.folder} holds no finished unit")
+        name, names = name or self._report.main_chart, []
+        with style.applied(self._report.methods):
+            for chart in self._report.charts():
+                if name in (None, chart.name):
+                    return chart.figure
+                names.append(chart.name)
+        raise InputError(f"this study has no figure {name!r}, only {', '.join(names)}")
+
     def unit(self, method: str, **keys: object) -> StoredUnit:
         """The first unit of this method with these values of `seed`, `stream` and any axis."""
         stored = self._results
@@ -164,7 +185,7 @@ class StoredStudy:
         for row in stored.rows:
             if wanted.items() <= row.items():
                 path, metrics = stored.units[results.identity(row, stored.record)]
-                return StoredUnit(self.folder / path, metrics, stored.record)
+                return StoredUnit(self.folder / path, metrics, stored.record, self._kind)
         raise InputError(f"{self.folder} has no finished unit with {wanted}")
 
     @cached_property
@@ -188,10 +209,15 @@ class StoredStudy:
         return f"Study in {self.folder}: {len(self._results.units):,} units. {self.verdict}"
 
     def _repr_html_(self) -> str | None:
-        return self.table.to_html(index=False) if self._results.rows else None
+        if not self._results.rows:
+            return None
+        header, *lines = self._table
+        table = _frame(PANDAS, lines, header).to_html(index=False)
+        no_formulas = "tex2jax_ignore mathjax_ignore"  # a $ in a name is text
+        return f'<div class="{no_formulas}">{table}<p>{html.escape(self.verdict)}</p></div>'
 
 
-def _frame(rows: Any, columns: list[str] | None = None) -> "pd.DataFrame":
+def _frame(kind: FrameKind, rows: Any, columns: list[str] | None = None) -> AnyFrame:
     import pandas as pd  # which a command on generated data does not wait for
 
-    return pd.DataFrame(rows, columns=columns)
+    return from_pandas(pd.DataFrame(rows, columns=columns), kind.without_columns())

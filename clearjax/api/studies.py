@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from clearjax.api.frames import PANDAS, FrameKind
 from clearjax.api.stored_study import StoredStudy
 from clearjax.core.errors import InputError
 from clearjax.core.notices import Notify, ResultsWarning, warn_or_log
@@ -150,12 +151,13 @@ def run_study(
     keywords |= keywords.pop("settings")
     from clearjax.api import study_inputs  # with pandas, which the commands may not need
 
+    keywords["data"], kind = study_inputs.with_pandas(data)
     groups = (*STUDY_OPTIONS, Sweep, PluginOptions)
     options = {"keep_arrays": True} | study_inputs.as_options(keywords, groups, "sweep")
     ProtocolChoice.pick(options)
     load_plugins(PluginOptions.pick(options).plugin)
     options |= study_inputs.data_options(options)
-    return compute_quietly(options, study_inputs.as_call("run_study", options))
+    return compute_quietly(options, study_inputs.as_call("run_study", options), kind)
 
 
 def load_study(
@@ -200,7 +202,9 @@ def compute_study(
     return Computed(finished, report, failures, written)
 
 
-def compute_quietly(options: Mapping[str, Any], command: str) -> StoredStudy:
+def compute_quietly(
+    options: Mapping[str, Any], command: str, kind: FrameKind = PANDAS
+) -> StoredStudy:
     """A whole study for a caller in Python, who gets its notices as warnings."""
     job = plan_study(options, warn_or_log)
     if job.sweep.dry_run:
@@ -208,4 +212,4 @@ def compute_quietly(options: Mapping[str, Any], command: str) -> StoredStudy:
     computed = compute_study(job, command)
     for line in by_cause(computed.failures):
         warn_or_log(ResultsWarning(f"Failed: {line}"))
-    return StoredStudy(job.folder, computed.results._replace(record=computed.report.record))
+    return StoredStudy(job.folder, computed.results._replace(record=computed.report.record), kind)

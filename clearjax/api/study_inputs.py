@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from clearjax.api.frames import PANDAS, FrameKind, if_frame
 from clearjax.core.errors import InputError
 from clearjax.core.files import write_atomically
 from clearjax.core.options import Options
@@ -69,6 +70,18 @@ def stored_frame(frame: pd.DataFrame, name: str, folder: str | Path) -> Path:
     path = Path(folder, ".data", digest, f"{folder_name(name)}.parquet").expanduser()
     write_atomically(path, content)
     return path
+
+
+def with_pandas(data: Any) -> tuple[Any, FrameKind]:
+    """A study's data with each data frame in it as pandas, and the kind of the first stream."""
+    if isinstance(data, Mapping):
+        taken = {name: with_pandas(stream) for name, stream in data.items()}
+        kinds = (kind for _, kind in taken.values())
+        return {name: stream for name, (stream, _) in taken.items()}, next(kinds, PANDAS)
+    if isinstance(data, list | tuple) and len(data) == 2:
+        (x, kind), (y, _) = map(if_frame, data)
+        return (x, y) if kind.schema else data, kind
+    return if_frame(data)
 
 
 def data_options(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -116,14 +116,18 @@ def _inert(cell: object) -> object:
 def _write_lines(path: Path, lines: Iterable[Iterable[object]]) -> None:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(lines)
+    _write(path, text.getvalue().encode())
+
+
+def _write(path: Path, content: bytes) -> None:
     if is_stream(path):
         # A descriptor that is opened anew would have a position of its own.
         descriptor = _descriptor(path)
         stream = path.open("wb") if descriptor is None else os.fdopen(os.dup(descriptor), "wb")
         with stream:
-            stream.write(text.getvalue().encode())
+            stream.write(content)
     else:
-        write_atomically(path, text.getvalue())
+        write_atomically(path, content)
 
 
 def is_stream(path: Path) -> bool:
@@ -135,6 +139,10 @@ def _descriptor(path: Path) -> int | None:
     if path.parent in (Path("/dev/fd"), Path("/proc/self/fd")) and path.name.isdecimal():
         return int(path.name)
     return {Path("/dev/stdout"): 1, Path("/dev/stderr"): 2}.get(path)
+
+
+def write_parquet(path: Path, frame: "pd.DataFrame") -> None:
+    _write(path, frame.to_parquet(index=False))
 
 
 def write_frame(path: Path, frame: "pd.DataFrame") -> None:

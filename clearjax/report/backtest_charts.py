@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-import matplotlib.dates
+import matplotlib.axes
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from clearjax.core.quantiles import column_of
 from clearjax.report import style
 from clearjax.report.backtest_tables import ChosenForecasts
+from clearjax.report.forecast_charts import band, dates, labelled
 from clearjax.report.style import Chart
 
 FAN_ROWS, MOST_BANDS, MOST_TICKS = 168, 5, 6
@@ -40,14 +41,18 @@ def _fan(chosen: ChosenForecasts) -> Chart:
     pairs = pairs[:: max(1, len(pairs) // MOST_BANDS)] or [("lower", "upper")]
     edges |= {"lower": outputs.lower[rows], "upper": outputs.upper[rows]}
     figure, (axes,) = style.panels(1, 2.6)
-    shade = {"alpha": 0.35 / len(pairs) ** 0.7, "linewidth": 0, "color": style.colour(method)}
+    alpha = 0.35 / len(pairs) ** 0.7
     for low, high in pairs:
-        axes.fill_between(times, edges[low], edges[high], **shade)
+        band(axes, times.to_numpy(), edges[low], edges[high], alpha, style.colour(method))
     axes.plot(times, outputs.median[rows], color=style.colour(method), label="median")
     axes.plot(times, keys["target"], color="black", linewidth=0.9, label="target")
     figure.legend(loc="outside upper left", ncols=2)
-    _dates(axes)
-    axes.set_xlabel(f"{times.iloc[0]:%Y-%m-%d} to {times.iloc[-1]:%Y-%m-%d}")
+    if labels := chosen.period_labels(rows):
+        labelled(axes, times.to_numpy(), labels)
+    else:
+        dates(axes, times.to_numpy())
+    axes.set_ylabel(style.label(chosen.target))
+    axes.set_title(style.label(site))
     where = f" for {site}" if chosen.has_sites else ""
     caption = f"The last forecasts{where}, shaded from {' to '.join(pairs[0])}."
     return Chart("fan", "Forecasts and targets", caption, figure)
@@ -103,10 +108,10 @@ def _weights(chosen: ChosenForecasts) -> Chart:
     bands = axes.stackplot(edges, shares, step="post", colors=style.COLOURS, linewidth=0)
     names = [style.label(expert) for expert in weights]
     figure.legend(bands[::-1], names[::-1], loc="outside right upper")
-    axes.set(ylabel="weight", ylim=(0, 1), xlabel=f"{edges[0]:%Y-%m-%d} to {edges[-1]:%Y-%m-%d}")
+    axes.set(ylabel="weight", ylim=(0, 1))
     axes.margins(x=0)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    _dates(axes)
+    dates(axes, edges)
     caption = "Each expert's weight in each forecast, as a mean over its sites and lead times."
     return Chart("weights", "Who has the weight", caption, figure)
 
@@ -126,12 +131,3 @@ def _lines(
         axes.set_ylim(0, 1.08 * np.max(scores[y]) or 1)
     if legend:
         axes.figure.legend(lines, names, loc="outside upper left", ncols=3)
-
-
-def _dates(axes: matplotlib.axes.Axes) -> None:
-    locator = matplotlib.dates.AutoDateLocator(minticks=3, maxticks=7)
-    axes.xaxis.set_major_locator(locator)
-    # The offset would name the last tick's month, which a week may only just reach.
-    axes.xaxis.set_major_formatter(
-        matplotlib.dates.ConciseDateFormatter(locator, show_offset=False)
-    )

@@ -32,6 +32,8 @@ MOST_SITES = 50  # on the page
 class BacktestReport(StudyReport):
     """Measures our method against each rival and the best simple rule. Methods go by name."""
 
+    main_chart = "fan"
+
     @cached_property
     def compared(self) -> list[Comparison]:
         """One comparison, in which the members of a blend count as methods."""

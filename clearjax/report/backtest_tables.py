@@ -1,5 +1,6 @@
 """A backtest's `forecasts.csv` and `scores.csv` as data frames, from its stored files."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 
@@ -8,12 +9,15 @@ import pandas as pd
 
 from clearjax.core.errors import InputError
 from clearjax.core.quantiles import column_of
+from clearjax.core.text import plain
 from clearjax.model.issued import IssuedRows
 from clearjax.model.rivals import NAIVE
 from clearjax.protocols.backtest import files
 from clearjax.protocols.backtest.scores import Scorer
 from clearjax.protocols.base import Row
 from clearjax.study.results import Results, identity
+
+DATE = re.compile(r"\d+[-/. ]\w+[-/. ]\d+|\d{8}|:")  # as against the label of a period
 
 # The measures of `scores.csv`, and its names for them.
 SCORES = {
@@ -55,6 +59,19 @@ class ChosenForecasts:
     def by(self) -> str:
         """The columns that `--by` named, if the forecasts are totals."""
         return ", ".join(self.results.record["settings"].get("by", ()))
+
+    @property
+    def target(self) -> str:
+        (about,) = self.results.record["streams"].values()
+        return about["target"]
+
+    def period_labels(self, rows: np.ndarray) -> list[str]:
+        """The times of these rows as they were written, unless they were dates."""
+        written = files.load_frame(self.folder / files.WRITTEN).iloc[rows]
+        time = {*map(plain, self.results.record["settings"].get("time", ()))}
+        cells = written[[name for name in written if plain(name) in time]].astype(str)
+        labels = [*map(" ".join, cells.to_numpy())]
+        return labels if labels and labels[0] and not DATE.search(labels[0]) else []
 
     @property
     def listed(self) -> list[str]:

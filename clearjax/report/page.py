@@ -6,7 +6,6 @@ import warnings
 from pathlib import Path
 
 import jinja2
-import matplotlib
 
 from clearjax.core.files import write_atomically
 from clearjax.core.text import Best
@@ -44,8 +43,7 @@ def write_page(report: StudyReport) -> Path:
 def _saved_figures(report: StudyReport) -> list[dict[str, str]]:
     """Each chart is drawn in here, where the style holds, saved, and encoded for the page."""
     figures = []
-    methods = [*report.record["methods"], *report.compared[0].rows]
-    with matplotlib.rc_context(style.RC), style.of_methods(methods), warnings.catch_warnings():
+    with style.applied(report.methods), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the captions still have the name
         for name, title, caption, figure in report.charts():
             files = style.rendered(figure)

@@ -39,6 +39,8 @@ class StudyReport:
     A protocol that has more to show gets a subclass, in `outputs.REPORTS`.
     """
 
+    main_chart: str | None = None  # by default the first
+
     def __init__(self, folder: Path, results: Results, notify: Notify) -> None:
         self.folder, self.notify = folder, notify
         self.results = with_seconds(without_absent_metrics(results, notify))
@@ -48,6 +50,11 @@ class StudyReport:
     @cached_property
     def compared(self) -> list[Comparison]:
         return comparisons(self.results)
+
+    @property
+    def methods(self) -> list[str]:
+        """All that its figures may show."""
+        return [*self.record["methods"], *self.compared[0].rows]
 
     def title(self) -> str:
         streams = list(self.record["streams"])

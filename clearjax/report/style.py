@@ -2,11 +2,12 @@
 
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
@@ -38,6 +39,15 @@ LOG_TICKS = {300: (1,), 30: (1, 3), 5: (1, 2, 5)}
 _places: ContextVar[dict[str, int]] = ContextVar("places")
 
 
+class NotebookFigure(Figure):
+    """A notebook shows it although pyplot, which does not know it, has set up no display."""
+
+    def _repr_png_(self) -> bytes:
+        png = io.BytesIO()
+        self.savefig(png, format="png", dpi=110)
+        return png.getvalue()
+
+
 class Chart(NamedTuple):
     """A figure with its texts."""
 
@@ -57,7 +67,7 @@ def marker(method: str) -> str:
 
 def panels(rows: int, height: float, columns: int = 1, **options: Any) -> tuple[Figure, Any]:
     """A figure and a flat array of its axes. `height` is that of one row, in inches."""
-    figure = Figure(figsize=(WIDTH, rows * height + 0.5), layout="constrained")
+    figure = NotebookFigure(figsize=(WIDTH, rows * height + 0.5), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
 
 
@@ -86,7 +96,14 @@ def rendered(figure: Figure) -> dict[str, bytes]:
 
 
 @contextmanager
-def of_methods(methods: list[str]) -> Iterator[None]:
+def applied(methods: Sequence[str] = ()) -> Iterator[None]:
+    """Figures are made in here. Matplotlib's own settings are as before afterwards."""
+    with matplotlib.rc_context(RC), of_methods(methods):
+        yield
+
+
+@contextmanager
+def of_methods(methods: Sequence[str]) -> Iterator[None]:
     """Our first methods keep their colours. Later ones take those that the study leaves free."""
     ours = {name: place for place, name in enumerate(list(BUILT_IN)[: len(COLOURS)])}
     places = {m: ours[ALIASES.get(m, m)] for m in methods if ALIASES.get(m, m) in ours}
