@@ -88,7 +88,14 @@ class Explainer:
         past has varied.
         """
         as_usual, with_past = self._forecast(self.usual, self.rows), self._with_only(frozenset())
-        inputs = shapley_values(_inputs(self.fit), self._with_only, with_past, prediction)
+        names = _inputs(self.fit)
+        # A difference would be spread over the inputs unseen.
+        again = self._with_only(frozenset(names))
+        if not np.allclose(again, prediction, equal_nan=True):
+            raise InputError(
+                "--explain needs a model that gives the same forecast when asked again"
+            )
+        inputs = shapley_values(names, self._with_only, with_past, prediction)
         base = self._base(as_usual)
         return Explanation(base, inputs, as_usual - base, with_past - as_usual)
 

@@ -62,12 +62,10 @@ def test_order_targets_and_empty_cells_of_the_rows(model, rows):
     assert adds_up(parts) and np.allclose(parts["weather"], 0)
 
 
-def test_with_every_input_as_it_is_the_explainer_gives_the_prediction(model, rows):
-    """Otherwise the difference would be spread over the inputs unseen."""
-    day = rows[-24:]
-    read = reading.table_to_predict(model._model, day, JobOptions.of({}), ignore)
-    again = explaining.Explainer.of(read.model, read.rows)._with_only({"weather", "useless"})
-    assert again.tolist() == model.predict(day, record=False)["prediction"].tolist()
+def test_a_prediction_that_does_not_come_again_is_not_explained(model, rows):
+    read = reading.table_to_predict(model._model, rows[-24:], JobOptions.of({}), ignore)
+    with pytest.raises(clearjax.InputError, match="when asked again"):
+        explaining.Explainer.of(read.model, read.rows).explanation(np.zeros(24))
 
 
 def test_models_of_release_2(in_scratch, capsys):
