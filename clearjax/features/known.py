@@ -8,6 +8,7 @@ import numpy as np
 
 from clearjax.features.history import NEVER, History, keys_of
 from clearjax.features.layout import Layout
+from clearjax.features.outlook import Outlook
 from clearjax.features.scaling import Scale
 from clearjax.features.sparse import Readings, Slots
 
@@ -40,6 +41,8 @@ class Known:
     Attributes:
         inputs: each row's own inputs that are known ahead, (rows, inputs).
         scale: the lasting scale of each row's target, if the model has one by site.
+        outlook: for rows of the past whose inputs came in runs, those that were out for each.
+        ages: those of the runs that gave the rows' own inputs, in steps; NaN without one.
     """
 
     def __init__(
@@ -51,6 +54,8 @@ class Known:
         self.sites = query.sites
         self.slots = query.slots
         self.cutoffs = query.cutoffs
+        self.outlook: Outlook | None = None
+        self.ages = np.full(len(query.slots), np.nan)
         self._history = history
         self._query = query
         self._summaries: dict[object, Any] = {}
@@ -67,8 +72,16 @@ class Known:
     def only(self, rows: np.ndarray | slice) -> "Known":
         scale = Scale(*(part[rows] for part in self.scale))
         part = Known(self.layout, self._history, self._query.only(rows), self.inputs[rows], scale)
-        part._readings = self._readings
+        part._readings, part.ages = self._readings, self.ages[rows]
+        part.outlook = self.outlook and self.outlook.only(rows)
         return part
+
+    def with_outlook(self, outlook: Outlook) -> "Known":
+        """The same rows, as forecasts that had those runs."""
+        known = self.only(slice(None))
+        known.outlook, known.ages = outlook, outlook.ages(keys_of(self.sites, self.slots))
+        known.inputs = known.ahead(self.slots[:, None])[:, 0]
+        return known
 
     def in_parts(self) -> list["Known"]:
         """Few enough rows at a time to bound the memory of their features."""
@@ -92,8 +105,8 @@ class Known:
         """Likewise for the inputs that are known ahead, and for any sites."""
         sites = self.sites[:, None] if sites is None else sites
         first, end = self._query.firsts[:, None], self._query.ends[:, None]
-        values = self._history.at(keys_of(sites, slots))
-        self._read_sparse(values, sites, slots, [self._before_cutoff, (first, end)])
+        values = self._as_forecast(keys_of(sites, slots))
+        self._read_sparse(values, sites, slots, [self._before_cutoff, (first, end)], ahead=True)
         known = ((first <= slots) & (slots < end)) | (slots < self.cutoffs[:, None])
         return np.where(known[..., None], values[..., self.layout.ahead_columns], np.nan)
 
@@ -107,8 +120,21 @@ class Known:
     def _before_cutoff(self) -> Slots:
         return np.array(-NEVER), self.cutoffs[:, None]
 
+    def _as_forecast(self, keys: np.ndarray, column: int | slice = slice(None)) -> np.ndarray:
+        """The history's values at (rows, times), or those of the runs that were out."""
+        values = self._history.at(keys)
+        if self.outlook:
+            values = self.outlook.instead_of(values, keys)
+        return values[..., column]
+
     def _read_sparse(
-        self, values: np.ndarray, sites: np.ndarray, slots: np.ndarray, spans: list[Slots]
+        self,
+        values: np.ndarray,
+        sites: np.ndarray,
+        slots: np.ndarray,
+        spans: list[Slots],
+        *,
+        ahead: bool = False,
     ) -> None:
         """Replaces the history's sparse columns by what can be told of them from those spans."""
         for column, sparse in self.layout.sparse.items():
@@ -118,7 +144,9 @@ class Known:
             if column not in self._readings:
                 self._readings[column] = Readings.of(self._history, column)
             keys = keys_of(sites, slots)
-            read = self._readings[column].at(keys, spans, self.layout.clock, sparse.held)
+            of_runs = functools.partial(self._as_forecast, column=column)
+            lookup = of_runs if ahead and self.outlook else None
+            read = self._readings[column].at(keys, spans, self.layout.clock, sparse.held, lookup)
             values[..., column] = sparse.standardised(read)
 
 

@@ -4,6 +4,7 @@ A history holds them as they came. They are filled in and standardised when they
 only the values that the reader may know.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -69,13 +70,24 @@ class Readings(NamedTuple):
         values = np.pad(history.values[present, column], 1, constant_values=np.nan)
         return cls(keys, values, _steps(keys))
 
-    def at(self, keys: np.ndarray, spans: list[Slots], clock: Clock, held: bool) -> np.ndarray:
-        """At these keys, from only the values whose slots lie in one of the spans."""
+    def at(
+        self,
+        keys: np.ndarray,
+        spans: list[Slots],
+        clock: Clock,
+        held: bool,
+        lookup: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """At these keys, from only the values whose slots lie in one of the spans.
+
+        `lookup` gives other values for the keys that have one.
+        """
 
         def known(places: np.ndarray) -> np.ndarray:
             slots = sites_and_slots(self.keys[places])[1]
             inside = [(first <= slots) & (slots < end) for first, end in spans]
-            return np.where(np.any(inside, axis=0), self.values[places], np.nan)
+            values = lookup(self.keys[places]) if lookup else self.values[places]
+            return np.where(np.any(inside, axis=0), values, np.nan)
 
         last = np.searchsorted(self.keys, keys, side="right") - 1
         since, until = keys - self.keys[last], self.keys[last + 1] - keys

@@ -11,11 +11,12 @@ from clearjax.core.notices import Notify
 from clearjax.core.stored import Stored
 from clearjax.model import migration
 from clearjax.model.fit import Fit
-from clearjax.model.journal import Journal
+from clearjax.model.journal import Journal, restored_rows, stored_rows
 from clearjax.model.model import LiveModel, fit_class
 from clearjax.model.options import Bounds
 from clearjax.model.quarantine import Log, Quarantine
 from clearjax.model.record import Record
+from clearjax.model.runs import NO_RUNS, Runs
 from clearjax.model.setup import Setup
 from clearjax.model.table_format import TableFormat
 from clearjax.storage import checkpoint
@@ -51,6 +52,8 @@ def encode_model(model: LiveModel) -> bytes:
         "rows_learned": model.rows_learned,
         "rows_skipped": model.rows_skipped,
     }
+    if len(model.runs):
+        stored["runs"] = stored_rows(model.runs.rows)
     return encode(stored, FORMAT)
 
 
@@ -79,6 +82,7 @@ def decode_model(content: bytes, path: Path, notify: Notify) -> LiveModel:
         Bounds(*stored["bounds"].tolist()),
         stored["rows_learned"],
         stored["rows_skipped"],
+        runs=Runs(restored_rows(stored["runs"]), setup.group) if "runs" in stored else NO_RUNS,
     )
 
 

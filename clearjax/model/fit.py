@@ -16,6 +16,7 @@ from clearjax.features.pipeline import Pipeline
 from clearjax.features.sites import Sites
 from clearjax.model.forecasts import Forecast, Limits, Track
 from clearjax.model.record import Record
+from clearjax.model.runs import NO_RUNS, Runs
 from clearjax.model.setup import Setup
 from clearjax.tables.labelled import Observations
 
@@ -75,12 +76,12 @@ class Fit:
         raise NotImplementedError
 
     @classmethod
-    def start(cls, setup: Setup, rows: Observations, end: int | None) -> Self:
+    def start(cls, setup: Setup, rows: Observations, end: int | None, runs: Runs = NO_RUNS) -> Self:
         """After the rows up to `end`. Without one, a provisional fit on all of them."""
         raise NotImplementedError
 
     def learned(
-        self, rows: Observations, stop: int, limits: Limits, issued: Record
+        self, rows: Observations, stop: int, limits: Limits, issued: Record, runs: Runs = NO_RUNS
     ) -> tuple[Self, Judged]:
         """After the rows up to `stop`, which are in time order, and their forecasts as issued."""
         raise NotImplementedError

@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from clearjax.core.errors import InputError
 from clearjax.core.notices import DataWarning, ForecastWarning, Notice, Notify, ignore
 from clearjax.features.columns import is_numeric
-from clearjax.model import keys
+from clearjax.model import keys, period_runs
 from clearjax.model.findings import Finding
 from clearjax.model.fit import Fit, Judged, Retime
 from clearjax.model.forecasts import OUTPUTS, Forecast, Limits, Track
@@ -22,6 +22,7 @@ from clearjax.model.quarantine import Log, Quarantine
 from clearjax.model.ranges import Ranges
 from clearjax.model.record import Entries, Record
 from clearjax.model.row_fit import RowFit
+from clearjax.model.runs import NO_RUNS, Runs, measured, places_among
 from clearjax.model.screen import Screened, screen, screen_inputs
 from clearjax.model.setup import Setup
 from clearjax.model.table_format import TableFormat
@@ -62,6 +63,7 @@ class LiveModel:
     rows_learned: int = 0
     rows_skipped: int = 0  # apart from those that wait
     corrects: bool = True  # false saves the journal's time, where no row will come again
+    runs: Runs = NO_RUNS  # with --issued, those for the journal's rows and for later times
 
     @classmethod
     def new(cls, setup: Setup) -> Self:
@@ -121,7 +123,7 @@ class LiveModel:
             return self.fit
         if not self.journal.rows.has_target.any():
             raise InputError("the model has not learned any row with a target yet")
-        return fit_class(self.setup).start(self.setup, self.journal.rows, None)
+        return fit_class(self.setup).start(self.setup, self.journal.rows, None, self.runs)
 
     def learn(
         self,
@@ -141,6 +143,9 @@ class LiveModel:
         """
         if self.fit and len(rows):
             rows = self.fit.on_grid(rows, notify)
+        revised = False
+        if self.setup.options.issued:
+            self, rows, revised = self._with_runs(rows, notify)
         given = self.quarantine.completing(rows, self.journal.ranges)
         rows, is_revision = self._news(given, notify)
         screened = screen(given, rows, self.quarantine, self.journal, self.setup, accept, notify)
@@ -153,7 +158,7 @@ class LiveModel:
         new = rows.only(rows.has_target & ~is_revision)
 
         model, track, untracked = self._with_forecasts_of(new, scored)
-        model, judged = model._with_rows(rows, notify)
+        model, judged = model._with_rows(rows, notify, revised)
         times, failed = new.times[~untracked], int(np.sum(~np.isfinite(track.prediction)))
         if untracked.any():
             own = keys.places(judged.times, new.times[untracked]) >= 0
@@ -166,6 +171,7 @@ class LiveModel:
             quarantine=quarantine,
             log=replace(self.log, dropped=self.log.dropped + dropped + screened.dropped),
             rows_learned=self.rows_learned + len(new),
+            runs=model._needed_runs(),
         )
         corrected = int(is_revision.sum())
         return Learned(model, rows, len(new), corrected, screened, times, track, failed)
@@ -177,20 +183,39 @@ class LiveModel:
 
         Without `intervals`, a provisional fit spares itself the further fits that those need.
         """
-        fit = self.current if intervals else replace(self.current, provisional=False)
-        rows = replace(rows, target=np.full(len(rows), np.nan))
-        rows, findings = screen_inputs(rows, self.journal.ranges)
+        fit, rows, findings = self.prepared(rows, notify)
+        fit = fit if intervals else replace(fit, provisional=False)
         cells = pd.DataFrame()
         if self.setup.options.reads_time:
             sites = fit.sites.of_rows(rows.features, self.setup.group, len(rows))[1]
             cells = pd.DataFrame({"site": sites, "slot": fit.pipeline.slots(rows.times)})
         if cells.duplicated().any():
-            forecast = self._predict_repeats(rows, cells, notify)
+            forecast = self._predict_repeats(fit, rows, cells, notify)
         else:
             forecast = fit.forecast(rows, self.limits, notify)
         failed = f"have no forecast, since {self.setup.method} gave no finite number"
         warn_of_rows(~np.isfinite(forecast.outputs).all(axis=1), rows.lines, failed, notify)
         return forecast, findings
+
+    def prepared(
+        self, rows: Observations, notify: Notify
+    ) -> tuple[Fit, Observations, list[Finding]]:
+        """The fit and the rows from which a forecast is made; and what is suspect in its inputs."""
+        rows = replace(rows, target=np.full(len(rows), np.nan))
+        if not self.setup.options.issued:
+            return self.current, *screen_inputs(rows, self.journal.ranges)
+        fit = cast(PeriodFit, self.current)
+        latest = period_runs.latest_out(fit, self.runs, rows, notify)
+        latest, findings = (
+            screen_inputs(latest, self.journal.ranges) if len(latest) else (latest, [])
+        )
+        sites = rows.features[[self.setup.group] if self.setup.group else []]
+        rows = replace(rows, features=sites.reindex(columns=fit.columns))
+        return period_runs.expecting(fit, latest), rows, findings
+
+    def with_runs(self, runs: Runs) -> Self:
+        """For a forecast alone: nothing is learned from them."""
+        return self._with_same_fit(runs=self.runs.with_runs(runs)[0])
 
     def record_of(self, rows: Observations, forecast: Forecast, issued: float) -> Record:
         """Their forecast, as issued at that instant. A row that it has learned is left out."""
@@ -202,10 +227,7 @@ class LiveModel:
 
     def with_record(self, record: Record) -> Self:
         """With more forecasts, to be judged when their targets come."""
-        model = replace(self, record=self.record.followed_by(self._awaited(record)))
-        if "current" in vars(self):  # a provisional fit takes long
-            vars(model)["current"] = self.current
-        return model
+        return self._with_same_fit(record=self.record.followed_by(self._awaited(record)))
 
     def with_expert(self, name: str) -> Self:
         """With another pretrained expert, or none. Its weight starts anew."""
@@ -240,7 +262,38 @@ class LiveModel:
             quarantine=replace(self.quarantine, rows=self.quarantine.rows.retimed(converted)),
             record=self.record.retimed(converted),
             issued=self.issued.retimed(converted),
+            runs=self.runs.retimed(converted),
         )
+
+    def _with_same_fit(self, **changes: Any) -> Self:
+        model = replace(self, **changes)
+        if "current" in vars(self):  # a provisional fit takes long
+            vars(model)["current"] = self.current
+        return model
+
+    def _with_runs(self, rows: Observations, notify: Notify) -> tuple[Self, Observations, bool]:
+        """With the runs among these rows; one row for each time and site that has been measured;
+        and whether a run has come late for the journal's rows.
+        """
+        if not len(rows):
+            return self, rows, False
+        runs, changed = self.runs.with_runs(Runs.of(rows, self.setup, notify))
+        rows = measured(rows, self.setup)
+        observed = rows.features.reindex(columns=self.setup.options.observed).notna().any(axis=1)
+        due = rows.has_target | observed.to_numpy() | self.journal.has_learned(rows)
+        if len(self.quarantine):
+            due |= places_among(rows, self.quarantine.rows, self.setup.group) >= 0
+        last, revised = self.journal.last_time, False
+        if last is not None and len(self.journal.rows):
+            needed = replace(self, runs=runs)._needed_runs().rows.times.ravel()
+            revised = bool(np.isin(changed[changed <= last[0]], needed).any())
+        return replace(self, runs=runs), runs.beside(rows.only(due)), revised
+
+    def _needed_runs(self) -> Runs:
+        anchor = self.journal.anchor
+        if not (len(self.runs) and isinstance(anchor, PeriodFit)):
+            return self.runs
+        return period_runs.still_needed(anchor, self.runs, self.oldest_time)
 
     def _news(self, rows: Observations, notify: Notify) -> tuple[Observations, np.ndarray]:
         """The rows that tell something new, and which of those revise a learned row."""
@@ -316,17 +369,18 @@ class LiveModel:
     def _limits(self, journal: Journal) -> Limits:
         return Limits(self.bounds, journal.ranges.likely_bounds(self.bounds))
 
-    def _with_rows(self, rows: Observations, notify: Notify) -> tuple[Self, Judged]:
-        if not len(rows):
+    def _with_rows(self, rows: Observations, notify: Notify, again: bool) -> tuple[Self, Judged]:
+        """`again` learns the journal's rows anew, even if none of these is among them."""
+        if not (len(rows) or again):
             return self, Judged.joined([], rows.times.shape[1])
         journal, fit = self.journal.with_rows(rows), self.fit
         first, anchor, limits = self._window(journal.rows), journal.anchor, self._limits(journal)
         # Otherwise the anchor has to learn new rows too, or to be made, and may as well go on.
         anchor_lags = first <= len(self.journal.rows) if anchor else first < journal.warmup_end
-        if fit and self.journal.goes_on_with(rows) and anchor_lags:
-            fit, judged = fit.learned(rows, len(rows), limits, self.issued)
+        if fit and not again and self.journal.goes_on_with(rows) and anchor_lags:
+            fit, judged = fit.learned(rows, len(rows), limits, self.issued, self.runs)
             if anchor and first:
-                anchor = anchor.learned(journal.rows, first, limits, self.issued)[0]
+                anchor = anchor.learned(journal.rows, first, limits, self.issued, self.runs)[0]
                 journal = journal.anchored(anchor, first)
         else:
             journal, fit, judged = self._learned_again(journal, limits, notify)
@@ -350,12 +404,12 @@ class LiveModel:
         first = self._window(journal.rows)
         if first >= done:
             rest = journal.rows.only(slice(done, None))
-            fit, judged = fit.learned(rest, first - done, limits, self.issued)
+            fit, judged = fit.learned(rest, first - done, limits, self.issued, self.runs)
             journal, done = journal.anchored(fit, first), 0
             parts.append(judged)
         if done < len(journal.rows):
             rest = journal.rows.only(slice(done, None))
-            fit, judged = fit.learned(rest, len(rest), limits, self.issued)
+            fit, judged = fit.learned(rest, len(rest), limits, self.issued, self.runs)
             parts.append(judged)
         return journal, fit, Judged.joined(parts, width)
 
@@ -366,7 +420,7 @@ class LiveModel:
         journal = replace(journal.without_first(first), warmup_end=0)
         if end is None:
             return journal, None
-        fit = kind.start(self.setup, rows, end - first)
+        fit = kind.start(self.setup, rows, end - first, self.runs)
         later = fit.on_grid(rows.only(slice(end - first, None)), ignore)
         rows = fit.on_grid(rows, notify)
         return replace(journal, rows=rows, warmup_end=len(rows) - len(later)), fit
@@ -377,7 +431,9 @@ class LiveModel:
             return fit_class(self.setup).window(rows)
         return len(rows)
 
-    def _predict_repeats(self, rows: Observations, cells: pd.DataFrame, notify: Notify) -> Forecast:
+    def _predict_repeats(
+        self, fit: Fit, rows: Observations, cells: pd.DataFrame, notify: Notify
+    ) -> Forecast:
         """In turns: the second row of each time and site takes the first's place, and so on."""
         turns = cells.groupby(list(cells)).cumcount().to_numpy()
         if turns.max() >= MOST_REPEATS:
@@ -387,7 +443,7 @@ class LiveModel:
         parts, places = [], []
         for turn in range(turns.max() + 1):
             chosen = cells[turns <= turn].drop_duplicates(keep="last").index.to_numpy()
-            forecast = self.current.forecast(rows.only(chosen), self.limits, notices.append)
+            forecast = fit.forecast(rows.only(chosen), self.limits, notices.append)
             parts.append(forecast.only(turns[chosen] == turn))
             places.append(chosen[turns[chosen] == turn])
         count, line = np.sum(turns > 0), rows.lines[np.argmax(turns > 0)]

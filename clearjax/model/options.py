@@ -61,6 +61,11 @@ class ForecastOptions(Options):
         "the mean over time of values that hold until the next line.",
     )
     observed: tuple[str, ...] = option((), "Inputs that are known only for the past.")
+    issued: str = option(
+        "",
+        "The column that says when each row's inputs became known, as for weather runs. A forecast "
+        "takes the latest run that was out at its cut-off.",
+    )
     context: bool = option(
         False, "Without a horizon, add the calendar and each input's neighbouring hours."
     )

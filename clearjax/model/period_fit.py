@@ -29,6 +29,7 @@ from clearjax.model.history_inputs import HistoryInputs
 from clearjax.model.issuer import Issuer
 from clearjax.model.members import new_panel
 from clearjax.model.record import Record
+from clearjax.model.runs import NO_RUNS, Runs
 from clearjax.model.schedule import Schedule, clock_of, on_grid
 from clearjax.model.setup import Setup
 from clearjax.model.sizing import sized
@@ -48,6 +49,8 @@ class PeriodFit(Fit):
     pending: History  # the keys of the rows whose period has not ended
     issuer: Issuer
     errors: RecentErrors = field(default_factory=RecentErrors.none)
+    # Those of the runs that it has been given for a forecast. They are not stored.
+    ages: History = field(default_factory=lambda: History.empty(1))
 
     @classmethod
     def warm_up(cls, setup: Setup, rows: Observations) -> WarmUp:
@@ -73,7 +76,7 @@ class PeriodFit(Fit):
         return max(first_of_last(WINDOW), by_rows)
 
     @classmethod
-    def start(cls, setup: Setup, rows: Observations, end: int | None) -> Self:
+    def start(cls, setup: Setup, rows: Observations, end: int | None, runs: Runs = NO_RUNS) -> Self:
         clock = clock_of(setup, rows)
         schedule = Schedule.of(setup, clock)
         rows = rows.only(slice(end))
@@ -101,7 +104,7 @@ class PeriodFit(Fit):
             pending=History.empty(0),
             issuer=_new_issuer(setup, pipeline).having_seen(numbers, rows.target[rows.has_target]),
         )
-        return fit._with_panel(period_learning.warmed_panel(fit, numbers, slots))
+        return fit._with_panel(period_learning.warmed_panel(fit, numbers, slots, runs))
 
     @property
     def clock(self) -> Clock:
@@ -139,10 +142,10 @@ class PeriodFit(Fit):
         return replace(self._with_panel(panel.with_last(PRETRAINED, expert)), setup=setup)
 
     def learned(
-        self, rows: Observations, stop: int, limits: Limits, issued: Record
+        self, rows: Observations, stop: int, limits: Limits, issued: Record, runs: Runs = NO_RUNS
     ) -> tuple["PeriodFit", Judged]:
         rows = self.on_grid(rows.only(slice(stop)), ignore)
-        return period_learning.learned(self, rows, limits, issued)
+        return period_learning.learned(self, rows, limits, issued, runs)
 
     def forecast(self, rows: Observations, limits: Limits, notify: Notify) -> Forecast:
         return period_forecasting.forecast(self, rows, limits, notify)
@@ -228,7 +231,9 @@ class PeriodFit(Fit):
         return replace(self, sites=sites, inputs=inputs, pipeline=pipeline), History(keys, values)
 
     def known(self, query: Query) -> Known:
-        return self.pipeline.known(self.history, query, self.sites.scale(query.sites))
+        known = self.pipeline.known(self.history, query, self.sites.scale(query.sites))
+        known.ages = self.ages.at(keys_of(query.sites, query.slots))[:, 0]
+        return known
 
     def _with_panel(self, panel: Panel) -> Self:
         return replace(self, issuer=replace(self.issuer, panel=panel))

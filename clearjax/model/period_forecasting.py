@@ -71,7 +71,8 @@ def covers(fit: "PeriodFit", rows: Observations) -> np.ndarray:
 
 def coming_rows(fit: "PeriodFit", staggered: bool) -> Observations:
     """Each site's open times up to the horizon. Inputs must have come with the rows learned."""
-    _require_inputs(fit)
+    if not fit.setup.options.issued:  # a forecast tells of the rows that no run has reached
+        _require_inputs(fit)
     names = np.array([*fit.sites.names.values()], object)
     every = np.arange(len(names))
     origins = np.full(len(names), fit.now)

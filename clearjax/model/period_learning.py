@@ -18,11 +18,14 @@ from clearjax.experts.panel import Panel
 from clearjax.features.clock import Clock
 from clearjax.features.history import NEVER, History, keys_of, sites_and_slots
 from clearjax.features.known import Query
+from clearjax.features.outlook import Outlook
+from clearjax.model import period_runs
 from clearjax.model.errors import RecentErrors
 from clearjax.model.fit import Judged
 from clearjax.model.forecasts import Limits
 from clearjax.model.issuer import Issuer
 from clearjax.model.record import Entries, Record
+from clearjax.model.runs import Runs
 from clearjax.model.schedule import FEWEST_EXAMPLES
 from clearjax.model.trials import Trials
 from clearjax.tables.labelled import Observations
@@ -52,12 +55,12 @@ class Forecasts(NamedTuple):
         return Forecasts(self.keys[rows], self.entries.only(rows))
 
 
-def warmed_panel(fit: "PeriodFit", sites: np.ndarray, slots: np.ndarray) -> Panel:
+def warmed_panel(fit: "PeriodFit", sites: np.ndarray, slots: np.ndarray, runs: Runs) -> Panel:
     """After the rows of warm-up that have a target."""
     periods, panel = fit.clock.periods(slots), fit.issuer.panel
     for number in np.unique(periods).tolist():
         own = periods == number
-        period = _period(fit, number, sites[own], slots[own])[0]
+        period = _period(fit, number, sites[own], slots[own], runs)[0]
         if len(panel.experts) > 1:  # those that can already forecast show what they are worth
             chosen = np.arange(max(period.rows, FEWEST_EXAMPLES))
             known, advice = period.examples.only(chosen), panel.replayed(period, chosen)
@@ -68,18 +71,22 @@ def warmed_panel(fit: "PeriodFit", sites: np.ndarray, slots: np.ndarray) -> Pane
 
 
 def learned(
-    fit: "PeriodFit", rows: Observations, limits: Limits, issued: Record
+    fit: "PeriodFit", rows: Observations, limits: Limits, issued: Record, runs: Runs
 ) -> tuple["PeriodFit", Judged]:
     """After rows that are on its grid and in time order."""
     times, judged = rows.times[:, 0], []
     firsts = np.unique(np.searchsorted(times, times[::AT_ONCE]))  # never within one time
+    if fit.setup.options.issued:  # a period's runs are encoded by the means of text as they stood
+        periods = fit.clock.periods(fit.clock.slots(times)[0])
+        firsts = np.union1d(firsts, np.flatnonzero(np.diff(periods)) + 1)
     for first, last in pairwise([*firsts, len(times)]):
         part = rows.only(slice(first, last))
         fit, new = fit.placed(part)
         forecasts = Forecasts.of(issued, fit)
         edges = np.flatnonzero(np.diff(fit.clock.periods(new.slots))) + 1
         for own in np.split(np.arange(len(part)), edges):
-            fit, ended = _with_ended_periods(_with_rows(fit, new.only(own)), forecasts, limits)
+            fit = _with_rows(fit, new.only(own))
+            fit, ended = _with_ended_periods(fit, forecasts, limits, runs)
             judged += ended
     history = fit.history.only(fit.history.slots < fit.now + fit.reach)
     every = Judged.joined(judged, 1)
@@ -102,20 +109,20 @@ def _with_rows(fit: "PeriodFit", new: History) -> "PeriodFit":
 
 
 def _with_ended_periods(
-    fit: "PeriodFit", issued: Forecasts, limits: Limits
+    fit: "PeriodFit", issued: Forecasts, limits: Limits, runs: Runs
 ) -> tuple["PeriodFit", list[Judged]]:
     pending, judged = fit.pending, []
     periods = fit.clock.periods(pending.slots)
     ended = periods < fit.clock.periods(np.array([fit.now]))
     fit = replace(fit, pending=pending.only(~ended))
     for number in np.unique(periods[ended]).tolist():
-        fit, own = _with_period(fit, number, pending.only(periods == number), issued, limits)
+        fit, own = _with_period(fit, number, pending.only(periods == number), issued, limits, runs)
         judged.append(own)
     return fit, judged
 
 
 def _with_period(
-    before: "PeriodFit", number: int, rows: History, issued: Forecasts, limits: Limits
+    before: "PeriodFit", number: int, rows: History, issued: Forecasts, limits: Limits, runs: Runs
 ) -> tuple["PeriodFit", Judged]:
     """Judges the forecasts of a period's rows, and then learns them."""
     targets, clock = before.history.at(rows.keys)[:, 0], before.clock
@@ -123,9 +130,10 @@ def _with_period(
     # A new site has no scale but that of these rows. The others' must not know them yet.
     new = fit.sites.counts[rows.sites] == 0
     fit = replace(fit, sites=fit.sites.having_seen(rows.sites[new], targets[new])[0])
-    period, sampled = _period(fit, number, rows.sites, rows.slots)
-
     issued = issued.only(np.isin(issued.keys, rows.keys))
+    leads = _real_leads(fit, number, rows.keys, issued) if fit.setup.options.issued else None
+    period, sampled = _period(fit, number, rows.sites, rows.slots, runs, leads)
+
     trials, evidence = _as_issued(fit, issued)
     unissued = ~np.isin(rows.keys[sampled], issued.keys)
     if len(issued.keys):
@@ -152,15 +160,46 @@ def _with_period(
 
 
 def _period(
-    fit: "PeriodFit", number: int, sites: np.ndarray, slots: np.ndarray
+    fit: "PeriodFit",
+    number: int,
+    sites: np.ndarray,
+    slots: np.ndarray,
+    runs: Runs,
+    real_leads: np.ndarray | None = None,
 ) -> tuple[Period, np.ndarray]:
     """That of these rows with a target, and which of them its first examples are."""
-    query, sampled = fit.schedule.examples(number, sites, slots, fit.setup.seed)
+    query, sampled = fit.schedule.examples(number, sites, slots, fit.setup.seed, real_leads)
     targets = fit.history.at(keys_of(query.sites, query.slots))[:, 0]
     present = np.unique(sites)
     first, end = (np.full(len(present), fit.clock.period_start(number + n)) for n in (0, 1))
     whole = fit.known(Query(present, first, end, end, end))
-    return Period(fit.known(query), targets, len(sampled), whole), sampled
+    if not fit.setup.options.issued:
+        return Period(fit.known(query), targets, len(sampled), whole), sampled
+    # Runs also cover the gap, and the time since a stale history ended.
+    examples = fit.known(query._replace(firsts=np.full(len(targets), -NEVER)))
+    outlook = Outlook(
+        period_runs.of_period(fit, runs, number),
+        period_runs.first_read(fit, number),
+        since=examples.cutoffs,
+        moments=query.firsts - fit.schedule.gap,
+    )
+    return Period(examples.with_outlook(outlook), targets, len(sampled), whole), sampled
+
+
+def _real_leads(fit: "PeriodFit", number: int, keys: np.ndarray, issued: Forecasts) -> np.ndarray:
+    """For each row, the lead of one of its forecasts on record, or -1.
+
+    How old a run is depends on when the job runs, and that may not be at midnight.
+    """
+    firsts = fit.clock.slots(issued.entries.cutoff)[0] + 1 + fit.schedule.gap
+    own = sites_and_slots(issued.keys)[1] - firsts
+    within = np.flatnonzero((own >= 0) & (own < fit.schedule.horizon))
+    within = within[np.lexsort([own[within], issued.keys[within]])]
+    drawn = np.random.default_rng([fit.setup.seed, number + 2**41]).permutation(within)
+    found, first = np.unique(issued.keys[drawn], return_index=True)
+    leads = np.full(len(keys), -1)
+    leads[np.searchsorted(keys, found)] = own[drawn[first]]
+    return leads
 
 
 def _as_issued(fit: "PeriodFit", issued: Forecasts) -> tuple[Trials, Evidence]:

@@ -19,16 +19,20 @@ from clearjax.model.fit import Fit
 from clearjax.model.members import FORECASTER, further_experts
 from clearjax.model.model import LiveModel
 from clearjax.model.options import ForecastOptions, JobOptions, ModelOptions
+from clearjax.model.run_reading import distinct_runs, first_of_each, with_absent_columns
+from clearjax.model.runs import Runs, measured
 from clearjax.model.setup import Setup, default_steps, is_expert, overridden, specify_member
 from clearjax.model.sizing import left_open
 from clearjax.model.table_format import TableFormat
-from clearjax.tables import labelled, timing
+from clearjax.tables import issues, labelled, timing
+from clearjax.tables.issues import ISSUED
 from clearjax.tables.labelled import Observations
 from clearjax.tables.options import Columns
+from clearjax.tables.periods.base import Labels
 from clearjax.tables.periods.counted import StepLabels
 from clearjax.tables.reshaping.keys import as_list, listed
 from clearjax.tables.reshaping.log import KeptLines
-from clearjax.tables.reshaping.shape import Reshaping
+from clearjax.tables.reshaping.shape import Reshaping, names_in
 from clearjax.tables.reshaping.steps import Resampling
 from clearjax.tables.table import Table, zone_of
 from clearjax.tables.times import seconds_of
@@ -66,7 +70,7 @@ def first_table(data: Data, job: JobOptions, notify: Notify) -> Reading:
     wanted = columns
     if columns.features:
         wanted = replace(columns, features=columns.features + options.observed)
-    rows = _rows(table, wanted, options, job.screen.duplicates, None, notify)
+    rows = _rows(table, wanted, options, job.screen.duplicates, None, reshaping.labels, notify)
     options = replace(
         options,
         observed=tuple(map(table.find, options.observed)),
@@ -80,7 +84,7 @@ def first_table(data: Data, job: JobOptions, notify: Notify) -> Reading:
         spec=spec,
         seed=job.model.seed,
         warmup=job.model.warmup if "warmup" in job.given else None,
-        columns=tuple(rows.features),
+        columns=tuple(name for name in rows.features if name != ISSUED),
         options=options,
         steps=default_steps(options),
         timezone=table.zone,
@@ -98,9 +102,12 @@ def first_table(data: Data, job: JobOptions, notify: Notify) -> Reading:
         log=KeptLines() if options.step else None,
     )
     if options.horizon and not options.step:
-        remarks.on_left_out_zeros(rows, options.group, table.zone, notify)
+        distinct = measured(rows, setup) if options.issued else rows
+        remarks.on_left_out_zeros(distinct, options.group, table.zone, notify)
         if options.group:
-            weeks = SiteWeeks.find(rows.times[:, 0], rows.features[options.group], table.zone)
+            weeks = SiteWeeks.find(
+                distinct.times[:, 0], distinct.features[options.group], table.zone
+            )
             written = replace(written, weeks=weeks)
     model = replace(LiveModel.new(setup), table=written, bounds=job.bounds)
     return _to_learn(Reading(model, table, rows), job, notify)
@@ -115,14 +122,18 @@ def next_table(model: LiveModel, data: Data, job: JobOptions, notify: Notify) ->
     table = Table(data, _header_names(columns, options), job.spelling, model.table.earlier)
     if model.journal.last_time is not None and "offsets" not in model.table.spelling:
         table.earlier["offsets"] = _had_offsets(model, table)
+    if options.issued:
+        targets = model.table.reshaping.stacked or [columns.target]
+        table = with_absent_columns(table, options, targets, model.needed_columns)
     table = model.table.reshaping.applied(table, columns, model.table.site_keys, learning=True)
     duplicates = job.screen.duplicates if "duplicates" in job.given else model.table.duplicates
     known = {
         name: text for name, text in model.text_columns.items() if _is_read(name, model.fit, table)
     }
-    rows = _rows(table, columns, options, duplicates, known, notify)
-    rows = replace(rows, features=rows.features.set_axis(list(known), axis=1))
-    rows = replace(rows, features=rows.features.reindex(columns=model.needed_columns))
+    rows = _rows(table, columns, options, duplicates, known, model.table.labels, notify)
+    issued = [ISSUED] if options.issued else []
+    features = rows.features.set_axis([*known, *issued], axis=1)
+    rows = replace(rows, features=features.reindex(columns=[*model.needed_columns, *issued]))
     _warn_of_new_columns(model, table, notify)
     model = _in_step_with(table, model)
     written = replace(model.table, columns=columns, duplicates=duplicates)
@@ -130,13 +141,18 @@ def next_table(model: LiveModel, data: Data, job: JobOptions, notify: Notify) ->
 
 
 def table_to_predict(model: LiveModel, data: Data, job: JobOptions, notify: Notify) -> Reading:
-    """Every row, in the table's order. One without a time or a site gets the time NaN."""
+    """Every row, in the table's order. One without a time or a site gets the time NaN.
+
+    The rows of a time's runs become one, and the model holds their inputs.
+    """
     _refuse_change("timezone", job.among(job.spelling), {"timezone": _given_zone(model)})
     options, categories = model.setup.options, model.current.pipeline.encoding.categories
     time = model.table.columns.time if options.reads_time else ()
     written = model.table
     names = [*(time or categories), *(written.site_keys if options.wide else ())]
     table = Table(data, names, job.spelling, written.earlier)
+    if options.issued:
+        table = with_absent_columns(table, options, (), categories)
     table = written.reshaping.applied(table, written.columns, written.site_keys, learning=False)
     kinds = model.kinds_in(model.current)
     columns = dict.fromkeys(categories, np.nan) | {
@@ -149,7 +165,10 @@ def table_to_predict(model: LiveModel, data: Data, job: JobOptions, notify: Noti
         columns[options.group] = sites
     times = np.empty((len(table), 0))
     if time:
-        times = timing.instants(table, time, sites)[:, None]
+        issued = _issue_columns(table, options)
+        times = issues.row_times(table, time, issued, sites)[:, None]
+        if issued:
+            columns[ISSUED] = issues.issue_times(table, issued, time, written.labels)
         if sites is not None:
             times[sites.isna()] = np.nan
         model = _in_step_with(table, model)
@@ -161,7 +180,8 @@ def table_to_predict(model: LiveModel, data: Data, job: JobOptions, notify: Noti
         rows = _steps(model).inputs(replace(rows, lines=np.arange(len(rows))))
         table = table.rearranged(rows.lines)
         rows = replace(rows, lines=table.lines)
-    return _on_one_weekday(Reading(model, table, rows))
+    reading = _on_one_weekday(Reading(model, table, rows))
+    return _without_runs(reading, notify) if options.issued else reading
 
 
 def coming_rows(model: LiveModel) -> Observations:
@@ -245,8 +265,14 @@ def _require_steps(options: ForecastOptions) -> None:
         )
     if options.aggregate and not options.step:
         raise InputError("--aggregate needs --step, such as 1h or 1d")
-    if (options.step or options.wide) and not options.horizon:
-        raise InputError(f"--{'step' if options.step else 'wide'} needs --horizon")
+    for name in ("step", "wide", "issued"):
+        if getattr(options, name) and not options.horizon:
+            raise InputError(f"--{name} needs --horizon")
+    if options.issued and (options.step or options.wide):
+        other = "step" if options.step else "wide"
+        raise InputError(
+            f"--issued needs a row for each time and run, so it cannot go with --{other}"
+        )
 
 
 def _refuse_dates(options: ForecastOptions, labels: StepLabels) -> None:
@@ -266,7 +292,7 @@ def _header_names(columns: Columns, options: ForecastOptions) -> list[str]:
     """Those that tell a table's header from its titles."""
     if options.wide:
         return [*columns.time, *listed(options.group)]
-    return [columns.target, *listed(columns.target)]
+    return [columns.target, *listed(columns.target), *listed(options.issued)]
 
 
 def _rows(
@@ -275,6 +301,7 @@ def _rows(
     options: ForecastOptions,
     duplicates: str,
     known: dict[str, bool | None] | None,
+    labels: Labels | None,
     notify: Notify,
 ) -> Observations:
     group = table.find(options.group) if options.group else ""
@@ -289,8 +316,28 @@ def _rows(
         instants=options.reads_time,
         forecast=bool(options.horizon),
         late_inputs=known is not None,
+        issued=_issue_columns(table, options),
+        labels=labels,
     )
-    return rows if options.step else labelled.without_repeats(rows, table, group, duplicates)
+    if options.issued:
+        return distinct_runs(rows, table, group, duplicates)
+    if options.step:
+        return rows
+    return labelled.without_repeats(rows, table, group, duplicates, notify)
+
+
+def _issue_columns(table: Table, options: ForecastOptions) -> list[str]:
+    return [table.find(name) for name in names_in(options.issued, table)] if options.issued else []
+
+
+def _without_runs(reading: Reading, notify: Notify) -> Reading:
+    """With the runs of a table to predict in its model, and a row for each time and site."""
+    model, table, rows = reading
+    group, placed = model.setup.group, rows.only(np.isfinite(rows.times[:, 0]))
+    runs = distinct_runs(placed, table, group, model.table.duplicates)
+    model, first = model.with_runs(Runs.of(runs, model.setup, notify)), first_of_each(rows, group)
+    rows = replace(rows, features=rows.features.drop(columns=ISSUED))
+    return Reading(model, table.rearranged(first), rows.only(first))
 
 
 def _steps(model: LiveModel) -> Resampling:

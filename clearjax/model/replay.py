@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError
-from clearjax.core.notices import Notify, ignore
+from clearjax.core.notices import ForecastWarning, Notify, ignore
 from clearjax.core.quantiles import parse_levels
 from clearjax.data import remarks
 from clearjax.features.clock import Clock, Span
@@ -26,6 +26,7 @@ from clearjax.model.options import BacktestOptions, JobOptions
 from clearjax.model.paths import Scenarios, require_room
 from clearjax.model.reading import Data, first_table
 from clearjax.model.rivals import LIGHTGBM, USUAL_LEVELS, BoostedQuantiles
+from clearjax.model.runs import NO_RUNS, Runs, measured
 from clearjax.model.schedule import Schedule, clock_of, on_grid
 from clearjax.model.setup import Setup
 from clearjax.tables.labelled import Observations
@@ -44,6 +45,7 @@ class Issue(NamedTuple):
     known: int  # the rows before this one have been learned
     rows: slice  # to forecast
     forecasts: slice  # their places among all issues' forecast rows
+    cutoff: float  # the runs up to this instant are out
 
 
 class Issued(NamedTuple):
@@ -62,6 +64,7 @@ class Backtest:
         keys: for each forecast row its `issue` (a place in `issues`), `issued` (as text), `time`
             (local), `lead` (in steps, from 1), `site` (empty without a group) and `target`.
         written: for each forecast row, the table's time and group columns as they were written.
+        runs: with `--issued`, the inputs that are known ahead, which `rows` then lack.
         grouping: with `--by`, what tells the totals apart, which then take the forecasts' place.
     """
 
@@ -74,6 +77,7 @@ class Backtest:
     accept: bool
     keys: pd.DataFrame
     written: pd.DataFrame
+    runs: Runs = NO_RUNS
     grouping: Grouping | None = None
 
     @classmethod
@@ -88,8 +92,11 @@ class Backtest:
         remarks.on_markers(rows, job.columns.target, notify)
         if not rows.has_target.any():
             raise InputError(f"{table.name} has no row with a time and a target")
-        clock = clock_of(model.setup, rows)
+        setup, runs = model.setup, NO_RUNS
+        clock = clock_of(setup, measured(rows, setup) if setup.options.issued else rows)
         rows = on_grid(clock, rows, notify)
+        if setup.options.issued:
+            runs, rows = Runs.of(rows, setup, notify), measured(rows, setup)
         given = {name: value for name, value in options.items() if value is not None}
         issues = _issues(rows, clock, model, BacktestOptions.pick(given))
         Schedule.of(model.setup, clock)  # which refuses a horizon that does not suit the step
@@ -99,7 +106,8 @@ class Backtest:
         written = _written(model, table, chosen, places)
         keys = _keys(chosen, issues, clock, model)
         model = replace(model, corrects=False)
-        self = cls(table.name, model, rows, clock, issues, levels, job.screen.accept, keys, written)
+        accept = job.screen.accept
+        self = cls(table.name, model, rows, clock, issues, levels, accept, keys, written, runs)
         if "by" in given:
             by = TotalOptions.pick(given).by
             lined = None if model.table.log else table  # a step of a log has no one line
@@ -146,18 +154,20 @@ class Backtest:
         return self._replayed(replace(self.model, setup=setup), notify if ours else ignore)
 
     def _replayed(self, model: LiveModel, notify: Notify) -> Iterator[Issued]:
-        setup, learned, retrained = model.setup, 0, -np.inf
+        setup, learned, out, retrained = model.setup, 0, -np.inf, -np.inf
+        runless, first_runless = 0, ""
         lacking, example = 0, ""  # of the rows that totals lack
         if setup.rival:
             # Trained once before the start, so that its intervals are calibrated as ours are.
             early = self.issues[0].instant - CALIBRATE_FOR * max(DAY, self.clock.step)
             learned = min(self.issues[0].known, int(np.searchsorted(self.rows.times[:, 0], early)))
-            model = self._learned(model, slice(learned), notify)
+            out = min(early, self.issues[0].cutoff)
+            model = self._learned(model, slice(learned), (-np.inf, out), notify)
             if model.fit:
                 rivals.retrain(model.fit)
         for issue in self.issues:
-            model = self._learned(model, slice(learned, issue.known), notify)
-            learned = issue.known
+            model = self._learned(model, slice(learned, issue.known), (out, issue.cutoff), notify)
+            learned, out = issue.known, issue.cutoff
             if issue is self.issues[0]:
                 remarks.on_pipeline(model.current.pipeline, self.rows.only(slice(learned)), notify)
             if setup.rival and (issue.instant >= retrained + RETRAIN_EVERY or not model.fit):
@@ -165,6 +175,9 @@ class Backtest:
                 retrained = issue.instant if model.fit else retrained
             rows, bounds = self.rows.only(issue.rows), model.limits.likely
             forecast = model.predict(rows, ignore)[0]
+            if setup.options.issued and (count := model.runs.lacks(rows).sum()):
+                runless += count
+                first_runless = first_runless or model.table.as_text(np.array([issue.instant]))[0]
             model = model.with_record(model.record_of(rows, forecast, issue.instant))
             named = {setup.method: forecast}
             sides = forecast.members.sides if forecast.members else ()
@@ -177,11 +190,21 @@ class Backtest:
                 lacking, example = lacking + count, example or first
             issued = {name: self._issued(model, rows, each, issue) for name, each in named.items()}
             yield Issued(issued, forecast.weights)
+        if runless:
+            fault = "had no run that was out at their cut-off, first in the issue of"
+            notify(ForecastWarning(f"{runless:,} forecast row(s) {fault} {first_runless}"))
         if lacking:
             notify(short_totals(lacking, example))
 
-    def _learned(self, model: LiveModel, rows: slice, notify: Notify) -> LiveModel:
-        learned = model.learn(self.rows.only(rows), ignore, accept=self.accept)
+    def _learned(
+        self, model: LiveModel, rows: slice, issued: tuple[float, float], notify: Notify
+    ) -> LiveModel:
+        """After those rows, and the runs that came out after one instant and up to another."""
+        new = self.rows.only(rows)
+        if model.setup.options.issued:
+            runs = self.runs.only((issued[0] < self.runs.issued) & (self.runs.issued <= issued[1]))
+            new = runs.among(new)
+        learned = model.learn(new, ignore, accept=self.accept)
         tell_of(learned.screened.findings, model.table.columns.target, notify)
         return learned.model
 
@@ -259,7 +282,7 @@ def _issues(
         known, opening, end = np.searchsorted(instants, edges).tolist()
         if end > opening:
             forecasts = slice(done, done := done + end - opening)
-            issues.append(Issue(instant, known, slice(opening, end), forecasts))
+            issues.append(Issue(instant, known, slice(opening, end), forecasts, edges[0]))
     return issues
 
 

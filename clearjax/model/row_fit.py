@@ -25,6 +25,7 @@ from clearjax.model.fit import LACKING, SHUFFLED, Fit, Judged, Retime, WarmUp
 from clearjax.model.forecasts import OUTPUTS, Forecast, Limits, Track
 from clearjax.model.options import ModelOptions
 from clearjax.model.record import Record
+from clearjax.model.runs import NO_RUNS, Runs
 from clearjax.model.setup import Setup
 from clearjax.model.widening import Widening, shifts
 from clearjax.runtime.deployed import Deployed
@@ -73,7 +74,7 @@ class RowFit(Fit):
         return max(0, len(rows) - WINDOW)
 
     @classmethod
-    def start(cls, setup: Setup, rows: Observations, end: int | None) -> Self:
+    def start(cls, setup: Setup, rows: Observations, end: int | None, runs: Runs = NO_RUNS) -> Self:
         encoding = encoding_of(setup, rows.features)
         complete = encoding.complete(rows.features[:end])
         if not complete.any():
@@ -125,7 +126,7 @@ class RowFit(Fit):
         )
 
     def learned(
-        self, rows: Observations, stop: int, limits: Limits, issued: Record
+        self, rows: Observations, stop: int, limits: Limits, issued: Record, runs: Runs = NO_RUNS
     ) -> tuple[Self, Judged]:
         sites, history = _with_inputs(self.setup, self.pipeline, self.sites, self.history, rows)
         fit, parts = replace(self, sites=sites, history=history), []

@@ -55,12 +55,17 @@ class Schedule(NamedTuple):
         return np.array([self.end_of(first) for first in distinct.tolist()], np.int64)[index]
 
     def examples(
-        self, period: int, sites: np.ndarray, slots: np.ndarray, seed: int
+        self,
+        period: int,
+        sites: np.ndarray,
+        slots: np.ndarray,
+        seed: int,
+        real_leads: np.ndarray | None = None,
     ) -> tuple[Query, np.ndarray]:
         """A period's rows as they would have been forecast, and which rows the first of them are.
 
-        Those follow the schedule. A third more are issued at any time, some from a stale history,
-        as a real job's may be.
+        Those follow the schedule, or any `real_leads` that are not negative. A third more are
+        issued at any time, some from a stale history, as a real job's may be.
         """
         random, day = np.random.default_rng([seed, period + 2**40]), self.clock.day
         rows = np.sort(random.permutation(len(slots))[:MOST_ROWS])
@@ -70,6 +75,8 @@ class Schedule(NamedTuple):
         else:
             days_ahead = np.ceil((self.horizon - leads) / day).astype(int)
             leads += day * random.integers(np.maximum(1, days_ahead))
+        if real_leads is not None:
+            leads = np.where(real_leads[rows] >= 0, real_leads[rows], leads)
 
         more = random.choice(rows, max(math.ceil(len(rows) / 3), FEWEST_EXAMPLES - len(rows)))
         ages = ((STALEST_CYCLES * self.clock.cycle) ** random.random(len(more))).astype(int)

@@ -12,7 +12,7 @@ from clearjax.core.notices import Notify, ResultsWarning
 from clearjax.core.stored import Stored
 from clearjax.core.user_code import current_hash
 from clearjax.experts.registry import LATEST_EXPERTS
-from clearjax.features.steps import FORECASTING, IN_CONTEXT, ROW_ALONE, Steps
+from clearjax.features.steps import FORECASTING, FROM_RUNS, IN_CONTEXT, ROW_ALONE, Steps
 from clearjax.features.steps.base import FeatureStep
 from clearjax.learners.base import Learner
 from clearjax.learners.calibrated import Conformal
@@ -112,7 +112,7 @@ def _as_today(then: Spec, notify: Notify) -> Spec:
 
 def default_steps(options: ForecastOptions) -> Steps:
     if options.horizon:
-        return FORECASTING
+        return FROM_RUNS if options.issued else FORECASTING
     return IN_CONTEXT if options.context else ROW_ALONE
 
 

@@ -1,7 +1,7 @@
 """A table's rows for learning: those with a target, in time order if there is a time."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError
-from clearjax.core.notices import ForecastWarning, Notify
+from clearjax.core.notices import DataWarning, ForecastWarning, Notify, ignore
 from clearjax.core.text import name_of, plain
-from clearjax.tables import checks, timing
+from clearjax.tables import checks, issues, timing
 from clearjax.tables.options import Columns
+from clearjax.tables.periods.base import Labels
 from clearjax.tables.table import Table
 
 KEYS_TRIED = 8  # columns of text, for those that name a site together
@@ -120,6 +121,8 @@ def labelled_rows(
     instants: bool = False,
     forecast: bool = False,
     late_inputs: bool = False,
+    issued: Sequence[str] = (),
+    labels: Labels | None = None,
 ) -> Observations:
     """The rows that have a target, in time order. The `group` column is one of the features.
 
@@ -129,11 +132,14 @@ def labelled_rows(
         forecast: does so too, keeps the rows without a target, and takes no part of the time as a
             feature.
         late_inputs: keeps a row without a target if it is the only one of its time and site.
+        issued: the columns that tell a row's run. They give the feature `ISSUED`, and may hold the
+            `labels` of the table's periods.
     """
     target = table.find(columns.target)
     time = [table.find(name) for name in columns.time]
     group = table.find(group) if group else ""
     table.time_columns = set(time)
+    table.key_columns |= {*issued}
     left_out: dict[str, str] = {}
     if known is not None or columns.features:
         names = [table.find(name) for name in (columns.features if known is None else known)]
@@ -143,6 +149,8 @@ def labelled_rows(
         names.append(group)
     if target in names + time:
         raise InputError(f"{target!r} is the target, so it cannot be a feature or the time too")
+    if both := [name for name in issued if name in (target, *time, *names)]:
+        raise InputError(f"{both[0]!r} tells the runs apart, so it can have no other part too")
     if not (names or forecast):
         hint = "; --horizon forecasts from its own past" if time else ""
         raise InputError(f"{table.name} has no column that could be a feature{hint}")
@@ -150,7 +158,7 @@ def labelled_rows(
     y = table.numbers(target)
     sites = table.sites(group) if group else None
     if instants or forecast:
-        keys = timing.instants(table, time, sites)[:, None]
+        keys = issues.row_times(table, time, issued, sites)[:, None]
     elif time:
         keys = timing.time_keys(table, time, sites)
     else:
@@ -159,6 +167,8 @@ def labelled_rows(
     values = {
         name: sites if name == group else table.values(name, is_text.get(name)) for name in names
     }
+    if issued:
+        values[issues.ISSUED] = issues.issue_times(table, issued, time, labels)
     features = pd.DataFrame(values, range(len(table)), copy=False)
     table.report(notify)
     rows = _in_order(Observations(features, y, keys, table.lines, left_out), group, notify)
@@ -213,14 +223,22 @@ def site_codes(features: pd.DataFrame, group: str) -> np.ndarray:
     return np.append(np.unique([*map(plain, names)], return_inverse=True)[1], -1)[codes]
 
 
-def without_repeats(rows: Observations, table: Table, group: str, rule: str) -> Observations:
+def without_repeats(
+    rows: Observations, table: Table, group: str, rule: str, notify: Notify = ignore
+) -> Observations:
     """One row for each time and site: the file's last, or the mean of the numbers."""
     repeated = checks.repeats(np.column_stack([rows.times, site_codes(rows.features, group)]))
     if not (rows.timed and repeated.any()):
         return rows
+    runs = "" if issues.ISSUED in rows.features else _advice_on_runs(rows, repeated, table, group)
+    if runs and rule != "refuse":
+        fault = "may take inputs that were not known yet when a forecast was due"
+        notify(DataWarning(f"--duplicates={rule} {fault}. {runs}"))
     if rule == "refuse":
         second = int(np.argmax(repeated))
         lines = f"lines {rows.lines[second - 1]:,} and {rows.lines[second]:,}"
+        if runs:
+            raise InputError(f"{table.name}: {lines} have the same time. {runs}")
         advice = _advice_on_repeats(rows, repeated, group)
         raise InputError(
             f"{table.name}: {lines} have the same time. {advice}. "
@@ -236,8 +254,29 @@ def without_repeats(rows: Observations, table: Table, group: str, rule: str) -> 
     return replace(last, features=features, target=target)
 
 
-def _advice_on_repeats(rows: Observations, repeated: np.ndarray, group: str) -> str:
-    moments = pd.Series(np.cumsum(~repeated), rows.features.index)
+def _advice_on_runs(rows: Observations, repeated: np.ndarray, table: Table, group: str) -> str:
+    """If a column of times tells the rows apart, alone or with some that name sites."""
+    taken = {*table.time_columns, *table.key_columns, group}
+    others = [name for name in table.columns if name not in taken]
+    moments, places = np.cumsum(~repeated), np.searchsorted(table.lines, rows.lines)
+    for name in (name for name in others if issues.may_tell_runs(table, name)):
+        runs = pd.factorize(table.written(name).take(places))[0]
+        left = pd.DataFrame({0: moments, 1: runs}).groupby([0, 1]).ngroup().to_numpy()
+        still = len(left) - left.max() - 1
+        advice = (
+            f"Column {name!r} tells them apart; if it says when each row's inputs became known, "
+            f"as for weather runs, pass --issued={name} with --horizon"
+        )
+        if still <= repeated.sum() / 10:  # a clock change may leave some
+            return advice
+        if still < repeated.sum() and (keys := _site_keys(rows, left, group)):
+            return f"{advice}, and --group={','.join(filter(None, [group, *keys]))} for the sites"
+    return ""
+
+
+def _site_keys(rows: Observations, numbers: np.ndarray, group: str) -> tuple[str, ...]:
+    """Columns of few values that tell apart the rows which have the same number, if any do."""
+    moments = pd.Series(numbers, rows.features.index)
     most = max(2, 2 * moments.value_counts().max()) * (
         rows.features[group].nunique() if group else 1
     )
@@ -246,12 +285,18 @@ def _advice_on_repeats(rows: Observations, repeated: np.ndarray, group: str) -> 
     together = (keys for count in (2, 3) for keys in itertools.combinations(text, count))
     for keys in itertools.chain(zip(few), together):
         still = pd.concat([moments, rows.features[list(keys)]], axis=1).duplicated().sum()
-        if still <= repeated.sum() / 10:  # a clock change may leave some
-            flag = f"--group={','.join(filter(None, [group, *keys]))}"
-            if len(keys) == 1:
-                return f"Column {keys[0]!r} tells them apart; if it names sites, pass {flag}"
-            names = " and ".join(map(repr, keys))
-            return f"Columns {names} tell them apart; if they name sites, pass {flag}"
+        if still <= moments.duplicated().sum() / 10:  # a clock change may leave some
+            return keys
+    return ()
+
+
+def _advice_on_repeats(rows: Observations, repeated: np.ndarray, group: str) -> str:
+    if keys := _site_keys(rows, np.cumsum(~repeated), group):
+        flag = f"--group={','.join(filter(None, [group, *keys]))}"
+        if len(keys) == 1:
+            return f"Column {keys[0]!r} tells them apart; if it names sites, pass {flag}"
+        names = " and ".join(map(repr, keys))
+        return f"Columns {names} tell them apart; if they name sites, pass {flag}"
     return (
         "If more columns tell them apart, name them all, as in --time=dteday,hr; "
         "for a clock change, pass --timezone"

@@ -52,6 +52,11 @@ def seconds_of(keys: np.ndarray) -> np.ndarray | None:
         return None
 
 
+def is_unix(keys: Sequence[np.ndarray]) -> bool:
+    """Whether numbers that `combined` takes for times count seconds, and spell no date."""
+    return len(keys) == 1 and _compact(keys[0]) is None
+
+
 def distinct(times: np.ndarray) -> np.ndarray:
     """The finite ones, rising. Quicker than `np.unique` where they are mostly in order."""
     ordered = times[np.isfinite(times)]

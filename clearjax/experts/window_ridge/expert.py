@@ -169,9 +169,18 @@ class RidgeExpert(Expert):
         rows, firsts = np.append(rows, more), np.append(firsts, np.full(len(more), start))
         order = np.argsort(sites.sites)
         known = sites.only(order[np.searchsorted(sites.sites[order], examples.sites[rows])])
-        cutoffs = firsts - self.assignment.gap
-        reader = Reader(known, examples.slots[rows], cutoffs, examples.inputs[rows])
-        return reader, period.targets[rows], from_midnight
+        (_, horizon, gap), slots, inputs = (
+            self.assignment,
+            examples.slots[rows],
+            examples.inputs[rows],
+        )
+        if examples.outlook:  # beyond the horizon the targets are stale, but not the runs
+            moments = np.maximum(firsts, slots + 1 - horizon) - gap
+            known = known.with_outlook(
+                examples.outlook._replace(since=firsts - gap, moments=moments)
+            )
+            inputs = known.ahead(slots[:, None])[:, 0]
+        return Reader(known, slots, firsts - gap, inputs), period.targets[rows], from_midnight
 
     def _refitted(self, weighted: np.ndarray, groups: np.ndarray) -> dict[str, Regressions]:
         """With these rows of columns and a target, each scaled by the root of its weight."""

@@ -26,3 +26,4 @@ FORECASTING: Steps = (
     sites.PeerInputs(),
     inputs.ObservedInputs(),
 )
+FROM_RUNS: Steps = (*FORECASTING, calendar.RunAge())

@@ -144,6 +144,19 @@ class Lead(FeatureStep):
         return np.log1p(known.leads * 24 / known.layout.clock.cycle)[:, None]
 
 
+class RunAge(FeatureStep):
+    """How long before the row's time its inputs were issued; without a run, as for the lead."""
+
+    name = "run_age"
+
+    def features(self, layout: Layout) -> list[Feature]:
+        return [Feature("age of the run", CALENDAR)]
+
+    def __call__(self, known: Known) -> np.ndarray:
+        ages = np.where(np.isnan(known.ages), known.leads, known.ages)
+        return np.log1p(np.maximum(ages, 0) * 24 / known.layout.clock.cycle)[:, None]
+
+
 def _waves(name: str, turns: np.ndarray, count: int) -> dict[str, np.ndarray]:
     return {
         f"{name}: {wave.__name__} {harmonic}": wave(2 * np.pi * turns * harmonic)
