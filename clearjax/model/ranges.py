@@ -105,10 +105,10 @@ class Ranges(NamedTuple):
     def likely_bounds(self, given: Bounds) -> Bounds:
         """Where none is given: an end at which targets pile up, or 0 if none has been negative."""
         past, pooled = Past(*self.pasts[..., 0].T), self.pooled
-        if pooled.changes[0] < SETTLED:
-            return given
         low, high, pile = pooled.low[0], pooled.high[0], max(10, ATOM * pooled.rows[0])
         floor = 0 if low >= 0 else -np.inf
+        if pooled.changes[0] < SETTLED:  # a few values pile up by chance
+            pile = np.inf
         if past.at_low[past.low == low].sum() >= pile:
             floor = low
         ceiling = high if past.at_high[past.high == high].sum() >= pile else np.inf
