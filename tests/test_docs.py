@@ -10,7 +10,17 @@ from tests.support import ROOT, run_page
 
 @pytest.mark.parametrize(
     "page",
-    ["own-data", "forecasting", "totals", "explanations", "operation", "api", "extending", "paper"],
+    [
+        "own-data",
+        "forecasting",
+        "totals",
+        "weather-runs",
+        "explanations",
+        "operation",
+        "api",
+        "extending",
+        "paper",
+    ],
 )
 def test_the_page_runs(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

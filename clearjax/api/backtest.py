@@ -43,6 +43,7 @@ def backtest(
     aggregate: Literal["mean", "sum", "state"] | None = None,
     gap: str | int | timedelta | None = None,
     observed: Sequence[str] | None = None,
+    issued: str | None = None,
     directions: Sequence[str] | None = None,
     holidays: str | None = None,
     timezone: str | None = None,

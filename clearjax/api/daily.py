@@ -110,6 +110,7 @@ def learn_table(
         notify(ForecastWarning(f"{failed:,} new row(s) had no forecast, since {cause}"))
     changed = bool(len(learned.rows) and after.rows_learned)
     changed |= not after.quarantine.equals(model.quarantine)
+    changed |= not after.runs.equals(model.runs)
     if lines := after.table.log:  # those of a step that has not ended are news too
         changed |= not (stored and stored.table.log and lines.equals(stored.table.log))
     if stored is not None:
@@ -178,7 +179,7 @@ def predict_table(
     """
     model, table = reading.with_bounds(model, job), None
     if data is None:
-        rows = reading.coming_rows(model)
+        rows = reading.coming_rows(model, notify)
     else:
         model, table, rows = reading.table_to_predict(model, data, job, notify)
     joint = Joint.of(request, model, table, rows, notify) if request else None

@@ -48,6 +48,7 @@ class Forecaster:
         aggregate: what the lines of such a step come to.
         gap: the time from the last known target to a forecast's first row.
         observed: the inputs that are known only for the past.
+        issued: the column that says when each row's inputs became known, as for weather runs.
         directions: the inputs that are directions in degrees; by default as their names say.
         holidays: the country of public holidays, such as "DE" or "AU-VIC".
         timezone: the calendar's zone; by default that of the times.
@@ -90,6 +91,7 @@ class Forecaster:
         aggregate: Literal["mean", "sum", "state"] | None = None,
         gap: str | int | timedelta | None = None,
         observed: Sequence[str] | None = None,
+        issued: str | None = None,
         directions: Sequence[str] | None = None,
         holidays: str | None = None,
         timezone: str | None = None,
@@ -125,6 +127,7 @@ class Forecaster:
             aggregate=aggregate,
             gap=gap,
             observed=observed,
+            issued=issued,
             directions=directions,
             holidays=holidays,
             timezone=timezone,

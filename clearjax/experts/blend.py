@@ -133,6 +133,13 @@ class OnlineBlend(NamedTuple):
             np.append(self.awake[:kept], np.ones(added, bool)),
         )
 
+    def forgetting(self, sites: np.ndarray) -> Self:
+        """With the cells of these sites as a new site's."""
+        cells = np.flatnonzero(np.isin(np.arange(len(self.alone)) // BANDS, sites))
+        anew = Mixes.of(self.pooled.weights[cells % BANDS])
+        own = Mixes(*(_with(old, cells, new) for old, new in zip(self.own, anew, strict=True)))
+        return self._replace(own=own, alone=_with(self.alone, cells, 0 * anew.weights))
+
     def shares(self, sites: np.ndarray, bands: np.ndarray, awake: np.ndarray) -> np.ndarray:
         """(rows, experts), among those that are awake; NaN for a row that none forecasts."""
         cells, blend = sites * BANDS + bands, self._with_sites(sites)

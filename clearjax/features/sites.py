@@ -1,6 +1,7 @@
 """The sites of a long table, and the scale of each one's target."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Container, Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from clearjax.features.columns import Frame
 from clearjax.features.scaling import LIMIT, NOISE, Scale
 
 MOST_SITES = 100_000
+MARKED_SITES = 16  # the first ones, whose numbers are features and so never pass to another
+VACANT = "\0vacant "  # with its number, the name of a place that a site has left
 IDLE_ROWS = 28  # equal targets at a site's start, which show that it was not running yet
 
 
@@ -42,6 +45,25 @@ class Sites(NamedTuple):
         """How many targets each site has had."""
         return self.sums[:, 1]
 
+    @property
+    def vacant(self) -> np.ndarray:
+        return np.array([name.startswith(VACANT) for name in self.names], bool)
+
+    def vacating(self, sites: np.ndarray) -> Self:
+        """Without these, whose numbers later sites take."""
+        names = list(self.names.values())
+        for site in sites.tolist():
+            names[site] = f"{VACANT}{site}"
+        return self.of(names, self.forgetting(sites).sums)
+
+    def among(self, others: Container[str]) -> np.ndarray:
+        """Which of them have one of these plain names."""
+        return np.array([name in others for name in self.names], bool)
+
+    def only(self, kept: np.ndarray) -> Self:
+        """Those that are marked, numbered anew."""
+        return self.of(itertools.compress(self.names.values(), kept), self.sums[kept])
+
     def of_rows(self, frame: Frame, group: str, rows: int) -> tuple[Self, np.ndarray]:
         """`numbered`, for the sites that a frame's group column names."""
         if group:
@@ -52,9 +74,11 @@ class Sites(NamedTuple):
         """With any new ones among these names, and the number of each."""
         codes, values = pd.factorize(names, use_na_sentinel=False)
         distinct = [*map(name_of, values)]
-        known = dict(self.names)
+        new: dict[str, str] = {}
         for name in distinct:
-            known.setdefault(plain(name), name)
+            if plain(name) not in self.names:
+                new.setdefault(plain(name), name)
+        known = self._with(new) if new else self.names
         if len(known) > MOST_SITES:
             raise InputError(f"there are {len(known):,} sites; the limit is {MOST_SITES:,}")
         places = {key: place for place, key in enumerate(known)}
@@ -74,6 +98,14 @@ class Sites(NamedTuple):
             own = row + np.flatnonzero(sites[row:] == sites[row])
             after, running[own] = after.forgetting(sites[[row]])._running_sums(sites[own], y[own])
         return after, _scale(running)
+
+    def _with(self, new: dict[str, str]) -> dict[str, str]:
+        """The names with new ones, which first take any vacant places."""
+        names, waiting = list(self.names.items()), iter(new.items())
+        vacant = np.flatnonzero(self.vacant)
+        for place, name in zip(vacant[vacant >= MARKED_SITES].tolist(), waiting, strict=False):
+            names[place] = name
+        return dict([*names, *waiting])
 
     def _running_sums(self, sites: np.ndarray, y: np.ndarray) -> tuple[Self, np.ndarray]:
         sums = self.sums.copy()

@@ -27,6 +27,9 @@ class Tally(NamedTuple):
             fractions + np.bincount(sites, targets != np.round(targets), len(nonzero)),
         )
 
+    def forgetting(self, sites: np.ndarray) -> Self:
+        return type(self)(*(each * ~np.isin(np.arange(len(each)), sites) for each in self))
+
     def are_counts(self, sites: np.ndarray) -> np.ndarray:
         nonzero, fractions = (each[sites] for each in self._for_sites(sites))
         all_are = self.fractions.sum() < FRACTIONS * self.nonzero.sum()

@@ -17,7 +17,6 @@ from clearjax.core.notices import ignore
 from clearjax.features.history import NEVER, History
 from clearjax.model.model import LiveModel
 from clearjax.model.period_fit import PeriodFit
-from clearjax.model.screen import screen_inputs
 from clearjax.model.usual import site_means, usual_past
 from clearjax.tables.labelled import Observations
 
@@ -53,12 +52,10 @@ class Explainer:
     @classmethod
     def of(cls, model: LiveModel, rows: Observations) -> Self:
         """For rows that have a time and a site. It refuses what it cannot explain."""
-        fit = model.current
+        fit, rows, _ = model.prepared(rows, ignore)
         if not isinstance(fit, PeriodFit):
             raise InputError("--explain needs a model with --horizon")
         _require_room(_inputs(fit), len(rows))
-        rows = replace(rows, target=np.full(len(rows), np.nan))
-        rows = screen_inputs(rows, model.journal.ranges)[0]
         (placed, new), ahead = fit.placed(rows), fit.pipeline.layout.ahead_columns
         learned = ~_are_coming(fit.history, new)
         _refuse(learned, rows, "is not after its site's last target; only forecasts are explained")

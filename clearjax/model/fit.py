@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from clearjax.core.errors import InputError
-from clearjax.core.notices import Notify
+from clearjax.core.notices import Notify, ignore
 from clearjax.core.stored import Stored
 from clearjax.experts.trail import WeightTrail
 from clearjax.features.history import History
@@ -122,7 +122,7 @@ class Fit:
         """Each row's learned target if it can be corrected, else NaN; and which are too old."""
         return np.full(len(rows), np.nan), np.zeros(len(rows), bool)
 
-    def coming_rows(self, *, staggered: bool = False) -> Observations:
+    def coming_rows(self, notify: Notify = ignore, *, staggered: bool = False) -> Observations:
         """The rows to forecast when none are given.
 
         If the sites' steps are `staggered`, some have yet to end the one that others have ended.

@@ -92,6 +92,10 @@ class Issuer:
     def having_seen(self, sites: np.ndarray, targets: np.ndarray) -> Self:
         return replace(self, tally=self.tally.having_seen(sites, targets)) if self.tally else self
 
+    def forgetting(self, sites: np.ndarray) -> Self:
+        panel = replace(self.panel, blend=self.panel.blend.forgetting(sites))
+        return replace(self, panel=panel, tally=self.tally and self.tally.forgetting(sites))
+
     def stored(self) -> Stored:
         return {
             "panel": self.panel.stored(),

@@ -23,6 +23,7 @@ from clearjax.tables.labelled import Observations, site_codes
 
 # An input that comes again and differs by less, as a share of its column's size, is the same.
 ROUNDING = 1e-6
+FORMER_SITES = 1000
 
 
 class Revisions(NamedTuple):
@@ -119,6 +120,8 @@ class Journal:
     def anchored(self, anchor: Fit, count: int) -> Self:
         """With an anchor that has learned so many of its rows."""
         journal = self.without_first(count)
+        if anchor.setup.flexible and self.group:
+            journal = journal._without_sites_but(anchor.sites)
         rest = journal.rows.only(np.arange(len(journal.rows)))  # a copy, so that the others can go
         rest = replace(rest, features=rest.features[anchor.columns])
         return replace(journal, rows=rest, anchor=anchor, warmup_end=0)
@@ -153,6 +156,21 @@ class Journal:
         rows, earlier = restored_rows(stored["rows"]), LearnedTimes(**stored["earlier"])
         ranges, sites = Ranges.restored(stored["ranges"]), Sites.of(stored["sites"])
         return cls(ranges, rows, anchor, stored["warmup_end"], earlier, sites)
+
+    def _without_sites_but(self, current: Sites) -> Self:
+        """It keeps the times of the latest that have gone, lest a table of all the past bring
+        them back.
+        """
+        ranges = self.anchor_ranges.only(self.anchor_ranges.sites.among(current.names))
+        kept = self.sites.among(current.names)
+        if np.sum(~kept) <= FORMER_SITES:
+            return replace(self, anchor_ranges=ranges)
+        lasts = np.full(len(kept), -np.inf)
+        np.maximum.at(lasts, self.earlier.points[:, 0].astype(int), self.earlier.times[:, 0])
+        former = np.flatnonzero(~kept)
+        kept[former[np.argsort(lasts[former], kind="stable")[-FORMER_SITES:]]] = True
+        earlier, sites = self.earlier.of_sites(kept), self.sites.only(kept)
+        return replace(self, anchor_ranges=ranges, earlier=earlier, sites=sites)
 
     def _since(self, time: np.ndarray) -> Observations:
         if not (len(self.rows) and self.rows.timed):

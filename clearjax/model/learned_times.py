@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from clearjax.model.keys import in_order, is_before
+from clearjax.model.keys import in_order, is_before, latest
 
 MOST_POINTS, POINTS_A_SITE = 20_000, 200  # in all, and at least
 
@@ -58,6 +58,14 @@ class LearnedTimes(NamedTuple):
         steps = np.where(inherited > 0, np.minimum(inherited, gaps), gaps)
         needed = np.append(True, steps[1:] != steps[:-1]) | (steps == 0)
         return self._replace(points=keys[needed], steps=steps[needed])._bounded()
+
+    def of_sites(self, kept: np.ndarray) -> Self:
+        """Of those that are marked, numbered anew. It has then forgotten the others' times."""
+        sites = self.points[:, 0].astype(int)
+        own = kept[sites]
+        ends = np.vstack([np.nextafter(self.times[~own], np.inf), *filter(len, [self.floor])])
+        points = np.column_stack([np.cumsum(kept)[sites] - 1, self.times])
+        return type(self)(points[own], self.steps[own], latest(ends) if len(ends) else self.floor)
 
     def expanded(self) -> np.ndarray:
         """Every key."""

@@ -172,6 +172,7 @@ class LiveModel:
             log=replace(self.log, dropped=self.log.dropped + dropped + screened.dropped),
             rows_learned=self.rows_learned + len(new),
             runs=model._needed_runs(),
+            table=model._table_of_known_sites(),
         )
         corrected = int(is_revision.sum())
         return Learned(model, rows, len(new), corrected, screened, times, track, failed)
@@ -288,6 +289,15 @@ class LiveModel:
             needed = replace(self, runs=runs)._needed_runs().rows.times.ravel()
             revised = bool(np.isin(changed[changed <= last[0]], needed).any())
         return replace(self, runs=runs), runs.beside(rows.only(due)), revised
+
+    def _table_of_known_sites(self) -> TableFormat:
+        """Without the weekdays of sites that the journal has forgotten, or never had."""
+        weeks = self.table.weeks
+        if not (weeks and self.fit and self.journal.earlier.floor.size):
+            return self.table
+        names = self.journal.sites.names.keys() | self.fit.sites.names.keys()
+        own = {name: day for name, day in weeks.of_sites.items() if name in names}
+        return replace(self.table, weeks=weeks._replace(of_sites=own))
 
     def _needed_runs(self) -> Runs:
         anchor = self.journal.anchor

@@ -13,6 +13,7 @@ from clearjax.model.forecasts import Forecast
 from clearjax.model.model import LiveModel
 from clearjax.model.options import Bounds
 from clearjax.model.period_fit import PeriodFit
+from clearjax.model.silence import silent_sites
 from clearjax.tables.labelled import Observations
 
 TOTAL_PATHS = 1000  # behind the quantiles of totals
@@ -114,7 +115,8 @@ def left_out(
         span = np.union1d(span, np.arange(span[0], end))
     if over_sites:
         recent = fit.history.slots >= fit.now - max(fit.schedule.horizon, fit.clock.cycle)
-        sites = np.union1d(sites, fit.history.sites[recent & ~np.isnan(fit.history.values[:, 0])])
+        reporting = fit.history.sites[recent & ~np.isnan(fit.history.values[:, 0])]
+        sites = np.union1d(sites, np.setdiff1d(reporting, silent_sites(fit)))
     elif not over_time:
         return 0, "", np.nan
     lacking = np.broadcast_to(fit.timetable.is_open(sites, span[:, None]), (len(span), len(sites)))

@@ -199,8 +199,8 @@ class PeriodFit(Fit):
         targets = self.history.at(keys_of(sites, slots))[:, 0]
         return np.where(too_old, np.nan, targets), too_old
 
-    def coming_rows(self, *, staggered: bool = False) -> Observations:
-        return period_forecasting.coming_rows(self, staggered)
+    def coming_rows(self, notify: Notify = ignore, *, staggered: bool = False) -> Observations:
+        return period_forecasting.coming_rows(self, staggered, notify)
 
     def stored(self) -> Stored:
         return super().stored() | {

@@ -16,6 +16,7 @@ from clearjax.features.known import Known, Query
 from clearjax.features.newcomers import Properties, lend
 from clearjax.features.steps.base import PAST
 from clearjax.features.steps.sites import MOST_PEERS
+from clearjax.model import silence
 from clearjax.model.fit import SHUFFLED
 from clearjax.model.forecast_warnings import warn_of_weak_rows
 from clearjax.model.forecasts import Forecast, Limits
@@ -69,13 +70,15 @@ def covers(fit: "PeriodFit", rows: Observations) -> np.ndarray:
     return (fit.now <= slots) & (slots < ends)
 
 
-def coming_rows(fit: "PeriodFit", staggered: bool) -> Observations:
-    """Each site's open times up to the horizon. Inputs must have come with the rows learned."""
+def coming_rows(fit: "PeriodFit", staggered: bool, notify: Notify) -> Observations:
+    """Each reporting site's open times up to the horizon. `learn` must have had their inputs."""
     if not fit.setup.options.issued:  # a forecast tells of the rows that no run has reached
         _require_inputs(fit)
     names = np.array([*fit.sites.names.values()], object)
-    every = np.arange(len(names))
-    origins = np.full(len(names), fit.now)
+    if len(silent := silence.silent_sites(fit)):
+        notify(silence.left_out(fit, silent))
+    every = np.setdiff1d(np.flatnonzero(~fit.sites.vacant), silent)
+    origins = np.full(len(every), fit.now)
     if staggered:
         origins = np.maximum(_origins(fit, every), fit.now - 1)
     firsts = _firsts(fit, every, origins)
@@ -85,7 +88,7 @@ def coming_rows(fit: "PeriodFit", staggered: bool) -> Observations:
     times = fit.clock.instants(span[steps, 0])[:, None].astype(float)
     frame = pd.DataFrame(np.nan, range(len(times)), fit.columns)
     if fit.setup.group:
-        frame[fit.setup.group] = pd.array(names[sites], "string")
+        frame[fit.setup.group] = pd.array(names[every[sites]], "string")
     return Observations(frame, np.full(len(frame), np.nan), times, np.arange(len(frame)) + 2)
 
 

@@ -19,7 +19,7 @@ from clearjax.features.clock import Clock
 from clearjax.features.history import NEVER, History, keys_of, sites_and_slots
 from clearjax.features.known import Query
 from clearjax.features.outlook import Outlook
-from clearjax.model import period_runs
+from clearjax.model import period_runs, silence
 from clearjax.model.errors import RecentErrors
 from clearjax.model.fit import Judged
 from clearjax.model.forecasts import Limits
@@ -79,7 +79,9 @@ def learned(
     if fit.setup.options.issued:  # a period's runs are encoded by the means of text as they stood
         periods = fit.clock.periods(fit.clock.slots(times)[0])
         firsts = np.union1d(firsts, np.flatnonzero(np.diff(periods)) + 1)
-    for first, last in pairwise([*firsts, len(times)]):
+    sweeps = silence.sweeps(fit, times, rows.has_target)
+    for first, last in pairwise([*np.union1d(firsts, sweeps), len(times)]):
+        fit = silence.without_gone(fit) if first in sweeps else fit
         part = rows.only(slice(first, last))
         fit, new = fit.placed(part)
         forecasts = Forecasts.of(issued, fit)

@@ -67,6 +67,12 @@ class Ranges(NamedTuple):
         new = np.tile(Past.empty(len(self.columns)), (len(sites.names) - len(self.pasts), 1, 1))
         return self._replace(sites=sites, pasts=np.vstack([self.pasts, new])), numbers
 
+    def only(self, kept: np.ndarray) -> Self:
+        """Of the sites that are marked."""
+        if kept.all():
+            return self
+        return self._replace(sites=self.sites.only(kept), pasts=self.pasts[kept])
+
     def values(self, rows: Observations) -> np.ndarray:
         """(rows, columns); NaN for text."""
         values = np.full((len(rows), len(self.columns)), np.nan)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from clearjax.core.errors import InputError
-from clearjax.core.notices import DataWarning, Notify
+from clearjax.core.notices import DataWarning, Notify, ignore
 from clearjax.core.text import plain
 from clearjax.core.unused import unused_settings
 from clearjax.data import remarks
@@ -184,10 +184,10 @@ def table_to_predict(model: LiveModel, data: Data, job: JobOptions, notify: Noti
     return _without_runs(reading, notify) if options.issued else reading
 
 
-def coming_rows(model: LiveModel) -> Observations:
+def coming_rows(model: LiveModel, notify: Notify = ignore) -> Observations:
     """Those to predict without a table."""
     weeks = model.table.weeks
-    return model.current.coming_rows(staggered=bool(weeks and weeks.staggered))
+    return model.current.coming_rows(notify, staggered=bool(weeks and weeks.staggered))
 
 
 def as_stamped(model: LiveModel, rows: Observations) -> Observations:

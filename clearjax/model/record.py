@@ -130,7 +130,7 @@ class Record:
     def since(self, time: np.ndarray | None) -> Self:
         if time is None or self.times.shape[1] != len(time):
             return self
-        return self.only(~keys.is_before(self.times, time))
+        return self.only(~keys.is_before(self.times, time))._without_idle_names()
 
     def undated(self) -> Self:
         """With 0 for each time of issue, so that equal histories give equal models."""
@@ -146,6 +146,15 @@ class Record:
         )
         moved = np.column_stack([self.keys[:, 0], converted(self.times)])
         return replace(self, keys=moved, entries=entries)
+
+    def _without_idle_names(self) -> Self:
+        if not len(self):
+            return self
+        used, numbers = np.unique(self.keys[:, 0], return_inverse=True)
+        if len(used) == len(self.sites.names):
+            return self
+        sites = self.sites.only(np.isin(np.arange(len(self.sites.names)), used))
+        return replace(self, sites=sites, keys=np.column_stack([numbers, self.times]))
 
     def _fits(self, rows: Observations) -> bool:
         return bool(len(self) and len(rows)) and self.times.shape[1] == rows.times.shape[1]

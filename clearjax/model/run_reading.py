@@ -31,15 +31,17 @@ def with_absent_columns(
 
 def distinct_runs(rows: Observations, table: Table, group: str, duplicates: str) -> Observations:
     """In the order of time, site and issue, with one target for all runs of a time and site."""
-    issued = np.nan_to_num(rows.features[ISSUED].to_numpy(), nan=np.inf)
+    issued = rows.features[ISSUED].to_numpy()
+    # A row without an issue time repeats no run. Those come last, in the file's order.
+    issued = np.where(np.isnan(issued), 1e15 + np.arange(len(rows)), issued)
     sites = site_codes(rows.features, group)
     order = np.lexsort([issued, sites, rows.times[:, 0]])
     by_run = replace(rows, times=np.column_stack([rows.times, sites, issued])).only(order)
     if duplicates == "refuse" and (again := checks.repeats(by_run.times)).any():
         first, second = by_run.lines[again.argmax() - 1 :][:2]
         raise InputError(
-            f"{table.name}: lines {first:,} and {second:,} have the same time and run. If they are "
-            "of different sites, pass --group; or else --duplicates=last or mean"
+            f"{table.name}: lines {first:,} and {second:,} have the same time and run. "
+            "If they are of different sites, pass --group; or else --duplicates=last or mean"
         )
     by_run = labelled.without_repeats(by_run, table, group, duplicates)
     moments = np.cumsum(~checks.repeats(by_run.times[:, :2]))

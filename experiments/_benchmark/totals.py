@@ -1,7 +1,5 @@
 """The calibration and accuracy of totals."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
@@ -18,25 +16,17 @@ LEVELS = ("time,State,Purpose", "time,State", "time,Purpose", "time")
 
 
 def totals(context: Context) -> None:
-    """Totals by --by: their coverage, and on tourism.csv how they add up and their MAE"""
-    runs = _runs_out_at_noon(context.series)
-    wind = {"gap": "12h", "group": "farm", "start": "2010-07-01"}
+    """Weather runs and their totals: MAE and coverage; and how totals of tourism.csv add up"""
+    runs = pd.read_csv(find(context.series, "weather_runs.csv.gz")).rename(columns={"power": "y"})
+    wind = {"gap": "12h", "group": "farm", "issued": "issued", "start": "2010-07-01"}
     lines = [["table", "by", "totals", "MAE", "naive", "coverage"]]
-    for by in ("time", "farm"):
+    for by in (None, "time", "farm"):
         study = backtest(runs, by=by, **wind)
-        errors = (number(score(study, "mae", method)) for method in (OURS, "naive"))
+        errors = (number(score(study, "mae", method), 4) for method in (OURS, "naive"))
         count, held = score(study, "rows"), score(study, "interval_coverage")
-        lines.append(["weather_runs", by, f"{count:,.0f}", *errors, f"{held:.1%}"])
+        lines.append(["weather_runs", by or "time,farm", f"{count:,.0f}", *errors, f"{held:.1%}"])
     context.show(lines)
     _tourism(context)
-
-
-def _runs_out_at_noon(folder: Path | None) -> pd.DataFrame:
-    """For each hour and farm, the latest weather run that was out at noon the day before."""
-    runs = pd.read_csv(find(folder, "weather_runs.csv.gz"), parse_dates=["time", "issued"])
-    out = runs[runs["issued"] <= runs["time"].dt.floor("D") - pd.Timedelta(hours=12)]
-    latest = out.sort_values("issued").drop_duplicates(["time", "farm"], keep="last")
-    return latest.drop(columns="issued").rename(columns={"power": "y"})
 
 
 def _tourism(context: Context) -> None:

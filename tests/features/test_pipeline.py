@@ -13,7 +13,7 @@ from clearjax.features.known import Query
 from clearjax.features.pipeline import Pipeline
 from clearjax.features.scaling import Scale
 from clearjax.features.sites import Sites
-from clearjax.features.steps import FORECASTING, IN_CONTEXT
+from clearjax.features.steps import FORECASTING, FROM_RUNS, IN_CONTEXT
 from clearjax.features.steps.base import STEPS
 from clearjax.features.steps.calendar import StepCalendar
 from clearjax.features.wind import Wind
@@ -76,7 +76,7 @@ def test_a_step_names_its_columns_and_reads_only_what_is_known_and_within_reach(
 
 
 def test_every_step_is_in_use_and_the_guard_is_what_hides_the_future():
-    assert {type(step) for step in (*FORECASTING, *IN_CONTEXT)} == set(STEPS.values())
+    assert {type(step) for step in (*FROM_RUNS, *IN_CONTEXT)} == set(STEPS.values())
     known = known_at(History(np.arange(72), np.ones((72, 2))), 30, 24, 48)
     slots = np.array([[23, 24, 47, 48]])
     assert np.isnan(known.past(slots)[0, :, 0]).tolist() == [False, True, True, True]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from clearjax import ContinualRegressor
+from clearjax import ContinualRegressor, Forecaster
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -109,3 +109,11 @@ def test_a_missing_input_is_learned_and_gets_a_wider_interval():
         assert model.score(x[3500:].assign(b=np.nan), y[3500:]) > 0.8  # all that a can tell: 0.85
     with pytest.warns(UserWarning, match="500 row.s. (lack an input|have an input that counts as)"):
         assert 0.85 < coverage(model, x[3500:].assign(b=9999), y[3500:]) < 0.98
+
+
+def test_a_few_counts_that_were_never_negative_have_no_negative_output():
+    days = pd.date_range("2024-01-01", periods=30)
+    sales = pd.DataFrame({"day": days, "sold": np.resize([0, 0, 7, 0, 1], 30)})
+    model = Forecaster("sold", "day", "7d", method="ets").learn(sales)
+    assert model.predict(quantiles=[0.01]).drop(columns="day").min(axis=None) == 0
+    assert model.sample()["value"].min() == 0

@@ -1,11 +1,13 @@
 """Inputs that come in runs: which run a forecast and an example get, and how tables give them."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import clearjax
 from clearjax.api.daily import learn_table, predict_table
 from clearjax.core.errors import InputError
 from clearjax.core.notices import ignore
@@ -234,3 +236,25 @@ def test_only_the_runs_of_the_journal_are_kept(monkeypatch):
     monkeypatch.setattr("clearjax.model.period_fit.WINDOW", 3)
     counts = [len(learned(known_at(NOON + days * DAY)).runs) for days in (0, 1)]
     assert counts[0] == counts[1] < len(known_at(NOON))
+
+
+@pytest.mark.filterwarnings("ignore::clearjax.ForecastWarning")
+def test_a_forecaster_explains_sums_draws_and_plots_the_same_runs():
+    rows = known_at(NOON)
+    model = clearjax.Forecaster(**OPTIONS).learn(rows[rows["issued"] < NOON])
+    model, table = pickle.loads(pickle.dumps(model)), tomorrow(NOON)
+    forecast, parts = model.predict(table), model.explain(table)
+    keys = table[["time", "farm"]].drop_duplicates().reset_index(drop=True)
+    pd.testing.assert_frame_equal(forecast[["time", "farm"]], keys, check_dtype=False)
+    np.testing.assert_array_equal(parts["prediction"], forecast["prediction"])
+    assert np.corrcoef(parts["wind"], table.query("issued == @NOON")["wind"])[0, 1] > 0.9
+    totals = forecast.groupby("farm")["prediction"].sum()
+    np.testing.assert_allclose(model.predict(table, by="farm")["prediction"], totals)
+    assert len(model.sample(table, paths=3)) == 3 * len(keys)
+    assert len(model.plot(table).axes) == 2
+
+
+def test_a_file_of_runs_alone_is_news_once(model):
+    runs, job = RUNS[RUNS["issued"] == NOON + 12 * HOUR].drop(columns="power"), JobOptions.of({})
+    update = learn_table(model, runs, job, ignore)
+    assert update.changed and not learn_table(update.model, runs, job, ignore).changed

@@ -5,9 +5,9 @@ import numpy as np
 from clearjax.features import summaries
 from clearjax.features.known import Known
 from clearjax.features.layout import Layout
+from clearjax.features.sites import MARKED_SITES
 from clearjax.features.steps.base import SITE, Feature, FeatureStep
 
-MARKED_SITES = 16
 MOST_PEERS, MOST_PEER_FEATURES = 12, 72
 
 

@@ -16,6 +16,7 @@ from clearjax.tables.times import distinct
 from clearjax.tables.zones import DAY, as_text
 
 KEPT_DAYS, KEPT_LINES = 28, 100_000  # of the latest lines; always those of a whole step
+SILENT_DAYS = 400
 FEW, LONG_SILENCE, SILENT_FACTOR = 5, 45 * DAY, 5  # lines; seconds; times the next longest
 
 
@@ -114,7 +115,9 @@ class KeptLines:
         since = max(self.since, steps.start_of(min(oldest, until - 1)))
         if since <= times[0]:
             return type(self)(lines, self.since, until)
-        earlier = np.flatnonzero(times < since)[::-1]
+        # Under mean a site's last line tells nothing of later steps, so it can go with its site.
+        lasting = times >= until - SILENT_DAYS * DAY if steps.aggregate == "mean" else True
+        earlier = np.flatnonzero((times < since) & lasting)[::-1]
         sites = site_codes(lines.features, steps.group)[earlier]
         kept = times >= since
         kept[earlier[np.unique(sites, return_index=True)[1]]] = True
