@@ -16,6 +16,7 @@ from clearjax.model.options import (
 )
 from clearjax.settings import Settings
 from clearjax.tables.options import Columns, Spelling
+from clearjax.tables.zones import as_text
 from experiments._cli import backend
 from experiments._cli.command import Call, Command
 from experiments._cli.terminal import notify, say, say_json
@@ -75,6 +76,9 @@ def _show(update: Update, path: Path) -> None:
         return
     also = f" and corrected {update.corrected:,}" if update.corrected else ""
     say(f"Learned {update.rows:,} rows{also}; {model.rows_learned:,} in all.")
+    if len(model.runs):
+        (latest,) = as_text(model.runs.issued.max(keepdims=True), model.table.zone)
+        say(f"Its latest run was issued at {latest}.")
     if update.released:
         say(f"Released {update.released:,} rows that had waited.")
     if model.rows_learned and not model.fit:

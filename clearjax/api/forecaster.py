@@ -183,8 +183,9 @@ class Forecaster:
     ) -> AnyFrame:
         """The time and group columns, `prediction`, `lower`, `upper`, and `q0.5` and so on.
 
-        There is a row for each of `data`, with its index. Without data, the rows are those up to
-        the horizon. `quantiles` are levels, or how many even ones. The forecasts are kept, to be
+        There is a row for each of `data`, with its index; with `issued`, one for all runs of a time
+        and site. Without data, the rows are those up to the horizon, of the sites that report.
+        `quantiles` are levels, or how many even ones. The forecasts are kept, to be
         scored and calibrated on when their targets come; `record=False` is for what-if questions.
 
         With `by`, the rows are sums over all but those columns: "time" gives all sites' total at

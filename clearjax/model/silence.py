@@ -25,7 +25,7 @@ NAMED = 5  # sites in a message
 
 
 def silent_sites(fit: "PeriodFit", least: tuple[int, int] = SILENT) -> np.ndarray:
-    """The numbers of those that have had no target for long. A new site goes by its inputs."""
+    """Those without a target for long, the latest to stop first. A new site goes by its inputs."""
     if not (fit.setup.flexible and fit.setup.group):
         return np.empty(0, np.int64)
     clock, history, count = fit.clock, fit.history, len(fit.sites.names)
@@ -43,7 +43,8 @@ def silent_sites(fit: "PeriodFit", least: tuple[int, int] = SILENT) -> np.ndarra
     days, steps = least
     floor = max(math.ceil(days * DAY / max(DAY, clock.step)), steps, fit.schedule.gap // clock.day)
     silence = clock.periods(np.array([fit.now - 1])) - lasts
-    return np.flatnonzero((silence > np.maximum(floor, PAUSE_FACTOR * usual)) & ~fit.sites.vacant)
+    silent = np.flatnonzero((silence > np.maximum(floor, PAUSE_FACTOR * usual)) & ~fit.sites.vacant)
+    return silent[np.argsort(silence[silent], kind="stable")]
 
 
 def left_out(fit: "PeriodFit", silent: np.ndarray) -> ForecastWarning:

@@ -10,10 +10,11 @@ from clearjax.core.errors import InputError
 from clearjax.tables import timing
 from clearjax.tables.periods.base import Labels
 from clearjax.tables.table import SAMPLED, Table
-from clearjax.tables.times import is_unix
-from clearjax.tables.zones import HOUR, from_wall, utc_offsets
+from clearjax.tables.times import is_unix, seconds_of
+from clearjax.tables.zones import DAY, HOUR, from_wall, utc_offsets
 
 ISSUED = "(issued)"  # among the features of rows, the instant of each one's run; NaN without one
+NEAR = 366 * DAY
 
 
 def row_times(
@@ -40,17 +41,21 @@ def row_times(
     return instants + HOUR * (twice & (first_other > own) & ~has_second)
 
 
-def may_tell_runs(table: Table, name: str) -> bool:
-    """Whether a column holds dates, also as numbers such as 2024030112. A clock alone is none."""
-    if not (table.holds_times(name) or table.holds_numbers(name)):
+def may_tell_runs(table: Table, name: str, times: np.ndarray) -> bool:
+    """Whether a column holds dates. Numbers such as 2024030112 must lie near these sort keys."""
+    spelled = table.holds_times(name)
+    if not (spelled or table.holds_numbers(name)):
         return False
+    sample = table.rearranged(np.flatnonzero(table.present(name))[:SAMPLED], [name])
+    sample.settled, sample.remarks = dict(table.settled), {}
     try:
-        sample = table.rearranged(np.flatnonzero(table.present(name))[:SAMPLED], [name])
-        sample.settled, sample.remarks = dict(table.settled), {}
         wall = _written(sample, [name]).wall
     except InputError:  # such as dates whose order is open
-        return table.holds_times(name)
-    return wall is not None and bool(np.isfinite(wall).any())
+        return spelled
+    if spelled or wall is None or not np.isfinite(wall).any():
+        return spelled and wall is not None
+    own = seconds_of(times)
+    return own is not None and bool(own.min() - NEAR < np.nanmedian(wall) < own.max() + NEAR)
 
 
 def issue_times(

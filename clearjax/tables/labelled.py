@@ -209,7 +209,8 @@ def _in_order(rows: Observations, group: str, notify: Notify) -> Observations:
     skipped = {
         "without a time": np.sum(~timed),
         "without a site": np.sum(timed & ~placed),
-        "without a target": np.sum(placed & ~rows.has_target),
+        "without a target": np.sum(placed & ~rows.has_target)
+        * (issues.ISSUED not in rows.features),
     }
     report_skipped(skipped, notify)
     return rows.only(order if moved else placed)
@@ -238,7 +239,8 @@ def without_repeats(
         second = int(np.argmax(repeated))
         lines = f"lines {rows.lines[second - 1]:,} and {rows.lines[second]:,}"
         if runs:
-            raise InputError(f"{table.name}: {lines} have the same time. {runs}")
+            log = "To add up a log, pass --step=1d --aggregate=sum"
+            raise InputError(f"{table.name}: {lines} have the same time. {runs}. {log}")
         advice = _advice_on_repeats(rows, repeated, group)
         raise InputError(
             f"{table.name}: {lines} have the same time. {advice}. "
@@ -259,7 +261,7 @@ def _advice_on_runs(rows: Observations, repeated: np.ndarray, table: Table, grou
     taken = {*table.time_columns, *table.key_columns, group}
     others = [name for name in table.columns if name not in taken]
     moments, places = np.cumsum(~repeated), np.searchsorted(table.lines, rows.lines)
-    for name in (name for name in others if issues.may_tell_runs(table, name)):
+    for name in (name for name in others if issues.may_tell_runs(table, name, rows.times)):
         runs = pd.factorize(table.written(name).take(places))[0]
         left = pd.DataFrame({0: moments, 1: runs}).groupby([0, 1]).ngroup().to_numpy()
         still = len(left) - left.max() - 1

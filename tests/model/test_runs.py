@@ -218,7 +218,13 @@ def test_issue_times_in_any_spelling_across_a_clock_change(spelled):
         (RUNS, {"issued": "time"}, "tells the runs apart"),
         (RUNS, {"issued": "wind"}, "does not give dates"),
         (RUNS.assign(issued=RUNS["issued"].dt.tz_localize("UTC")), {}, "Pass --timezone"),
-        (RUNS, {"issued": ""}, "pass --issued=issued with --horizon$"),
+        (RUNS, {"issued": ""}, "pass --issued=issued with --horizon. To add"),
+        (
+            RUNS.assign(issued=RUNS["issued"].dt.as_unit("s").astype(int)),
+            {"issued": ""},
+            "--issued",
+        ),
+        (RUNS.assign(issued=RUNS.index + 10**8 + 1), {"issued": ""}, "--duplicates=last"),
         (RUNS, {"issued": "", "group": ""}, "--issued=issued with --horizon, and --group=farm for"),
     ],
 )
