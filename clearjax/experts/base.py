@@ -44,7 +44,6 @@ class Expert:
 
     name: ClassVar[str]
     revision: ClassVar[int] = 1
-    first_weight: ClassVar[float] = 1.0  # in the blend, until it has been judged
     reads_inputs: ClassVar[bool] = False  # those that are known ahead
     may_abstain: ClassVar[bool] = True  # otherwise NaN from it is a failure
     is_slow: ClassVar[bool] = False  # then it is asked for real forecasts, and for no replays
@@ -61,6 +60,11 @@ class Expert:
     @property
     def clock(self) -> Clock:
         return self.assignment.layout.clock
+
+    @property
+    def first_weight(self) -> float:
+        """In the blend, until it has been judged. With few, long steps that lasts for years."""
+        return 1.0
 
     @property
     def reach(self) -> int:

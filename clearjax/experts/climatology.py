@@ -5,6 +5,7 @@ import numpy as np
 from clearjax.core.quantiles import LEVELS
 from clearjax.experts.base import Expert
 from clearjax.features.known import Known
+from clearjax.tables.zones import DAY
 
 DAYS, STEPS = 56, 224  # that it reads: the first of shorter steps, the second of all others
 HALF_LIVES = 2  # in that time
@@ -18,7 +19,11 @@ class Climatology(Expert):
     """
 
     name = "climatology"
-    first_weight = 0.3
+
+    @property
+    def first_weight(self) -> float:
+        """Over years of long steps, few series keep their level."""
+        return 0.1 if self.clock.step > DAY else 0.3
 
     @property
     def reach(self) -> int:

@@ -36,6 +36,11 @@ class Ets(Expert):
         return clock.step >= 60
 
     @property
+    def first_weight(self) -> float:
+        """A series of long steps has few rows, which suit filters better than networks."""
+        return 2.0 if self.clock.step > DAY else 1.0
+
+    @property
     def reach(self) -> int:
         return self._window + self._stride
 

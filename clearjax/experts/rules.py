@@ -23,12 +23,15 @@ class Rule(Expert):
     time of day when it looked equally far back.
     """
 
-    first_weight = 0.03  # a rule is seldom the best, and then it soon shows
-
     @classmethod
     def season(cls, clock: Clock) -> int:
         """In seconds, and at least a step."""
         raise NotImplementedError
+
+    @property
+    def first_weight(self) -> float:
+        """A rule is seldom the best, and then it soon shows."""
+        return 0.03
 
     @property
     def reach(self) -> int:
