@@ -37,7 +37,7 @@ class Ets(Expert):
 
     @property
     def first_weight(self) -> float:
-        """A series of long steps has few rows, which suit filters better than networks."""
+        """A series of long steps has few rows, and filters need the fewest."""
         return 2.0 if self.clock.step > DAY else 1.0
 
     @property

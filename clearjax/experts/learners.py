@@ -17,6 +17,7 @@ from clearjax.features.pipeline import Pipeline
 from clearjax.learners.base import BOUNDS, PREDICTOR, QUANTILES, Learner
 from clearjax.runtime.deployed import Deployed
 from clearjax.storage import schema
+from clearjax.tables.zones import DAY
 
 # Fixed, so that all models of a width share their programs.
 WARMUP_EXAMPLES, BLOCK = 512, 128
@@ -45,6 +46,12 @@ class LearnerExpert(Expert):
         self.pipeline, self.enlisted = pipeline, enlisted
         self.deployed: Deployed | None = None  # from the end of warm-up on
         self.collected: tuple[tuple[np.ndarray, np.ndarray], ...] = ()  # examples, until then
+
+    @property
+    def first_weight(self) -> float:
+        """The built-in networks need more rows than a series of long steps has."""
+        built_in = self.enlisted.update_steps is not None
+        return 0.3 if built_in and self.clock.step > DAY else 1.0
 
     @property
     def reach(self) -> int:

@@ -115,3 +115,15 @@ def test_counts_get_whole_quantiles_and_other_sites_do_not():
     assert (spares % 1 == 0).all(axis=None) and (rain["q0.95"] % 1 != 0).all()
     assert (spares[["lower", "q0.25", "q0.5"]] == 0).all(axis=None) and spares["q0.95"].min() >= 2
     assert forecast.loc["spares", "prediction"].mean() == pytest.approx(sales[0].mean(), rel=0.35)
+
+
+def test_after_three_years_of_months_it_keeps_near_the_filters():
+    """So few periods teach the blend little, so this rests on the weights that it starts with."""
+    month = np.arange(48)
+    signal = 200 + 2 * month + 30 * np.sin(2 * np.pi * month / 12)
+    rows = pd.DataFrame({"time": pd.date_range("2020-01-01", periods=48, freq="MS")})
+    rows["load"] = signal + np.random.default_rng(0).normal(scale=3, size=48)
+    forecast = whole_forecast(without_networks("12mo").learn(rows[:36]), rows[36:])
+    ours = np.abs(forecast.quantiles[:, MEDIAN] - signal[36:]).mean()
+    filters = np.abs(forecast.members.quantiles[:, 0, JUDGED.index(MEDIAN)] - signal[36:]).mean()
+    assert ours < 1.2 * filters < 24  # last year's values miss by 24
