@@ -110,7 +110,7 @@ def test_scores_rivals_and_report(capsys):
         assert row.generalized_r2 == pytest.approx(
             1 - (errors**2).mean() / ((naive["prediction"] - naive["target"]) ** 2).mean()
         )
-        assert row.generalized_r2 > 0.6 or row.method == "naive"
+        assert row.generalized_r2 == 0 if row.method == "naive" else row.generalized_r2 > 0.6
         assert (
             score.main([written(own), "--target=target", "--prediction=prediction", "--json"]) == 0
         )

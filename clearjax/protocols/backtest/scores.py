@@ -21,6 +21,7 @@ TESTED = ("mae", "pinball_loss")
 # Each is a mean over rows, so it has a series that `--metrics` can test in time.
 LOSSES = (*TESTED, "mse", "crps", "interval_width", "interval_score")
 TUNING = "tuning_mae"
+ROUNDING = 1e-14
 
 
 class Scorer(NamedTuple):
@@ -51,6 +52,9 @@ class Scorer(NamedTuple):
             mask=counted,
             measures=[name for name in OF_ROWS if name != "crps"],
         )
+        # The compiled quotient of two equal errors can miss 1 by a bit, which would be printed.
+        gain = scores["generalized_r2"]
+        scores["generalized_r2"] = np.where(np.abs(gain) < ROUNDING, 0, gain)
         # From each whole forecast, since the backtest's levels may be too few.
         rows = np.where(scores["rows"] > 0, scores["rows"], np.nan)
         scores["crps"] = np.bincount(groups[counted], crps[counted], len(rows)) / rows
