@@ -42,7 +42,7 @@ class History(NamedTuple):
         if not len(self.keys):
             return np.full((*keys.shape, self.values.shape[1]), np.nan)
         places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-        values = self.values[places]
+        values = self.values.take(places, axis=0)  # thrice as fast as an index
         values[self.keys[places] != keys] = np.nan
         return values
 

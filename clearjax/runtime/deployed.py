@@ -36,7 +36,10 @@ class Deployed(NamedTuple):
         return self.group.unstack(self.stacked)[0]
 
     def with_settings(self, values: Mapping[str, object]) -> Self:
-        learner = configured(self.group.learners[0], values)
+        old = self.group.learners[0]
+        learner = configured(old, values)
+        if learner == old:  # the group has sent its settings to the device already
+            return self
         return self._replace(group=Group.of([learner], self.group.lanes))
 
     def learn(self, rows: Rows, block: int = BLOCK) -> tuple[Self, Arrays]:

@@ -103,8 +103,8 @@ def _year_ago(rows: Reader, window: Lookback, expected: np.ndarray) -> np.ndarra
 
 def _bend(rows: Reader, earlier: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """A curve of each input, less its usual value: heat and cold may both raise a load."""
-    usual = weighted_means(weights, np.hypot(1, earlier[..., rows.known.layout.ahead_columns]))
-    return np.hypot(1, rows.inputs) - usual[:, 0]
+    usual = weighted_means(weights, np.sqrt(1 + earlier[..., rows.known.layout.ahead_columns] ** 2))
+    return np.sqrt(1 + rows.inputs**2) - usual[:, 0]
 
 
 def _inputs(rows: Reader, window: Lookback, profiles: ByName, bend: np.ndarray) -> np.ndarray:

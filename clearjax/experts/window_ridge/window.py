@@ -65,8 +65,8 @@ class Units(NamedTuple):
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         """To (rows, times, columns)."""
-        distances = (values - self.centre[:, None]) / self.spread[:, None]
-        return SOFTNESS * np.arcsinh(distances / SOFTNESS)
+        distances = (values - self.centre[:, None]) / (SOFTNESS * self.spread[:, None])
+        return SOFTNESS * np.arcsinh(distances)
 
     def undo(self, values: np.ndarray) -> np.ndarray:
         return self.centre[:, None] + self.spread[:, None] * SOFTNESS * np.sinh(values / SOFTNESS)
