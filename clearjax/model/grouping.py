@@ -47,6 +47,7 @@ class Grouping(NamedTuple):
     timed: bool  # whether the time does
     labels: pd.DataFrame  # and each row's other columns, as text
     over_sites: bool  # whether a total may hold several sites
+    of_time: frozenset[str]  # the labels that are parts of the time, such as its date
 
     @classmethod
     def of(
@@ -57,7 +58,7 @@ class Grouping(NamedTuple):
         table: Table | None,
         places: np.ndarray,
     ) -> Self:
-        """A column is a key of the sites, or in the table, or fixed in each site's latest rows.
+        """A column is a key of the sites, in the table, part of a period's label, or fixed by site.
 
         `places` are those of the rows in the table.
         """
@@ -78,14 +79,20 @@ class Grouping(NamedTuple):
                 line = rows.lines[column.isna().argmax()]
                 raise InputError(f"--by={name}: the row on line {line:,} has no {column.name!r}")
             labels[column.name] = column.to_numpy(object)
-        return cls(timed, labels, not keys <= names.keys())
+        of_time = frozenset(name for name in labels if plain(name) in time)
+        return cls(timed, labels, not keys <= names.keys(), of_time)
 
     def numbers(self, slots: np.ndarray, issues: np.ndarray | int = 0) -> np.ndarray:
         """Each row's total. They are in the order of issue, time and labels."""
         parts = [issues + np.zeros(len(slots), int), slots * self.timed]
-        for _, column in self.labels.items():
+        for name, column in self.labels.items():
             codes, values = pd.factorize(column)
-            parts.append(np.unique([*map(plain, values)], return_inverse=True)[1][codes])
+            ranks = np.unique([*map(plain, values)], return_inverse=True)[1][codes]
+            if name in self.of_time:  # as text, 01-SEP would come before 28-AUG
+                parts.append(
+                    pd.Series(slots).groupby([parts[0], ranks]).transform("min").to_numpy()
+                )
+            parts.append(ranks)
         return (
             pd.DataFrame(dict(enumerate(parts))).groupby([*range(len(parts))]).ngroup().to_numpy()
         )
@@ -130,6 +137,10 @@ def _column(
             return model.table.site_columns(rows.features[group])[key]
     if table is not None and table.matches(name):
         return table.sites(name).take(places).rename(table.find(name))
+    if model.table.labels:  # such as the date of numbered half hours
+        for part, column in model.table.time_columns(rows.times[:, 0]).items():
+            if plain(str(part)) == plain(name):
+                return column
     learned = (model.journal.rows if len(model.journal.rows) else rows).features
     found = [column for column in learned if plain(column) == plain(name)]
     if found and group:

@@ -46,6 +46,12 @@ class ChosenForecasts:
     def keys(self) -> pd.DataFrame:
         return files.load_keys(self.folder)
 
+    @cached_property
+    def written(self) -> pd.DataFrame:
+        """The time and group columns as they were written."""
+        # `--by=none` leaves no column, and Parquet then keeps no rows.
+        return files.load_frame(self.folder / files.WRITTEN).reindex(self.keys.index)
+
     @property
     def reported(self) -> np.ndarray:
         return self.keys["reported"].to_numpy()
@@ -67,7 +73,7 @@ class ChosenForecasts:
 
     def period_labels(self, rows: np.ndarray) -> list[str]:
         """The times of these rows as they were written, unless they were dates."""
-        written = files.load_frame(self.folder / files.WRITTEN).iloc[rows]
+        written = self.written.iloc[rows]
         time = {*map(plain, self.results.record["settings"].get("time", ()))}
         cells = written[[name for name in written if plain(name) in time]].astype(str)
         labels = [*map(" ".join, cells.to_numpy())]
@@ -115,8 +121,8 @@ class ChosenForecasts:
         """The reported forecasts, with the time and group columns as they were written."""
         quantiles = [column_of(level) for level in self.levels]
         taken = {"method", "issued", "target", "prediction", *quantiles}
-        written = files.load_frame(self.folder / files.WRITTEN)
-        written = written.rename(columns=lambda name: f"{name} (data)" if name in taken else name)
+        renamed = {name: f"{name} (data)" for name in taken}
+        written = self.written.rename(columns=renamed)
         frames = []
         for method in self.listed:
             outputs = self.outputs[method]

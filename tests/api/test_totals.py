@@ -166,3 +166,21 @@ def test_a_level_may_be_one_of_several_keys_or_sum_several_targets():
 def test_a_backtest_says_that_totals_are_short():
     with pytest.warns(clearjax.ForecastWarning, match="short of 1 row.*'b' at 2024-01-18"):
         clearjax.backtest(TABLE[:60].drop(52), "y", "day", "3d", start="2024-01-15", by=[], **RULE)
+
+
+def test_a_backtest_of_one_total_has_its_report(tmp_path):
+    options = {"start": "2024-01-15", "by": "none", **RULE}
+    study = clearjax.backtest(TABLE[:60], "y", "day", "3d", out=tmp_path, **options)
+    sums = [TABLE["y"][42:51].sum(), TABLE["y"][51:60].sum()]
+    np.testing.assert_allclose(study.forecasts.query("method == 'ets'")["target"], sums)
+    assert (tmp_path / "report/fan.png").exists()
+
+
+def test_a_level_may_be_a_part_of_a_periods_label():
+    year, month = np.divmod(np.arange(45), 12)
+    past = pd.DataFrame({"year": 2020 + year, "month": month + 1, "y": 10.5 + month})
+    model = clearjax.Forecaster("y", ["year", "month"], "6mo", method="ets").learn(past)
+    expected = model.predict().groupby("year", as_index=False)["prediction"].sum()
+    assert expected["year"].tolist() == [2023, 2024]
+    pd.testing.assert_frame_equal(model.predict(by="year")[["year", "prediction"]], expected)
+    assert model.predict(by="month")["month"].tolist() == [10, 11, 12, 1, 2, 3]
