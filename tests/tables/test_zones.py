@@ -36,7 +36,7 @@ def as_text(times):
 
 
 def is_local(table, times):
-    offsets = [time.utcoffset().total_seconds() for time in times]
+    offsets = (times.tz_localize(None) - times.tz_convert(None)).total_seconds().tolist()
     return utc_offsets(times.as_unit("s").asi8, table.zone).tolist() == offsets
 
 
