@@ -18,6 +18,9 @@ X, Y = plant().drop(columns="power"), plant()["power"]
 WARMING_UP = ["warming-up.pickle", "warming-up.joblib", "warming-up-after-predicting.pickle"]
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*lack an input")
+holds_a_frame = pytest.mark.skipif(
+    int(pd.__version__.split(".")[0]) < 3, reason="pandas 3 pickled the sample's data frame"
+)
 
 
 def opened(name):
@@ -55,6 +58,7 @@ def test_one_with_a_settings_object_is_pickled_and_saved_again(tmp_path):
         assert each.partial_fit(X[200:300], Y[200:300]).n_rows_learned_ == 298
 
 
+@holds_a_frame
 @pytest.mark.parametrize("name", WARMING_UP)
 def test_one_that_is_warming_up_keeps_its_rows_and_finishes(name):
     model = opened(name)
@@ -65,6 +69,7 @@ def test_one_that_is_warming_up_keeps_its_rows_and_finishes(name):
     assert not model.describe()["provisional"]
 
 
+@holds_a_frame
 def test_one_with_the_default_settings_goes_on():
     """A default that changes later must not look like a change that the user made."""
     model = opened("warming-up-with-defaults.pickle")
